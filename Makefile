@@ -1,0 +1,138 @@
+# make         builds build/tune, build/libtune.so and the examples
+# make demo    gets what is missing, builds, and tunes a GEMM
+# make test    gets what the tests need, and runs them
+# make lint    runs the formatters' checks, the linters and the type checker
+
+CUDA_HOME ?= $(or $(CUDA_PATH),$(wildcard /usr/local/cuda),$(patsubst %/bin/nvcc,%,$(shell command -v nvcc)))
+export CUDA_HOME
+
+# Where scripts/get-deps.sh unpacks packages when it is not root.
+LOCAL := build/deps/usr
+LOCAL_LIB := $(LOCAL)/lib/$(shell $(CC) -print-multiarch 2>/dev/null)
+
+CFLAGS ?= -O2 -g
+INCLUDES := -I. -isystem $(CUDA_HOME)/include -isystem $(LOCAL)/include \
+            -isystem $(LOCAL)/include/$(notdir $(LOCAL_LIB)) -isystem $(LOCAL)/include/lua5.4 \
+            -isystem /usr/include/lua5.4
+LANGUAGE := -std=c11 -D_GNU_SOURCE -Wall -Wextra $(WERROR)
+COMPILE = $(CC) $(LANGUAGE) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -MMD -MP
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
+
+# SQLite is shared, because two copies in one process break its locks. The rest is static, so
+# that the command runs on GPU hosts that have no development packages.
+comma := ,
+RUNTIME_LIBS := -L$(LOCAL_LIB) -l:libsqlite3.so.0 -ldl -lpthread -lm \
+                $(if $(wildcard $(LOCAL_LIB)/libsqlite3.so.0),-Wl$(comma)-rpath$(comma)$(abspath $(LOCAL_LIB)))
+TUNER_LIBS := -l:liblua5.4.a -l:libjansson.a -l:libxxhash.a $(RUNTIME_LIBS)
+
+RUNTIME_SOURCES := $(wildcard db/*.c runtime/*.c) build/runtime_files.c
+TUNER_SOURCES := $(wildcard tuner/*/*.c) build/tuner_files.c
+UNIT_SOURCES := $(wildcard tests/unit/*.c) $(RUNTIME_SOURCES) $(filter-out %/main.c,$(TUNER_SOURCES))
+BUILT_IN := db/priors.tsv $(sort $(wildcard tuner/space/lua/*.lua templates/*/*.cu*) \
+            $(filter-out spaces/examples/%,$(wildcard spaces/*.lua spaces/*/*.lua)))
+EXAMPLES := $(patsubst runtime/examples/%.c,build/examples/%,$(wildcard runtime/examples/*.c))
+EMULATOR := $(addprefix build/emulator/,libcuda.so.1 libnvrtc.so.13 libcublas.so.13 libcublasLt.so.13 device.h.gch)
+
+objects = $(patsubst %.c,build/$(1)/%.o,$(2))
+
+.PHONY: all demo test test-programs lint format clean prerequisites
+.DELETE_ON_ERROR:
+
+all: build/tune build/libtune.so $(EXAMPLES)
+
+prerequisites:
+	@scripts/get-deps.sh --check build
+
+build/objects/%.o: %.c | prerequisites
+	@mkdir -p $(@D)
+	$(COMPILE) -c $< -o $@
+
+build/sanitized/%.o: %.c | prerequisites
+	@mkdir -p $(@D)
+	$(COMPILE) -O1 $(SANITIZE) -c $< -o $@
+
+# The search spends its time in these loops.
+build/objects/tuner/search/gaussian.o: override CFLAGS += -O3 -fno-math-errno -fno-trapping-math
+
+build/runtime_files.c: db/schema.sql runtime/scale.ptx
+	@mkdir -p $(@D)
+	scripts/embed.sh symbols $^ > $@
+
+build/tuner_files.c: $(BUILT_IN)
+	@mkdir -p $(@D)
+	@scripts/embed.sh table $^ > $@
+
+build/tune: $(call objects,objects,$(TUNER_SOURCES) $(RUNTIME_SOURCES))
+	@echo link $@
+	@$(CC) $(LDFLAGS) $^ $(TUNER_LIBS) -o $@
+
+build/libtune.so.0: $(call objects,objects,$(RUNTIME_SOURCES))
+	@echo link $@
+	@$(CC) $(LDFLAGS) -shared -Wl,-soname,$(@F) -Wl,--no-undefined $^ $(RUNTIME_LIBS) -o $@
+
+build/libtune.so: build/libtune.so.0
+	ln -sf $(<F) $@
+
+build/examples/%: runtime/examples/%.c build/libtune.so
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(CFLAGS) -Iruntime -isystem $(CUDA_HOME)/include $< -Lbuild -ltune \
+	    -L$(CUDA_HOME)/lib64/stubs -lcuda -Wl,-rpath,'$$ORIGIN/..' -o $@
+
+build/unit-tests: $(call objects,sanitized,$(UNIT_SOURCES))
+	@echo link $@
+	@$(CC) $(LDFLAGS) $(SANITIZE) $^ $(TUNER_LIBS) -lcmocka -Wl,-rpath,$(abspath $(LOCAL_LIB)) -o $@
+
+build/tune-sanitized: $(call objects,sanitized,$(TUNER_SOURCES) $(RUNTIME_SOURCES))
+	@echo link $@
+	@$(CC) $(LDFLAGS) $(SANITIZE) $^ $(TUNER_LIBS) -o $@
+
+EMULATOR_LIBRARY = $(CXX) -std=c++17 -Wall -Wextra $(WERROR) -O2 -U_FORTIFY_SOURCE -fPIC -shared \
+    -Wl,-soname,$(@F) -Wl,-rpath,'$$ORIGIN' -isystem $(CUDA_HOME)/include $(filter-out %.h,$^) -ldl -o $@
+
+build/emulator/libcuda.so.1: tests/emulator/driver.cpp tests/emulator/threads.cpp tests/emulator/threads.h
+	@mkdir -p $(@D)
+	$(EMULATOR_LIBRARY)
+
+build/emulator/libnvrtc.so.13: tests/emulator/nvrtc.cpp
+	@mkdir -p $(@D)
+	$(EMULATOR_LIBRARY)
+
+build/emulator/libcublas.so.13 build/emulator/libcublasLt.so.13: tests/emulator/cublas.cpp build/emulator/libcuda.so.1
+	$(EMULATOR_LIBRARY)
+
+# The emulated NVRTC compiles each kernel with these flags and this header.
+KERNEL_FLAGS := -std=c++17 -O1 -fPIC -fvisibility=hidden -fno-gnu-unique -fno-strict-aliasing \
+    -fno-delete-null-pointer-checks -fsanitize=alignment -fsanitize-undefined-trap-on-error
+
+build/emulator/device.h.gch: tests/emulator/device.h tests/emulator/threads.h
+	@mkdir -p $(@D)
+	cp $^ $(@D)
+	echo $(KERNEL_FLAGS) > $(@D)/flags
+	$(CXX) $(KERNEL_FLAGS) -w -x c++-header $(@D)/device.h -o $@
+
+test-programs: all build/unit-tests build/tune-sanitized $(EMULATOR)
+
+JOBS = -j$(shell nproc)
+
+demo:
+	@scripts/get-deps.sh build demo
+	@$(MAKE) --no-print-directory --silent $(JOBS) all
+	@scripts/demo.sh
+
+test:
+	@scripts/get-deps.sh build test
+	@$(MAKE) --no-print-directory --silent $(JOBS) test-programs
+	@scripts/with-deps.sh python3 -m pytest $(PYTEST_FLAGS)
+
+lint:
+	@scripts/get-deps.sh build test lint
+	@scripts/with-deps.sh scripts/lint.sh $(LANGUAGE) $(INCLUDES)
+
+format:
+	clang-format -i $$(git ls-files '*.c' '*.h' '*.cpp')
+	scripts/with-deps.sh python3 -m ruff format
+
+clean:
+	rm -rf build
+
+-include $(wildcard build/objects/*/*.d build/objects/*/*/*.d build/sanitized/*/*.d build/sanitized/*/*/*.d)

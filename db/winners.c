@@ -1,0 +1,115 @@
+#include "db/winners.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+typedef struct visit {
+    winner_visitor *visitor;
+    void *context;
+    bool with_code;
+} visit;
+
+static bool read_winner(void *context, sqlite3_stmt *row) {
+    const visit *visit = context;
+    winner_row winner = {
+        .id = sqlite3_column_int64(row, 0), .gpu = row_gpu(row, 1), .key = row_text(row, 4),
+        .problem = row_text(row, 5), .name = row_text(row, 6), .group = row_text(row, 7),
+        .space = row_text(row, 8), .cache = row_text(row, 9), .started = row_text(row, 10),
+        .versions = row_text(row, 11), .config = row_text(row, 12),
+        .fingerprint = row_text(row, 13), .vendor = row_text(row, 14),
+        .verified = sqlite3_column_int(row, 15), .time_us = row_real(row, 16),
+        .vendor_us = row_real(row, 17), .floor_us = row_real(row, 18),
+        .rel_error = row_real(row, 19)};
+    if (visit->with_code) {
+        winner.plan = row_text(row, 20);
+        winner.recipe = row_text(row, 21);
+        winner.source = row_text(row, 22);
+        winner.cubin = sqlite3_column_blob(row, 23);
+        winner.cubin_bytes = (size_t)sqlite3_column_bytes(row, 23);
+    }
+    return visit->visitor(visit->context, &winner);
+}
+
+/* Unused conditions are left out of the text, so that SQLite picks the index of those in use. */
+bool winners_visit(database *db, const winner_filter *filter, winner_visitor *visitor,
+                   void *context) {
+    char sql[1024];
+    snprintf(sql, sizeof sql,
+             "SELECT w.id, g.name, capability, multiprocessors, key, r.problem, r.name, group_name,"
+             " space, cache, started, versions, config, fingerprint, vendor, verified, time_us,"
+             " vendor_us, floor_us, rel_error%s FROM problems p"
+             " JOIN winners w ON w.problem_id = p.id JOIN gpus g ON g.id = w.gpu_id"
+             " JOIN runs r ON r.id = w.run_id WHERE %s AND %s AND %s AND %s AND %s"
+             " ORDER BY p.id, g.id",
+             filter->with_code ? ", plan, recipe, source, cubin" : "",
+             filter->id ? "w.id = ?1" : "1", filter->op ? "op = ?2" : "1",
+             filter->key ? "key = ?3" : "1", filter->variant ? "variant = ?4" : "1",
+             filter->shape ? "shape IN (?5, '')" : "?5 IS NULL");
+    visit visit = {visitor, context, filter->with_code};
+    return database_query(db, read_winner, &visit, sql, "lssss", filter->id, filter->op,
+                          filter->key, filter->variant, filter->shape);
+}
+
+bool winners_store(database *db, int64_t run, const winner_row *winner, const char *rival,
+                   bool *stored) {
+    const bool ok = database_query(
+        db, NULL, NULL,
+        "INSERT OR REPLACE INTO winners (gpu_id, problem_id, run_id, config, fingerprint, verified,"
+        " time_us, vendor, vendor_us, floor_us, rel_error, plan, recipe, source, cubin)"
+        " SELECT gpu_id, problem_id, id, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ? FROM runs WHERE id = ?"
+        " AND ? IS (SELECT fingerprint FROM winners w"
+        "           WHERE w.gpu_id = runs.gpu_id AND w.problem_id = runs.problem_id)",
+        "ssidsdddsssbls", winner->config, winner->fingerprint, (int)winner->verified,
+        winner->time_us, winner->vendor, winner->vendor_us, winner->floor_us, winner->rel_error,
+        winner->plan, winner->recipe, winner->source, winner->cubin, winner->cubin_bytes, run, rival);
+    *stored = ok && sqlite3_changes(db->connection) > 0;
+    return ok;
+}
+
+static const char *without_maker(const char *name) {
+    return strncasecmp(name, "NVIDIA ", 7) == 0 ? name + 7 : name;
+}
+
+bool gpu_names_equal(const char *a, const char *b) {
+    return strcasecmp(without_maker(a), without_maker(b)) == 0;
+}
+
+bool gpu_models_equal(const gpu_model *a, const gpu_model *b) {
+    return gpu_names_equal(a->name, b->name) &&
+           (!b->capability ||
+            (a->capability == b->capability && a->multiprocessors == b->multiprocessors));
+}
+
+bool gpu_models_related(const gpu_model *a, const gpu_model *b) {
+    if (a->capability && b->capability) return a->capability == b->capability;
+    const char *first = without_maker(a->name), *second = without_maker(b->name);
+    const size_t length = strcspn(first, " -");
+    /* A word with no digit, such as GeForce, names a brand and not a chip. */
+    return strcspn(first, "0123456789") < length && length == strcspn(second, " -") &&
+           strncasecmp(first, second, length) == 0;
+}
+
+static bool complete_gpu(void *gpu, sqlite3_stmt *row) {
+    const gpu_model stored = row_gpu(row, 0);
+    const bool found = gpu_models_equal(&stored, gpu);
+    if (found) *(gpu_model *)gpu = stored;
+    return !found;
+}
+
+bool gpus_complete(database *db, gpu_model *gpu) {
+    return database_query(db, complete_gpu, gpu,
+                          "SELECT name, capability, multiprocessors FROM gpus ORDER BY id", "");
+}
+
+static bool first_gpu(void *gpu, sqlite3_stmt *row) {
+    *(gpu_model *)gpu = row_gpu(row, 0);
+    return false;
+}
+
+bool gpus_count(database *db, int64_t *count, gpu_model *first) {
+    *count = 0;
+    return database_query(db, row_to_integer, count, "SELECT count(*) FROM gpus", "") &&
+           database_query(db, first_gpu, first,
+                          "SELECT name, capability, multiprocessors FROM gpus ORDER BY id", "");
+}

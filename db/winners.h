@@ -1,0 +1,55 @@
+/* The winner of each problem on each GPU model. */
+#ifndef DB_WINNERS_H
+#define DB_WINNERS_H
+
+#include "db/database.h"
+
+/* When read, its text is valid only during the visit. A figure that is not known is NaN. */
+typedef struct winner_row {
+    int64_t id;
+    gpu_model gpu;
+    const char *key, *problem, *name, *group, *space, *cache, *started, *versions; /* of its run */
+    const char *config, *fingerprint, *vendor;
+    bool verified;
+    double time_us, vendor_us, floor_us, rel_error;
+    /* Read only when asked for: */
+    const char *plan, *recipe, *source;
+    const void *cubin;
+    size_t cubin_bytes;
+} winner_row;
+
+/* What is NULL or 0 does not filter. */
+typedef struct winner_filter {
+    int64_t id;
+    const char *op, *key, *variant;
+    const char *shape; /* with a variant: this shape, and the problems that have none */
+    bool with_code;
+} winner_filter;
+
+/* Returns false to stop early. */
+typedef bool winner_visitor(void *context, const winner_row *winner);
+
+/* Visits in the order in which the problems were first tuned. */
+bool winners_visit(database *db, const winner_filter *filter, winner_visitor *visit, void *context);
+
+/* In a transaction, makes `winner` that of the run's problem and GPU, provided that the stored
+ * winner is still `rival`: the fingerprint of the one it was timed against, or NULL for none. */
+bool winners_store(database *db, int64_t run, const winner_row *winner, const char *rival,
+                   bool *stored);
+
+/* Completes `gpu` from the model with that name, if the database knows one. */
+bool gpus_complete(database *db, gpu_model *gpu);
+
+/* The number of models that have runs, and the first of them. */
+bool gpus_count(database *db, int64_t *count, gpu_model *first);
+
+/* "NVIDIA H200" and "h200" are one name. */
+bool gpu_names_equal(const char *a, const char *b);
+
+/* Whether `a` is the model `b`, as far as `b` is known. */
+bool gpu_models_equal(const gpu_model *a, const gpu_model *b);
+
+/* Whether two models share an architecture or, where that is not known, a name's first word. */
+bool gpu_models_related(const gpu_model *a, const gpu_model *b);
+
+#endif

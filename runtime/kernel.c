@@ -1,0 +1,197 @@
+#include "runtime/kernel.h"
+
+#include "runtime/executor.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A captured graph may be replayed on any stream, so each capture has a workspace of its own. */
+typedef struct workspace {
+    unsigned long long stream, capture;
+    CUdeviceptr memory;
+    struct workspace *next;
+} workspace;
+
+typedef struct instance {
+    CUcontext context;
+    unsigned long long context_id; /* unlike the handle, never reused */
+    executor *executor;
+    workspace *workspaces;
+    struct instance *next;
+} instance;
+
+typedef struct code {
+    plan *plan;
+    void *image;
+    char *config;
+    pthread_mutex_t lock; /* guards the instances and their workspaces */
+    instance *instances;
+} code;
+
+struct tune_kernel {
+    code *code; /* `own`, or another kernel's */
+    code own;
+    binding defaults;
+};
+
+static bool current_context(CUcontext *context, error *error) {
+    return driver_load(error) && CU(error, cuCtxGetCurrent, context) &&
+           (*context || fail(error, TUNE_NO_CONTEXT, "this thread has no current CUDA context; "
+                             "call cudaSetDevice or cuCtxSetCurrent first"));
+}
+
+bool current_device(int *device, error *error) {
+    CUcontext context;
+    return current_context(&context, error) && CU(error, cuCtxGetDevice, device);
+}
+
+tune_kernel *kernel_create(const char *plan_text, const void *image, size_t image_bytes,
+                           const char *config, error *error) {
+    tune_kernel *kernel = calloc(1, sizeof *kernel);
+    if (kernel) {
+        kernel->code = &kernel->own;
+        kernel->own = (code){.image = malloc(image_bytes), .config = strdup(config),
+                             .lock = PTHREAD_MUTEX_INITIALIZER};
+    }
+    if ((kernel && kernel->own.image && kernel->own.config) || fail_memory(error)) {
+        memcpy(kernel->own.image, image, image_bytes);
+        kernel->own.plan = plan_parse(plan_text, error);
+        if (kernel->own.plan) return kernel;
+    }
+    kernel_free(kernel);
+    return NULL;
+}
+
+tune_kernel *kernel_with_defaults(const tune_kernel *base, const problem *defaults, error *error) {
+    tune_kernel *kernel = calloc(1, sizeof *kernel);
+    if (kernel || fail_memory(error)) {
+        kernel->code = base->code;
+        binding_add_problem(&kernel->defaults, base->code->plan, defaults);
+    }
+    return kernel;
+}
+
+/* If the context has been destroyed or reset, its memory and modules went with it. */
+static void instance_free(instance *instance) {
+    unsigned long long id;
+    const bool alive = driver.cuCtxGetId(instance->context, &id) == CUDA_SUCCESS &&
+                       id == instance->context_id &&
+                       driver.cuCtxPushCurrent(instance->context) == CUDA_SUCCESS;
+    for (workspace *next, *each = instance->workspaces; each; each = next) {
+        next = each->next;
+        if (alive) driver.cuMemFree(each->memory);
+        free(each);
+    }
+    if (alive) {
+        executor_free(instance->executor);
+        driver.cuCtxPopCurrent(&instance->context);
+    } else {
+        free(instance->executor);
+    }
+    free(instance);
+}
+
+void kernel_free(tune_kernel *kernel) {
+    if (!kernel) return;
+    for (instance *next, *each = kernel->own.instances; each; each = next) {
+        next = each->next;
+        instance_free(each);
+    }
+    plan_free(kernel->own.plan);
+    free(kernel->own.image);
+    free(kernel->own.config);
+    free(kernel);
+}
+
+static instance *current_instance(code *code, error *error) {
+    instance wanted = {.next = code->instances};
+    if (!current_context(&wanted.context, error) ||
+        !CU(error, cuCtxGetId, wanted.context, &wanted.context_id))
+        return NULL;
+    for (instance *each = code->instances; each; each = each->next)
+        if (each->context_id == wanted.context_id) return each;
+
+    instance *added = malloc(sizeof *added);
+    if (added || fail_memory(error))
+        wanted.executor = executor_load(code->plan, code->image, error);
+    if (!added || !wanted.executor) {
+        free(added);
+        return NULL;
+    }
+    *added = wanted;
+    return code->instances = added;
+}
+
+/* Asking a capturing stream for its id would end the capture, so its handle stands in. */
+static bool identify_stream(CUstream stream, workspace *owner, error *error) {
+    CUstreamCaptureStatus status;
+    cuuint64_t capture = 0;
+    if (!CU(error, stream_capture_info, stream, &status, &capture, NULL, NULL, NULL)) return false;
+    if (status == CU_STREAM_CAPTURE_STATUS_NONE)
+        return CU(error, cuStreamGetId, stream, &owner->stream);
+    owner->stream = (uintptr_t)stream;
+    owner->capture = capture + 1;
+    return true;
+}
+
+static bool own_workspace(const plan *plan, instance *instance, CUstream stream,
+                          CUdeviceptr *memory, error *error) {
+    workspace wanted = {.next = instance->workspaces};
+    if (!identify_stream(stream, &wanted, error)) return false;
+    for (const workspace *each = instance->workspaces; each; each = each->next) {
+        *memory = each->memory;
+        if (each->stream == wanted.stream && each->capture == wanted.capture) return true;
+    }
+    workspace *added = malloc(sizeof *added);
+    if (!added) return fail_memory(error);
+    if (!device_memory_create(plan->workspace_bytes, NULL, plan->zeroed_bytes, memory, error)) {
+        free(added);
+        return false;
+    }
+    wanted.memory = *memory;
+    *added = wanted;
+    instance->workspaces = added;
+    return true;
+}
+
+static bool ready_workspace(const plan *plan, instance *instance, CUstream stream,
+                            CUdeviceptr *memory, error *error) {
+    if (plan->workspace_bytes == 0) return true;
+    if (!*memory) return own_workspace(plan, instance, stream, memory, error);
+    if (*memory % WORKSPACE_ALIGNMENT)
+        return refuse(error, "the workspace is not aligned to %d bytes", WORKSPACE_ALIGNMENT);
+    return plan->zeroed_bytes == 0 ||
+           CU(error, cuMemsetD8Async, *memory, 0, plan->zeroed_bytes, stream);
+}
+
+static bool launch(tune_kernel *kernel, const tune_argument *arguments, size_t count,
+                   CUdeviceptr memory, CUstream stream, error *error) {
+    if (!kernel || (!arguments && count)) return refuse(error, "tune_launch was given NULL");
+    code *code = kernel->code;
+    binding binding = kernel->defaults;
+    if (!binding_add(&binding, code->plan, arguments, count, error) ||
+        !binding_finish(&binding, code->plan, error))
+        return false;
+
+    /* The lock also keeps two threads from interleaving their steps on one stream. */
+    pthread_mutex_lock(&code->lock);
+    instance *instance = current_instance(code, error);
+    const bool ok = instance && ready_workspace(code->plan, instance, stream, &memory, error) &&
+                    executor_run(instance->executor, &binding, memory, stream, error);
+    pthread_mutex_unlock(&code->lock);
+    return ok;
+}
+
+tune_status tune_launch(tune_kernel *kernel, const tune_argument *arguments, size_t count,
+                        void *workspace, tune_stream stream) {
+    error *error = error_of_thread();
+    return launch(kernel, arguments, count, (uintptr_t)workspace, stream, error) ? TUNE_OK
+                                                                                 : error->status;
+}
+
+size_t tune_workspace_size(const tune_kernel *kernel) {
+    return kernel ? kernel->code->plan->workspace_bytes : 0;
+}
+
+const char *tune_kernel_config(const tune_kernel *kernel) { return kernel ? kernel->code->config : ""; }

@@ -1,0 +1,295 @@
+#include "runtime/problem.h"
+
+#include "runtime/gemm_problem.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+const operation *const operations[] = {&gemm_operation, NULL};
+
+const operation *operation_named(const char *name) {
+    for (int i = 0; operations[i]; i++)
+        if (strcmp(operations[i]->name, name) == 0) return operations[i];
+    return NULL;
+}
+
+const field *problem_field(const problem *problem, const char *name) {
+    for (int i = 0; i < problem->count; i++)
+        if (strcmp(problem->fields[i].name, name) == 0) return &problem->fields[i];
+    return NULL;
+}
+
+static field *existing_field(const problem *problem, const char *name) {
+    const field *found = problem_field(problem, name);
+    assert(found);
+    return (field *)found;
+}
+
+int64_t problem_integer(const problem *problem, const char *name) {
+    return existing_field(problem, name)->high;
+}
+
+void problem_put_integer(problem *problem, const char *name, int64_t value) {
+    field *field = existing_field(problem, name);
+    field->low = field->high = value;
+}
+
+void problem_put_real(problem *problem, const char *name, double value) {
+    existing_field(problem, name)->real = value;
+}
+
+bool problem_is_ranged(const problem *problem) {
+    for (int i = 0; i < problem->count; i++)
+        if (problem->fields[i].low != problem->fields[i].high) return true;
+    return false;
+}
+
+/* ---- Reading ---- */
+
+/* Also takes "4096.0" and "1e6", as spreadsheets and people write them. */
+static bool parse_whole(const char *text, int64_t *value) {
+    double real;
+    if (parse_integer(text, value)) return true;
+    if (!parse_real(text, &real) || real != floor(real) || fabs(real) > 0x1p53) return false;
+    *value = (int64_t)real;
+    return true;
+}
+
+static bool parse_span(const char *text, int64_t *low, int64_t *high) {
+    char first[WORD_SIZE];
+    if (!copy_text(first, sizeof first, text)) return false;
+    char *dots = strstr(first, "..");
+    if (dots) *dots = '\0';
+    if (dots && dots[2] == '.') return false;
+    return parse_whole(first, low) && parse_whole(dots ? dots + 2 : first, high);
+}
+
+static bool read_integer(field *field, const field_spec *spec, const char *text, error *error) {
+    if (!parse_span(text, &field->low, &field->high))
+        return refuse(error, "%s must be a whole number%s, not \"%s\"", field->name,
+                      field->role == FIELD_SIZE ? " or a range such as 1..64" : "", text);
+    if (field->low != field->high && field->role != FIELD_SIZE)
+        return refuse(error, "%s cannot be a range", field->name);
+    if (field->low > field->high)
+        return refuse(error, "the range %s=%s runs backwards", field->name, text);
+    if (spec && (field->low < spec->low || field->high > spec->high))
+        return refuse(error, "%s must be from %" PRId64 " to %" PRId64 ", not %s", field->name,
+                      spec->low, spec->high, text);
+    return true;
+}
+
+static const char *usual_spelling(const char *word) {
+    static const char *const aliases[][2] = {
+        {"fp32", "f32"}, {"float32", "f32"}, {"float", "f32"},     {"fp16", "f16"},
+        {"half", "f16"}, {"float16", "f16"}, {"bfloat16", "bf16"}, {"fp64", "f64"},
+        {"double", "f64"}, {"float64", "f64"}};
+    for (int i = 0; i < COUNT_OF(aliases); i++)
+        if (strcasecmp(word, aliases[i][0]) == 0) return aliases[i][1];
+    return word;
+}
+
+static bool read_word(field *field, const field_spec *spec, const char *text, error *error) {
+    if (!spec) {
+        if (*text && !strpbrk(text, " \t\r\n") && copy_text(field->word, WORD_SIZE, text))
+            return true;
+        return refuse(error, "%s must be one word of at most %d characters, not \"%s\"",
+                      field->name, WORD_SIZE - 1, text);
+    }
+    for (int i = 0; spec->words[i]; i++) {
+        if (strcasecmp(spec->words[i], usual_spelling(text)) != 0) continue;
+        field->low = field->high = i;
+        return copy_text(field->word, WORD_SIZE, spec->words[i]);
+    }
+    error_set(error, TUNE_BAD_ARGUMENT, "%s must be one of ", field->name);
+    for (int i = 0; spec->words[i]; i++) error_append(error, "%s, ", spec->words[i]);
+    error_append(error, "not \"%s\"", text);
+    return false;
+}
+
+static bool read_field(field *field, const field_spec *spec, const char *text, error *error) {
+    if (field->type == FIELD_INTEGER) return read_integer(field, spec, text, error);
+    if (field->type == FIELD_WORD) return read_word(field, spec, text, error);
+    return parse_real(text, &field->real) ||
+           refuse(error, "%s must be a finite number, not \"%s\"", field->name, text);
+}
+
+static const field_spec *spec_of(const problem *problem, const field *field) {
+    return problem->operation ? &problem->operation->specs[field - problem->fields] : NULL;
+}
+
+bool problem_start(problem *problem, const char *name, error *error) {
+    if (!is_name(name)) return refuse(error, "\"%s\" is not the name of an operation", name);
+    memset(problem, 0, sizeof *problem);
+    copy_text(problem->name, NAME_SIZE, name);
+    problem->operation = operation_named(name);
+    problem->count = problem->operation ? problem->operation->spec_count : 0;
+    for (int i = 0; i < problem->count; i++) {
+        const field_spec *spec = &problem->operation->specs[i];
+        field *field = &problem->fields[i];
+        copy_text(field->name, NAME_SIZE, spec->name);
+        field->role = spec->role;
+        field->type = spec->type;
+        if (spec->fallback && !read_field(field, spec, spec->fallback, error)) return false;
+    }
+    return true;
+}
+
+bool problem_declare(problem *problem, const char *name, const char *text, bool word,
+                     error *error) {
+    if (!is_name(name)) return refuse(error, "\"%s\" cannot be the name of a field", name);
+    if (problem_field(problem, name)) return refuse(error, "%s is given twice", name);
+    if (problem->count == MAX_FIELDS)
+        return refuse(error, "a problem has at most %d fields", MAX_FIELDS);
+    field added = {.role = FIELD_KEY, .type = FIELD_WORD};
+    copy_text(added.name, NAME_SIZE, name);
+    int64_t low, high;
+    if (!word && (parse_integer(text, &low) || (strstr(text, "..") && parse_span(text, &low, &high)))) {
+        added.role = FIELD_SIZE;
+        added.type = FIELD_INTEGER;
+    } else if (!word && parse_real(text, &added.real)) {
+        added.role = FIELD_ARGUMENT;
+        added.type = FIELD_REAL;
+    }
+    if (!read_field(&added, NULL, text, error)) return false;
+
+    /* Sorted, so that the key does not depend on the order of declaration. */
+    int at = problem->count++;
+    for (; at > 0 && strcmp(problem->fields[at - 1].name, name) > 0; at--)
+        problem->fields[at] = problem->fields[at - 1];
+    problem->fields[at] = added;
+    return true;
+}
+
+bool problem_set(problem *problem, const char *name, const char *text, error *error) {
+    if (!problem_field(problem, name)) {
+        spelling spelling = {.typed = name};
+        for (int i = 0; i < problem->count; i++) spelling_offer(&spelling, problem->fields[i].name);
+        error_set(error, TUNE_BAD_ARGUMENT, "%s has no field \"%s\"", problem->name, name);
+        spelling_advise(&spelling, "", error);
+        return false;
+    }
+    field *field = existing_field(problem, name);
+    field->given = true;
+    return read_field(field, spec_of(problem, field), text, error);
+}
+
+static bool check_main_sizes(const problem *problem, error *error) {
+    const char *given = NULL, *missing = NULL;
+    for (int i = problem->count - 1; i >= 0; i--) {
+        const field_spec *spec = &problem->operation->specs[i];
+        if (spec->role == FIELD_SIZE && spec->main)
+            *(problem->fields[i].given ? &given : &missing) = spec->name;
+    }
+    return !given || !missing ||
+           refuse(error, "%s is given but %s is not: give all of %s's main sizes or none", given,
+                  missing, problem->name);
+}
+
+bool problem_complete(problem *problem, error *error) {
+    if (problem->operation)
+        return check_main_sizes(problem, error) && problem->operation->complete(problem, error);
+    char text[PROBLEM_TEXT_SIZE];
+    problem_format(problem, PROBLEM_FULL, text);
+    return strlen(text) < PROBLEM_TEXT_SIZE - 1 ||
+           refuse(error, "a problem's fields take at most %d characters", PROBLEM_TEXT_SIZE - 2);
+}
+
+static bool parse_assignment(problem *problem, char *word, error *error) {
+    char *value = strchr(word, '=');
+    if (!value) return refuse(error, "expected name=value, not \"%s\"", word);
+    *value++ = '\0';
+    const field *known = problem_field(problem, word);
+    if (known && known->given) return refuse(error, "%s is given twice", word);
+    if (!problem->operation && !problem_declare(problem, word, value, false, error)) return false;
+    return problem_set(problem, word, value, error);
+}
+
+bool problem_parse(problem *problem, const char *text, error *error) {
+    char copy[PROBLEM_TEXT_SIZE], *rest;
+    if (!copy_text(copy, sizeof copy, text))
+        return refuse(error, "a problem takes at most %d characters", PROBLEM_TEXT_SIZE - 1);
+    char *word = strtok_r(copy, " \t\r\n", &rest);
+    if (!problem_start(problem, word ? word : "", error)) return false;
+    while ((word = strtok_r(NULL, " \t\r\n", &rest)))
+        if (!parse_assignment(problem, word, error)) return false;
+    return problem_complete(problem, error);
+}
+
+/* ---- Writing ---- */
+
+void field_format(const field *field, char text[WORD_SIZE]) {
+    if (field->type == FIELD_WORD) {
+        copy_text(text, WORD_SIZE, field->word);
+    } else if (field->type == FIELD_REAL) {
+        format_real(field->real, text);
+    } else if (field->low == field->high) {
+        snprintf(text, WORD_SIZE, "%" PRId64, field->low);
+    } else {
+        snprintf(text, WORD_SIZE, "%" PRId64 "..%" PRId64, field->low, field->high);
+    }
+}
+
+void problem_format(const problem *problem, problem_form form, char text[PROBLEM_TEXT_SIZE]) {
+    static const problem_form first_form[] = {[FIELD_KEY] = PROBLEM_VARIANT,
+                                              [FIELD_SIZE] = PROBLEM_SHAPE,
+                                              [FIELD_ALIGNMENT] = PROBLEM_KEY,
+                                              [FIELD_ARGUMENT] = PROBLEM_FULL};
+    int used = snprintf(text, PROBLEM_TEXT_SIZE, "%s", problem->name);
+    /* A program's text for a user's kernel does not say which fields are keys. */
+    if (!problem->operation && form == PROBLEM_VARIANT) return;
+    for (int i = 0; i < problem->count && used < PROBLEM_TEXT_SIZE; i++) {
+        const field *field = &problem->fields[i];
+        const field_spec *spec = spec_of(problem, field);
+        char value[WORD_SIZE];
+        field_format(field, value);
+        if (form < first_form[field->role]) continue;
+        if (spec && !spec->main && strcmp(value, spec->fallback ? spec->fallback : "0") == 0)
+            continue;
+        const bool looks_whole = !spec && field->type == FIELD_REAL && !strpbrk(value, ".e");
+        used += snprintf(text + used, (size_t)(PROBLEM_TEXT_SIZE - used), " %s=%s%s", field->name,
+                         value, looks_whole ? ".0" : "");
+    }
+}
+
+/* ---- Comparing ---- */
+
+static bool field_serves(const field *tuned, const field *wanted) {
+    if (tuned->role == FIELD_ARGUMENT) return true;
+    if (!wanted || wanted->type != tuned->type) return false;
+    if (tuned->role == FIELD_ALIGNMENT) return wanted->low >= tuned->low;
+    return wanted->low >= tuned->low && wanted->high <= tuned->high &&
+           strcmp(wanted->word, tuned->word) == 0;
+}
+
+bool problem_serves(const problem *tuned, const problem *wanted) {
+    if (strcmp(tuned->name, wanted->name) != 0) return false;
+    for (int i = 0; i < wanted->count; i++)
+        if (!problem_field(tuned, wanted->fields[i].name)) return false;
+    for (int i = 0; i < tuned->count; i++)
+        if (!field_serves(&tuned->fields[i], problem_field(wanted, tuned->fields[i].name)))
+            return false;
+    return true;
+}
+
+static double log_ratio(int64_t a, int64_t b) {
+    return log2(fmax((double)a, 0.5) / fmax((double)b, 0.5));
+}
+
+double problem_distance(const problem *a, const problem *b) {
+    double distance = 0;
+    for (int i = 0; i < a->count; i++) {
+        const field *ours = &a->fields[i], *theirs = problem_field(b, ours->name);
+        if (ours->role == FIELD_ARGUMENT) continue;
+        if (theirs && ours->role == FIELD_SIZE) {
+            distance += (pow(log_ratio(ours->low, theirs->low), 2) +
+                         pow(log_ratio(ours->high, theirs->high), 2)) / 2;
+        } else if (!theirs || ours->low != theirs->low || strcmp(ours->word, theirs->word) != 0) {
+            distance += 1;
+        }
+    }
+    return distance;
+}

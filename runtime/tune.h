@@ -1,0 +1,158 @@
+/* libtune: finds and launches the kernels that the `tune` command has stored.
+ *
+ *     tune_db *db;
+ *     tune_kernel *kernel;
+ *     tune_open(NULL, &db);
+ *     tune_find(db, "gemm m=4096 n=4096 k=4096 dtype=bf16 layout=nt", &kernel);
+ *     tune_argument arguments[] = {tune_buffer("a", a), tune_buffer("b", b), tune_buffer("c", c)};
+ *     tune_launch(kernel, arguments, 3, NULL, stream);
+ *     tune_close(db);
+ *
+ * Every call works in the calling thread's current CUDA context and may be made from any thread.
+ * The library never prints and never exits. */
+#ifndef TUNE_H
+#define TUNE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define TUNE_VERSION "0.1.0"
+#define TUNE_API __attribute__((visibility("default")))
+
+typedef enum tune_status {
+    TUNE_OK = 0,
+    TUNE_MISS = 1,          /* no stored kernel is valid for the problem on this GPU */
+    TUNE_BAD_ARGUMENT = 2,  /* nothing was launched */
+    TUNE_BAD_DATABASE = 3,  /* unreadable, damaged, foreign, or from a later release */
+    TUNE_BAD_PLAN = 4,      /* a stored plan is damaged or from a later release */
+    TUNE_NO_DRIVER = 5,     /* no NVIDIA driver, no GPU, or a missing CUDA library */
+    TUNE_NO_CONTEXT = 6,    /* the calling thread has no current CUDA context */
+    TUNE_CUDA_ERROR = 7,    /* the driver refused a call */
+    TUNE_OUT_OF_MEMORY = 8, /* on the host or on the GPU */
+    TUNE_SYSTEM_ERROR = 9   /* the operating system refused a call */
+} tune_status;
+
+typedef struct tune_db tune_db;
+typedef struct tune_kernel tune_kernel;
+
+/* The same type as CUstream and cudaStream_t. NULL is the default stream. */
+typedef struct CUstream_st *tune_stream;
+
+/* The library's version, which may be later than the header's TUNE_VERSION. */
+TUNE_API const char *tune_version(void);
+
+/* What went wrong in this thread's last failed call. Valid until its next call. */
+TUNE_API const char *tune_message(void);
+
+/* Opens a database for reading. A NULL `path` means $TUNE_DB, or else tune/tune.db in the XDG
+ * data folder. A file that does not exist opens as an empty database, where every search misses. */
+TUNE_API tune_status tune_open(const char *path, tune_db **db);
+
+/* Frees the database and every kernel found in it. Call it after their launches have finished
+ * and before their contexts are destroyed. NULL is allowed. */
+TUNE_API void tune_close(tune_db *db);
+
+/* Finds the kernel that was verified for `problem` on the current context's GPU, or returns
+ * TUNE_MISS. A problem is an operation and its fields, as in "gemm m=1..64 n=4096 k=4096".
+ * The kernel belongs to `db`; asking again for the same problem gives the same kernel. */
+TUNE_API tune_status tune_find(tune_db *db, const char *problem, tune_kernel **kernel);
+
+typedef enum tune_argument_type { TUNE_BUFFER = 1, TUNE_INTEGER, TUNE_REAL } tune_argument_type;
+
+typedef struct tune_argument {
+    const char *name;
+    tune_argument_type type;
+    const void *buffer; /* in device memory */
+    int64_t integer;
+    double real;
+} tune_argument;
+
+static inline tune_argument tune_buffer(const char *name, const void *buffer) {
+    const tune_argument argument = {name, TUNE_BUFFER, buffer, 0, 0};
+    return argument;
+}
+
+static inline tune_argument tune_integer(const char *name, int64_t integer) {
+    const tune_argument argument = {name, TUNE_INTEGER, NULL, integer, 0};
+    return argument;
+}
+
+static inline tune_argument tune_real(const char *name, double real) {
+    const tune_argument argument = {name, TUNE_REAL, NULL, 0, real};
+    return argument;
+}
+
+/* Queues the kernel on `stream`. Arguments are buffers, scalars and ranged sizes, in any order;
+ * a scalar that is left out has the value from the problem given to tune_find. Arguments that
+ * the kernel was not verified for give TUNE_BAD_ARGUMENT before anything is launched.
+ *
+ * `workspace` is device memory of tune_workspace_size() bytes, aligned to 256, with any contents.
+ * With NULL the library keeps one for each stream. */
+TUNE_API tune_status tune_launch(tune_kernel *kernel, const tune_argument *arguments, size_t count,
+                                 void *workspace, tune_stream stream);
+
+/* Enough for every size in the kernel's ranges. Often 0. */
+TUNE_API size_t tune_workspace_size(const tune_kernel *kernel);
+
+/* The tuned parameters, as in "family=simt,tile_m=128,...". The text belongs to the kernel. */
+TUNE_API const char *tune_kernel_config(const tune_kernel *kernel);
+
+typedef enum tune_match {
+    TUNE_MATCH_EXACT = 1, /* tuned for these sizes on this GPU model */
+    TUNE_MATCH_RANGE,     /* tuned on this GPU model for the narrowest range that holds them */
+    TUNE_MATCH_SIBLING,   /* tuned for the problem on another model of the same architecture */
+    TUNE_MATCH_NEAREST    /* tuned for other sizes or strides: advice only */
+} tune_match;
+
+typedef struct tune_info {
+    size_t size; /* set to sizeof(tune_info) before the call, so that the struct can grow */
+    tune_match match;
+    int launchable;        /* whether tune_find would return this kernel */
+    double time_us;        /* as measured for `problem` on `gpu` */
+    double vendor_time_us; /* NVIDIA's library in the same round, or 0 without a baseline */
+    char gpu[128];
+    char problem[1024];
+    char config[1024];
+} tune_info;
+
+/* Reports the best known configuration and how it matched, or returns TUNE_MISS. `gpu` is a
+ * model's name, such as "NVIDIA H200", and then no driver is needed; NULL means the current
+ * context's GPU, or the first GPU if there is no context. */
+TUNE_API tune_status tune_lookup(tune_db *db, const char *gpu, const char *problem,
+                                 tune_info *info);
+
+typedef enum tune_dtype { TUNE_F32 = 0, TUNE_F16 = 1, TUNE_BF16 = 2 } tune_dtype;
+
+/* Whether A, then B, is stored transposed: in TUNE_NT, A is m x k and B is stored n x k. */
+typedef enum tune_layout { TUNE_NN = 0, TUNE_NT = 1, TUNE_TN = 2, TUNE_TT = 3 } tune_layout;
+
+/* C = alpha * A * B + beta * C, row-major. Start from TUNE_GEMM_DEFAULTS. */
+typedef struct tune_gemm_args {
+    size_t size; /* sizeof(tune_gemm_args), so that the struct can grow */
+    double alpha, beta;
+    int64_t batch; /* the matrices of a batch follow one another, rows * ld elements apart */
+    int64_t m, n, k;
+    tune_dtype dtype;
+    tune_layout layout;
+    const void *a, *b;
+    void *c;
+    int64_t lda, ldb, ldc; /* elements between stored rows; 0 means no padding */
+} tune_gemm_args;
+
+#define TUNE_GEMM_DEFAULTS                                                                         \
+    { sizeof(tune_gemm_args), 1, 0, 1, 0, 0, 0, TUNE_F32, TUNE_NN, NULL, NULL, NULL, 0, 0, 0 }
+
+/* Finds the kernel for these sizes, strides and pointers and queues it, or returns TUNE_MISS.
+ * With beta = 0, C is not read. With k = 0 or alpha = 0, C becomes beta * C and needs no stored
+ * kernel; an empty C launches nothing. */
+TUNE_API tune_status tune_gemm(tune_db *db, const tune_gemm_args *args, tune_stream stream);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

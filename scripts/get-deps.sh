@@ -1,0 +1,130 @@
+#!/bin/sh
+# Gets what the named groups (build, demo, test, lint) need and this machine lacks. As root it
+# installs Debian packages; otherwise it unpacks them under build/deps. Python packages always go
+# there. With --check first, it only says what is missing.
+set -eu
+cd "$(dirname "$0")/.."
+[ -n "${TUNE_DEPS:-}" ] || exec scripts/with-deps.sh scripts/get-deps.sh "$@"
+deps=$TUNE_DEPS
+missing=
+
+say() {
+    echo "$*" >&2
+}
+
+need_program() { # PROGRAM PACKAGE
+    command -v "$1" >/dev/null || missing="$missing $2"
+}
+
+need_header() { # HEADER PACKAGE
+    [ -e "/usr/include/$1" ] || [ -e "/usr/local/include/$1" ] || [ -e "$deps/usr/include/$1" ] ||
+        missing="$missing $2"
+}
+
+need_toolkit() {
+    for header in cuda.h nvrtc.h cublas_v2.h; do
+        [ ! -e "${CUDA_HOME:-/usr/local/cuda}/include/$header" ] || continue
+        say "The CUDA toolkit was not found: there is no ${CUDA_HOME:-/usr/local/cuda}/include/$header."
+        say "Install version 12 or 13 (NVIDIA's package cuda-toolkit, see"
+        say "https://developer.nvidia.com/cuda-downloads), or set CUDA_HOME to its folder."
+        exit 1
+    done
+}
+
+# Without root, apt still resolves and downloads, given folders of its own.
+unpack_packages() {
+    mkdir -p "$deps/apt/lists/partial" "$deps/apt/archives/partial"
+    set -- -qq -o "Dir::State::Lists=$deps/apt/lists" -o "Dir::Cache=$deps/apt" -o Debug::NoLocking=1
+    apt-get "$@" update 2>/dev/null || true
+    # shellcheck disable=SC2086 # a list of words
+    apt-get "$@" install -y --download-only --no-install-recommends $missing
+    for package in "$deps"/apt/archives/*.deb; do
+        dpkg-deb -x "$package" "$deps"
+        rm "$package"
+    done
+}
+
+get_packages() {
+    [ -n "$missing" ] || return 0
+    if ! command -v apt-get >/dev/null; then
+        say "Install your system's equivalents of these Debian packages:$missing"
+        exit 1
+    fi
+    say "Getting$missing"
+    if [ "$(id -u)" = 0 ]; then
+        apt-get -qq update || true
+        # shellcheck disable=SC2086 # a list of words
+        DEBIAN_FRONTEND=noninteractive apt-get -qq install -y --no-install-recommends $missing >/dev/null
+    else
+        unpack_packages
+    fi
+    missing=
+}
+
+pip_install() {
+    need_program python3 python3
+    python3 -m pip --version >/dev/null 2>&1 || missing="$missing python3-pip"
+    get_packages
+    say "Getting $*"
+    python3 -m pip install --quiet --disable-pip-version-check --root-user-action=ignore --upgrade \
+        --target "$deps/python" "$@" 2>/dev/null ||
+        python3 -m pip install --quiet --upgrade --target "$deps/python" "$@"
+}
+
+need_module() { # MODULE REQUIREMENT
+    python3 -c "import $1" 2>/dev/null || pip_install "$2"
+}
+
+# `tune export` also looks for it beside the command.
+need_nvdisasm() {
+    if command -v nvdisasm >/dev/null || [ -x "${CUDA_HOME:-/usr/local/cuda}/bin/nvdisasm" ] ||
+        [ -x build/nvdisasm ]; then
+        return
+    fi
+    pip_install 'nvidia-cuda-nvdisasm>=13,<14'
+    cp "$(find "$deps/python/nvidia" -type f -name nvdisasm)" build/nvdisasm
+    chmod +x build/nvdisasm
+}
+
+get_group() {
+    case $1 in
+    build)
+        need_toolkit
+        need_program "${CC:-cc}" build-essential
+        need_header lua5.4/lua.h liblua5.4-dev
+        need_header sqlite3.h libsqlite3-dev
+        need_header jansson.h libjansson-dev
+        need_header xxhash.h libxxhash-dev
+        ;;
+    demo)
+        need_nvdisasm
+        ;;
+    test)
+        need_header cmocka.h libcmocka-dev
+        need_program g++ g++
+        need_module pytest 'pytest>=8,<10'
+        need_module xdist 'pytest-xdist>=3,<4'
+        need_module numpy 'numpy>=1.24,<3'
+        need_nvdisasm
+        ;;
+    lint)
+        need_program clang-format clang-format
+        need_program clang-tidy clang-tidy
+        need_program luacheck lua-check
+        need_program shellcheck shellcheck
+        need_module ruff 'ruff==0.14.*'
+        need_module mypy 'mypy==1.18.*'
+        ;;
+    esac
+}
+
+if [ "$1" = --check ]; then
+    get_group "$2"
+    [ -z "$missing" ] && exit 0
+    say "Missing:$missing. Install them, or run 'make demo', which gets them with or without root."
+    exit 1
+fi
+for group; do
+    get_group "$group"
+    get_packages
+done

@@ -1,0 +1,9 @@
+-- C = alpha * A * B + beta * C. Each family says which problems and GPUs it applies to.
+return {
+  op = "gemm",
+  families = {
+    include("gemm/simt.lua"),
+    include("gemm/wgmma.lua"),
+    include("gemm/mma.lua"),
+  },
+}

@@ -1,0 +1,95 @@
+// Hopper's copy engine (TMA), the barriers that it signals, and clusters. Shared memory is named by
+// its 32-bit address throughout.
+#pragma once
+#include "basics.cuh"
+
+// The driver's CUtensorMap. A kernel takes it as `const __grid_constant__ TensorMap`.
+struct alignas(64) TensorMap {
+    unsigned long long opaque[16];
+};
+
+INLINE void prefetch_map(const TensorMap &map) { asm volatile("prefetch.tensormap [%0];" :: "l"(&map) : "memory"); }
+
+// A barrier for all the threads of a cluster. It orders no ordinary memory accesses.
+INLINE void cluster_meet() {
+    asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+}
+
+// Makes this thread's writes to shared memory visible to the copy engine and the tensor cores.
+INLINE void fence_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+// Makes new barriers visible to the cluster and the copy engine.
+INLINE void fence_barriers() {
+    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+    fence_async();
+}
+
+// A phase ends when all arrivals and all expected bytes have come.
+struct Barrier {
+    static constexpr int BYTES = 8;
+    unsigned address;
+
+    INLINE void init(int arrivals) const {
+        asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" :: "r"(address), "r"(arrivals) : "memory");
+    }
+
+    INLINE void arrive() const {
+        asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" :: "r"(address) : "memory");
+    }
+
+    // At this barrier's twin in a block of the cluster.
+    INLINE void arrive_in(unsigned block) const {
+        asm volatile("{ .reg .b32 twin; mapa.shared::cluster.u32 twin, %0, %1;\n"
+                     "  mbarrier.arrive.shared::cluster.b64 _, [twin]; }" :: "r"(address), "r"(block) : "memory");
+    }
+
+    INLINE void arrive_expecting(int bytes) const {
+        asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" :: "r"(address), "r"(bytes) : "memory");
+    }
+
+    // Until the phase of this parity has ended. A new barrier counts as having ended an odd one.
+    INLINE void wait(unsigned parity) const {
+        asm volatile("{ .reg .pred ended;\n"
+                     "  AGAIN: mbarrier.try_wait.parity.shared::cta.b64 ended, [%0], %1;\n"
+                     "  @!ended bra AGAIN; }" :: "r"(address), "r"(parity) : "memory");
+    }
+};
+
+// A place in a ring of buffers, with the parity of the lap.
+template <int STAGES> struct RingPosition {
+    unsigned stage = 0, parity = 0;
+
+    INLINE void advance() {
+        if (++stage == STAGES) stage = 0, parity ^= 1;
+    }
+};
+
+// Loads the box at (x, y, z), zero outside the tensor, into each of the cluster's BLOCKS blocks, and
+// counts its bytes on the barrier in each.
+template <int BLOCKS> INLINE void tma_load(unsigned shared, const TensorMap &map, int x, int y, int z, Barrier barrier) {
+    if constexpr (BLOCKS == 1)
+        asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+                     " [%0], [%1, {%2, %3, %4}], [%5];"
+                     :: "r"(shared), "l"(&map), "r"(x), "r"(y), "r"(z), "r"(barrier.address) : "memory");
+    else
+        asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+                     " [%0], [%1, {%2, %3, %4}], [%5], %6;"
+                     :: "r"(shared), "l"(&map), "r"(x), "r"(y), "r"(z), "r"(barrier.address),
+                        "h"((unsigned short)((1 << BLOCKS) - 1)) : "memory");
+}
+
+// Stores the part of the box that is inside the tensor.
+INLINE void tma_store(unsigned shared, const TensorMap &map, int x, int y, int z) {
+    asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%1, {%2, %3, %4}], [%0];\n"
+                 "cp.async.bulk.commit_group;" :: "r"(shared), "l"(&map), "r"(x), "r"(y), "r"(z) : "memory");
+}
+
+// Waits until at most PENDING of this thread's stores are still reading shared memory.
+template <int PENDING> INLINE void await_stores() {
+    asm volatile("cp.async.bulk.wait_group.read %0;" :: "n"(PENDING) : "memory");
+}
+
+// Where the engine keeps a byte of a box whose rows have ROW_BYTES, swizzled by that width.
+template <int ROW_BYTES> INLINE unsigned swizzled(unsigned offset) {
+    return offset ^ (offset >> 3 & (ROW_BYTES - 16));
+}

@@ -1,0 +1,134 @@
+// The worker's own kernels: they make data, compare results and measure the GPU's ceilings.
+// Memory that holds no value is "poison", all bits set, which is a NaN in every float type.
+#include "../common/narrow.cuh"
+
+typedef unsigned long long u64;
+
+enum Type { F32, F16, BF16, F64, I8, U8, I16, U16, I32, U32, I64, U64 };
+
+#define FOR_EACH(i, count) \
+    for (u64 i = blockIdx.x * u64(blockDim.x) + threadIdx.x; i < (count); i += u64(gridDim.x) * blockDim.x)
+
+__device__ __forceinline__ bool is_poison(const void *data, int type, u64 i) {
+    if (type == F32) return ((const unsigned *)data)[i] == ~0u;
+    if (type == F64) return ((const u64 *)data)[i] == ~0ull;
+    return type < F64 && ((const unsigned short *)data)[i] == 0xffff;
+}
+
+__device__ __forceinline__ double load(const void *data, int type, u64 i) {
+    switch (type) {
+    case F32: return ((const float *)data)[i];
+    case F16: return to_float(((const f16 *)data)[i]);
+    case BF16: return to_float(((const bf16 *)data)[i]);
+    case F64: return ((const double *)data)[i];
+    case I8: return ((const signed char *)data)[i];
+    case U8: return ((const unsigned char *)data)[i];
+    case I16: return ((const short *)data)[i];
+    case U16: return ((const unsigned short *)data)[i];
+    case I32: return ((const int *)data)[i];
+    case U32: return ((const unsigned *)data)[i];
+    case I64: return ((const long long *)data)[i];
+    default: return ((const u64 *)data)[i];
+    }
+}
+
+__device__ __forceinline__ void store(void *data, int type, u64 i, double value) {
+    switch (type) {
+    case F32: ((float *)data)[i] = value; break;
+    case F16: ((f16 *)data)[i] = from_float<f16>(value); break;
+    case BF16: ((bf16 *)data)[i] = from_float<bf16>(value); break;
+    case F64: ((double *)data)[i] = value; break;
+    case I8: case U8: ((unsigned char *)data)[i] = (long long)value; break;
+    case I16: case U16: ((unsigned short *)data)[i] = (long long)value; break;
+    case I32: case U32: ((unsigned *)data)[i] = (long long)value; break;
+    default: ((u64 *)data)[i] = value < 0 ? u64((long long)value) : u64(value);
+    }
+}
+
+__device__ __forceinline__ double rounded(double value, int type) {
+    if (type == F16) return to_float(from_float<f16>(value));
+    if (type == BF16) return to_float(from_float<bf16>(value));
+    return type == F32 ? double(float(value)) : value;
+}
+
+// SplitMix64's finaliser.
+__device__ __forceinline__ u64 mix(u64 bits) {
+    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9ull;
+    bits = (bits ^ bits >> 27) * 0x94d049bb133111ebull;
+    return bits ^ bits >> 31;
+}
+
+template <typename T> __device__ __forceinline__ void add_to(T *total, T value) {
+    for (int step = 16; step > 0; step /= 2) value += __shfl_xor_sync(~0u, value, step);
+    if (threadIdx.x % 32 == 0 && value != 0) atomicAdd(total, value);
+}
+
+// Values uniform in [low, high), or with `ends_only` either end. Padding between rows is skipped.
+extern "C" __global__ void fill(void *data, u64 type, u64 count, u64 columns, u64 stride, double low,
+                                double high, u64 ends_only, u64 seed) {
+    FOR_EACH(i, count) {
+        const double share = (mix(mix(seed) + i * 0x9e3779b97f4a7c15ull) >> 11) * 0x1p-53;
+        const double value = ends_only ? (share < 0.5 ? low : high) : low + share * (high - low);
+        const u64 position = stride == columns ? i : i / columns * stride + i % columns;
+        store(data, type, position, type > F64 ? floor(value) : value);
+    }
+}
+
+// Poison stays poison, and 64-bit integers keep every bit.
+extern "C" __global__ void convert(const void *from, u64 from_type, void *to, u64 to_type, u64 count) {
+    FOR_EACH(i, count) {
+        if (from_type >= I64 && to_type >= I64) {
+            ((u64 *)to)[i] = ((const u64 *)from)[i];
+        } else if (to_type == F64 && is_poison(from, from_type, i)) {
+            ((u64 *)to)[i] = ~0ull;
+        } else {
+            store(to, to_type, i, load(from, from_type, i));
+        }
+    }
+}
+
+struct Findings {
+    u64 checksum, written, wrong;
+    u64 first_wrong; // its index, complemented so that zero can mean none
+    double squared_error, squared_expected;
+};
+
+// Zero for memory that is all zeros. Changing any one word changes it.
+extern "C" __global__ void checksum(const u64 *words, u64 count, Findings *findings) {
+    u64 sum = 0;
+    FOR_EACH(i, count) sum += mix(words[i]) * (2 * i + 1);
+    add_to(&findings->checksum, sum);
+}
+
+// Where the reference left poison, so must the kernel: that is padding, or a border. Comparing
+// the expected values with themselves finds the NaNs among them.
+extern "C" __global__ void compare(const void *actual, u64 type, const void *expected, u64 expected_type,
+                                   u64 count, double relative, double absolute, u64 exact, Findings *findings) {
+    Findings mine = {};
+    FOR_EACH(i, count) {
+        bool right;
+        if (is_poison(expected, expected_type, i)) {
+            right = is_poison(actual, type, i);
+        } else {
+            const double got = load(actual, type, i), wanted = load(expected, expected_type, i);
+            const bool finite = fabs(wanted) < 1e150;
+            const double error = got == wanted ? 0 : fabs(got - wanted);
+            right = got == rounded(wanted, type) || (!exact && finite && error <= absolute + relative * fabs(wanted));
+            if (type >= I64) right = ((const u64 *)actual)[i] == ((const u64 *)expected)[i];
+            mine.written++;
+            mine.squared_error += finite ? error * error : 0;
+            mine.squared_expected += finite ? wanted * wanted : 0;
+        }
+        if (!right && mine.wrong++ == 0) atomicMax(&findings->first_wrong, ~i);
+    }
+    add_to(&findings->written, mine.written);
+    add_to(&findings->wrong, mine.wrong);
+    add_to(&findings->squared_error, mine.squared_error);
+    add_to(&findings->squared_expected, mine.squared_expected);
+}
+
+// One 16-byte word a thread: with a grid that covers `count`, this is as fast as memory goes.
+extern "C" __global__ void copy(const uint4 *__restrict__ from, uint4 *__restrict__ to, u64 count) {
+    const u64 i = blockIdx.x * u64(blockDim.x) + threadIdx.x;
+    if (i < count) to[i] = from[i];
+}

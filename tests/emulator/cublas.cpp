@@ -1,0 +1,84 @@
+// A cuBLAS of three plain loops, for f32 and f64. Its cuBLASLt has nothing to suggest.
+#include "threads.h"
+
+#include <cublas_api.h>
+
+namespace {
+
+struct Matrix {
+    const void *data;
+    bool transposed;
+    long long stride, batch_stride;
+
+    template <typename T> T &at(int batch, int row, int column) const {
+        const long long offset = transposed ? row * stride + column : column * stride + row;
+        return static_cast<T *>(const_cast<void *>(data))[batch * batch_stride + offset];
+    }
+};
+
+template <typename T>
+void multiply(int m, int n, int k, int count, const void *alpha, const void *beta, Matrix a, Matrix b, Matrix c) {
+    emulated::enqueue([=, scale = *static_cast<const T *>(alpha), keep = *static_cast<const T *>(beta)] {
+        for (long long i = 0; i < (long long)count * m * n; i++) {
+            const int batch = int(i / m / n), row = int(i % m), column = int(i / m % n);
+            T sum = 0, &out = c.at<T>(batch, row, column);
+            for (int term = 0; term < k; term++) sum += a.at<T>(batch, row, term) * b.at<T>(batch, term, column);
+            out = scale * sum + (keep == 0 ? 0 : keep * out);
+        }
+    });
+}
+
+template <typename T> cublasStatus_t give(T *out, T value) {
+    *out = value;
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+int handle;
+
+} // namespace
+
+extern "C" {
+
+cublasStatus_t cublasCreate_v2(cublasHandle_t *out) { return give(out, reinterpret_cast<cublasHandle_t>(&handle)); }
+cublasStatus_t cublasLtCreate(void **out) { return give<void *>(out, &handle); }
+cublasStatus_t cublasGetVersion_v2(cublasHandle_t, int *version) { return give(version, 0); }
+cublasStatus_t cublasSetStream_v2(cublasHandle_t, cudaStream_t) { return CUBLAS_STATUS_SUCCESS; }
+cublasStatus_t cublasSetWorkspace_v2(cublasHandle_t, void *, size_t) { return CUBLAS_STATUS_SUCCESS; }
+cublasStatus_t cublasSetMathMode(cublasHandle_t, cublasMath_t) { return CUBLAS_STATUS_SUCCESS; }
+const char *cublasGetStatusString(cublasStatus_t) { return "the emulator refused"; }
+
+cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t, cublasOperation_t op_a, cublasOperation_t op_b, int m,
+                                          int n, int k, const void *alpha, const void *a, cudaDataType type,
+                                          int lda, long long step_a, const void *b, cudaDataType, int ldb,
+                                          long long step_b, const void *beta, void *c, cudaDataType, int ldc,
+                                          long long step_c, int count, cublasComputeType_t, cublasGemmAlgo_t) {
+    if (type != CUDA_R_32F && type != CUDA_R_64F) return CUBLAS_STATUS_NOT_SUPPORTED;
+    (type == CUDA_R_32F ? multiply<float> : multiply<double>)(
+        m, n, k, count, alpha, beta, {a, op_a == CUBLAS_OP_T, lda, step_a}, {b, op_b == CUBLAS_OP_T, ldb, step_b},
+        {c, false, ldc, step_c});
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasGemmEx(cublasHandle_t blas, cublasOperation_t op_a, cublasOperation_t op_b, int m, int n,
+                            int k, const void *alpha, const void *a, cudaDataType type, int lda, const void *b,
+                            cudaDataType, int ldb, const void *beta, void *c, cudaDataType, int ldc,
+                            cublasComputeType_t compute, cublasGemmAlgo_t algorithm) {
+    return cublasGemmStridedBatchedEx(blas, op_a, op_b, m, n, k, alpha, a, type, lda, 0, b, type, ldb, 0, beta, c,
+                                      type, ldc, 0, 1, compute, algorithm);
+}
+
+#define ANSWERS(name, status)                                                                      \
+    cublasStatus_t name() { return status; }
+ANSWERS(cublasLtMatmulDescCreate, CUBLAS_STATUS_SUCCESS)
+ANSWERS(cublasLtMatmulDescDestroy, CUBLAS_STATUS_SUCCESS)
+ANSWERS(cublasLtMatmulDescSetAttribute, CUBLAS_STATUS_SUCCESS)
+ANSWERS(cublasLtMatrixLayoutCreate, CUBLAS_STATUS_SUCCESS)
+ANSWERS(cublasLtMatrixLayoutDestroy, CUBLAS_STATUS_SUCCESS)
+ANSWERS(cublasLtMatrixLayoutSetAttribute, CUBLAS_STATUS_SUCCESS)
+ANSWERS(cublasLtMatmulPreferenceCreate, CUBLAS_STATUS_SUCCESS)
+ANSWERS(cublasLtMatmulPreferenceDestroy, CUBLAS_STATUS_SUCCESS)
+ANSWERS(cublasLtMatmulPreferenceSetAttribute, CUBLAS_STATUS_SUCCESS)
+ANSWERS(cublasLtMatmulAlgoGetHeuristic, CUBLAS_STATUS_NOT_SUPPORTED)
+ANSWERS(cublasLtMatmul, CUBLAS_STATUS_NOT_SUPPORTED)
+
+} // extern "C"

@@ -1,0 +1,273 @@
+// A CUDA driver for a small imaginary GPU that runs on the CPU. Device memory is host memory, work
+// is done when it is queued, and a cubin is a shared library from the emulated NVRTC.
+#include "threads.h"
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <cuda.h>
+#include <dlfcn.h>
+#include <elf.h>
+#include <memory>
+#include <string>
+#include <sys/mman.h>
+#include <unistd.h>
+#include <vector>
+
+#undef cuEventElapsedTime
+
+using emulated::Symbol;
+using Graph = std::vector<std::function<void()>>;
+
+struct CUctx_st {};
+struct CUstream_st {};
+struct CUevent_st {
+    long long nanoseconds;
+};
+struct CUgraph_st : Graph {};
+struct CUgraphExec_st : Graph {};
+struct CUfunc_st {
+    const Symbol *symbol;
+    unsigned shared_limit;
+};
+struct CUmod_st {
+    void *library;
+    int file;
+    std::vector<std::unique_ptr<CUfunc_st>> functions;
+};
+
+namespace {
+
+constexpr size_t PAGE = 4096, MEMORY_BYTES = size_t(1) << 30;
+constexpr int MOST_SHARED = 99 << 10;
+
+CUctx_st the_context;
+thread_local CUcontext current;
+CUgraph capture;
+
+void *host(CUdeviceptr address) { return reinterpret_cast<void *>(address); }
+
+template <typename T, typename U> CUresult give(T *out, U value) {
+    *out = value;
+    return CUDA_SUCCESS;
+}
+
+CUresult unless(bool failed, CUresult error = CUDA_ERROR_INVALID_VALUE) { return failed ? error : CUDA_SUCCESS; }
+
+template <typename T> CUresult destroy(T *object) {
+    delete object;
+    return CUDA_SUCCESS;
+}
+
+CUresult queue(std::function<void()> work) {
+    emulated::enqueue(std::move(work));
+    return CUDA_SUCCESS;
+}
+
+} // namespace
+
+void emulated::enqueue(std::function<void()> work) {
+    if (capture) {
+        capture->push_back(std::move(work));
+    } else {
+        work();
+    }
+}
+
+extern "C" {
+
+CUresult cuInit(unsigned) { return CUDA_SUCCESS; }
+CUresult cuDriverGetVersion(int *version) { return give(version, CUDA_VERSION); }
+CUresult cuGetErrorName(CUresult, const char **name) { return give(name, "CUDA_ERROR_EMULATED"); }
+CUresult cuGetErrorString(CUresult, const char **text) { return give(text, "the emulator refused"); }
+
+// ---- The device and its context ----
+
+CUresult cuDeviceGetCount(int *count) { return give(count, 1); }
+CUresult cuDeviceGet(CUdevice *device, int) { return give(device, 0); }
+
+CUresult cuDeviceGetName(char *name, int size, CUdevice) {
+    const char *chosen = getenv("EMULATED_GPU");
+    return unless(snprintf(name, size, "%s", chosen ? chosen : "NVIDIA E100") < 0);
+}
+
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice) {
+    const char *multiprocessors = getenv("EMULATED_MULTIPROCESSORS");
+    switch (attribute) {
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return give(value, 7);
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return give(value, 5);
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return give(value, multiprocessors ? atoi(multiprocessors) : 2);
+    case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
+    case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR: return give(value, 1024);
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return give(value, MOST_SHARED);
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR: return give(value, 100 << 10);
+    case CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR: return give(value, 65536);
+    case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: return give(value, 4096);
+    case CU_DEVICE_ATTRIBUTE_CLOCK_RATE: return give(value, 2000000);
+    default: return CUDA_ERROR_INVALID_VALUE;
+    }
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice) { return give(context, &the_context); }
+CUresult cuCtxGetCurrent(CUcontext *context) { return give(context, current); }
+CUresult cuCtxSetCurrent(CUcontext context) { return give(&current, context); }
+CUresult cuCtxGetDevice(CUdevice *device) { return give(device, 0); }
+CUresult cuCtxGetId(CUcontext, unsigned long long *id) { return give(id, 1); }
+CUresult cuCtxPushCurrent(CUcontext) { return CUDA_SUCCESS; }
+CUresult cuCtxPopCurrent(CUcontext *context) { return give(context, &the_context); }
+CUresult cuCtxSynchronize() { return CUDA_SUCCESS; }
+
+// ---- Modules and launches ----
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image) {
+    if (memcmp(image, ELFMAG, SELFMAG) != 0) return CUDA_ERROR_INVALID_IMAGE;
+    const auto *header = static_cast<const Elf64_Ehdr *>(image);
+    const ssize_t bytes = ssize_t(header->e_shoff + size_t(header->e_shnum) * header->e_shentsize);
+    const int file = memfd_create("cubin", MFD_CLOEXEC);
+    if (write(file, image, bytes) != bytes) return CUDA_ERROR_OUT_OF_MEMORY;
+    void *library = dlopen(("/proc/self/fd/" + std::to_string(file)).c_str(), RTLD_NOW);
+    return library ? give(module, new CUmod_st{library, file, {}}) : CUDA_ERROR_INVALID_IMAGE;
+}
+
+CUresult cuModuleUnload(CUmodule module) {
+    dlclose(module->library);
+    close(module->file);
+    return destroy(module);
+}
+
+static const Symbol *find_symbol(CUmodule module, const char *name) {
+    return static_cast<const Symbol *>(dlsym(module->library, (std::string("symbol_") + name).c_str()));
+}
+
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
+    const Symbol *symbol = find_symbol(module, name);
+    if (!symbol) return CUDA_ERROR_NOT_FOUND;
+    return give(function, module->functions.emplace_back(new CUfunc_st{symbol, 48 << 10}).get());
+}
+
+CUresult cuModuleGetGlobal(CUdeviceptr *address, size_t *bytes, CUmodule module, const char *name) {
+    const Symbol *symbol = find_symbol(module, name);
+    if (!symbol) return CUDA_ERROR_NOT_FOUND;
+    *bytes = symbol->bytes;
+    return give(address, CUdeviceptr(symbol->address));
+}
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+    if (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) function->shared_limit = value;
+    return unless(value > MOST_SHARED);
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **values, void **) {
+    const CUlaunchConfig launch = *config;
+    const Symbol *symbol = function->symbol;
+    if (launch.sharedMemBytes > function->shared_limit || launch.gridDimY > 65535 || launch.gridDimZ > 65535 ||
+        launch.blockDimX * launch.blockDimY * launch.blockDimZ > 1024 || launch.blockDimZ > 64)
+        return CUDA_ERROR_INVALID_VALUE;
+    std::vector<std::vector<char>> copies;
+    for (size_t i = 0; i < symbol->parameter_count; i++) {
+        const char *value = static_cast<const char *>(values[i]);
+        copies.emplace_back(value, value + symbol->parameter_bytes[i]);
+    }
+    return queue([=]() mutable {
+        void *pointers[32];
+        for (size_t i = 0; i < copies.size(); i++) pointers[i] = copies[i].data();
+        emulated::run_grid({launch.gridDimX, launch.gridDimY, launch.gridDimZ},
+                           {launch.blockDimX, launch.blockDimY, launch.blockDimZ}, launch.sharedMemBytes,
+                           *symbol, pointers);
+    });
+}
+
+CUresult cuTensorMapEncodeTiled(CUtensorMap *, CUtensorMapDataType, cuuint32_t, void *, const cuuint64_t *,
+                                const cuuint64_t *, const cuuint32_t *, const cuuint32_t *, CUtensorMapInterleave,
+                                CUtensorMapSwizzle, CUtensorMapL2promotion, CUtensorMapFloatOOBfill) {
+    return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+// ---- Memory ----
+
+CUresult cuMemGetInfo(size_t *available, size_t *total) { return give(available, *total = MEMORY_BYTES); }
+
+CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
+    *address = bytes > MEMORY_BYTES ? 0 : CUdeviceptr(aligned_alloc(256, (bytes + 255) / 256 * 256));
+    return unless(!*address, CUDA_ERROR_OUT_OF_MEMORY);
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+    free(host(address));
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char byte, size_t bytes, CUstream) {
+    return queue([=] { memset(host(address), byte, bytes); });
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream) {
+    return queue([=] { memcpy(host(to), host(from), bytes); });
+}
+
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t bytes) { return unless(!memcpy(host(to), from, bytes)); }
+CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes) { return unless(!memcpy(to, host(from), bytes)); }
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream) { return cuMemcpyHtoD(to, from, bytes); }
+CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream) { return cuMemcpyDtoH(to, from, bytes); }
+
+CUresult cuMemGetAllocationGranularity(size_t *bytes, const CUmemAllocationProp *, CUmemAllocationGranularity_flags) {
+    return give(bytes, PAGE);
+}
+
+CUresult cuMemAddressReserve(CUdeviceptr *address, size_t bytes, size_t, CUdeviceptr, unsigned long long) {
+    void *memory = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return memory == MAP_FAILED ? CUDA_ERROR_OUT_OF_MEMORY : give(address, CUdeviceptr(memory));
+}
+
+CUresult cuMemCreate(CUmemGenericAllocationHandle *pages, size_t bytes, const CUmemAllocationProp *, unsigned long long) {
+    return bytes > MEMORY_BYTES ? CUDA_ERROR_OUT_OF_MEMORY : give(pages, 1);
+}
+
+CUresult cuMemSetAccess(CUdeviceptr address, size_t bytes, const CUmemAccessDesc *, size_t) {
+    return unless(mprotect(host(address), bytes, PROT_READ | PROT_WRITE));
+}
+
+CUresult cuMemAddressFree(CUdeviceptr address, size_t bytes) { return unless(munmap(host(address), bytes)); }
+CUresult cuMemRelease(CUmemGenericAllocationHandle) { return CUDA_SUCCESS; }
+CUresult cuMemMap(CUdeviceptr, size_t, size_t, CUmemGenericAllocationHandle, unsigned long long) { return CUDA_SUCCESS; }
+CUresult cuMemUnmap(CUdeviceptr address, size_t bytes) { return unless(mprotect(host(address), bytes, PROT_NONE)); }
+
+// ---- Streams, graphs and events ----
+
+CUresult cuStreamCreate(CUstream *stream, unsigned) { return give(stream, new CUstream_st); }
+CUresult cuStreamDestroy(CUstream stream) { return destroy(stream); }
+CUresult cuStreamSynchronize(CUstream) { return CUDA_SUCCESS; }
+CUresult cuStreamGetId(CUstream stream, unsigned long long *id) { return give(id, uintptr_t(stream)); }
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *) { return CUDA_SUCCESS; }
+CUresult cuStreamBeginCapture(CUstream, CUstreamCaptureMode) { return give(&capture, new CUgraph_st); }
+
+CUresult cuStreamEndCapture(CUstream, CUgraph *graph) {
+    *graph = capture;
+    return give(&capture, nullptr);
+}
+
+CUresult cuStreamGetCaptureInfo_v2(CUstream, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *,
+                                   const CUgraphNode **, size_t *) {
+    *id = uintptr_t(capture);
+    return give(status, capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE);
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *ready, CUgraph graph, unsigned long long) {
+    return give(ready, new CUgraphExec_st{*graph});
+}
+
+CUresult cuGraphLaunch(CUgraphExec graph, CUstream) {
+    for (const auto &work : *graph) work();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphDestroy(CUgraph graph) { return destroy(graph); }
+CUresult cuGraphExecDestroy(CUgraphExec graph) { return destroy(graph); }
+CUresult cuEventCreate(CUevent *event, unsigned) { return give(event, new CUevent_st); }
+CUresult cuEventRecord(CUevent event, CUstream) { return give(&event->nanoseconds, emulated::nanoseconds()); }
+
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
+    return give(milliseconds, 1e-6F * float(end->nanoseconds - start->nanoseconds));
+}
+
+} // extern "C"

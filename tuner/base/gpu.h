@@ -1,0 +1,33 @@
+/* What spaces and pruning know about the GPU: read from the driver, or assumed for a named
+ * architecture when there is none. */
+#ifndef TUNER_BASE_GPU_H
+#define TUNER_BASE_GPU_H
+
+#include "db/database.h"
+#include "runtime/words.h"
+
+typedef enum arithmetic_unit { UNIT_F32, UNIT_TENSOR_16, UNIT_COUNT } arithmetic_unit;
+
+typedef struct gpu {
+    gpu_model model;
+    char arch[NAME_SIZE]; /* NVRTC's target, such as sm_90a */
+    int max_threads_per_block, max_threads_per_multiprocessor;
+    int max_shared_per_block, shared_per_multiprocessor, registers_per_multiprocessor;
+    int l2_bytes, clock_khz;
+} gpu;
+
+bool gpu_query(int device, gpu *gpu, error *error);
+
+/* A typical GPU of the architecture, named after it. */
+bool gpu_assume(const char *arch, gpu *gpu, error *error);
+
+/* The typical GPU of a stored model's architecture, with that model's name and size. */
+bool gpu_recall(const gpu_model *model, gpu *gpu, error *error);
+
+/* Operations a second, or NaN for an architecture whose rate is not known. */
+double gpu_peak(const gpu *gpu, arithmetic_unit unit);
+
+/* How many such blocks one multiprocessor holds at a time. */
+int gpu_resident_blocks(const gpu *gpu, int threads, int registers, int shared_bytes);
+
+#endif

@@ -1,0 +1,15 @@
+/* 128-bit digests of a sequence of pieces, for cache keys and fingerprints. */
+#ifndef TUNER_BASE_HASH_H
+#define TUNER_BASE_HASH_H
+
+#include <stddef.h>
+
+/* Start from zero. */
+typedef struct digest {
+    char hex[33];
+} digest;
+
+void digest_add(digest *digest, const void *data, size_t bytes);
+void digest_add_text(digest *digest, const char *text);
+
+#endif

@@ -1,0 +1,35 @@
+/* Shorthands over Jansson. Its allocator is ours, so building a value cannot fail. */
+#ifndef TUNER_BASE_JSON_H
+#define TUNER_BASE_JSON_H
+
+#include "tuner/base/memory.h"
+
+#include <jansson.h>
+
+/* Call once, before any other use of Jansson. */
+void json_start(void);
+
+/* A missing member reads as "", 0, NaN or false. */
+const char *get_text(const json_t *object, const char *key) NEVER_NULL;
+int64_t get_integer(const json_t *object, const char *key);
+double get_real(const json_t *object, const char *key);
+bool get_flag(const json_t *object, const char *key);
+
+/* Bytes that are not UTF-8 become '?'. */
+json_t *json_text(const char *text);
+
+/* null unless the value is finite. */
+json_t *json_figure(double value);
+
+void put_text(json_t *object, const char *key, const char *text);
+void put_integer(json_t *object, const char *key, int64_t value);
+void put_real(json_t *object, const char *key, double value);
+void put_flag(json_t *object, const char *key, bool value);
+
+/* On one line, with sorted keys, so that equal values give equal text. The caller frees it. */
+char *json_line(const json_t *value) NEVER_NULL;
+
+/* Prints one line to stdout, with figures to six digits, and releases the value. */
+void json_print(json_t *value);
+
+#endif

@@ -1,0 +1,42 @@
+/* Helper processes: this same program, started again in another role. */
+#ifndef TUNER_BASE_PROCESS_H
+#define TUNER_BASE_PROCESS_H
+
+#include "runtime/error.h"
+
+#include <sys/types.h>
+
+#define HELPER_FLAG "--helper"
+
+/* The descriptor of a helper's own end of its socket. */
+enum { HELPER_SOCKET = 3 };
+
+typedef struct helper {
+    pid_t pid; /* 0 if it is not running */
+    int socket;
+} helper;
+
+bool helper_start(helper *helper, const char *role, error *error);
+
+/* Waits for a helper that has closed its socket, and returns its wait status. */
+int helper_wait(helper *helper);
+
+/* Asks for its end without waiting, so that several can end at once. */
+void helper_kill(const helper *helper);
+
+/* Kills and waits. Does nothing if it is not running. */
+void helper_stop(helper *helper);
+
+/* First thing in a helper: makes it end when the command does, however that ends. */
+void helper_follow_parent(void);
+
+/* Runs a program to its end with its standard output in a new file. */
+bool program_run(char *const *arguments, const char *output_path, error *error);
+
+int processor_count(void);
+
+/* Seconds since some fixed moment. */
+double clock_now(void);
+void clock_sleep(double seconds);
+
+#endif

@@ -1,0 +1,45 @@
+/* The command line: one table of commands and one of flags, from which the help derives too. */
+#ifndef TUNER_CLI_ARGUMENTS_H
+#define TUNER_CLI_ARGUMENTS_H
+
+#include "runtime/problem.h"
+#include "tuner/base/json.h"
+
+typedef enum command {
+    COMMAND_TUNE, /* named by its operation alone */
+    COMMAND_BEST,
+    COMMAND_LIST,
+    COMMAND_COMPARE,
+    COMMAND_EXPORT,
+    COMMAND_SPACE,
+    COMMAND_REPLAY,
+    COMMAND_DOCTOR,
+    COMMAND_DB_EXPORT,
+    COMMAND_NONE /* only --help or --version */
+} command;
+
+#define USER_KERNEL "kernel"
+
+typedef struct arguments {
+    command command;
+    const char *subject; /* an operation's name, USER_KERNEL, or replay's file; may be NULL */
+    json_t *flags;       /* by name, with "" for a switch */
+    json_t *fields;      /* the problem's, from its own flags and from --set */
+    double started;
+} arguments;
+
+/* The words end with NULL. Free the arguments after a failure too. */
+bool arguments_parse(char **next, arguments *arguments, error *error);
+void arguments_free(arguments *arguments);
+
+void arguments_print_help(const arguments *arguments);
+
+/* NULL if it was not given. */
+const char *flag_text(const arguments *arguments, const char *name);
+
+/* Each leaves `*value` alone if the flag was not given. */
+bool flag_integer(const arguments *arguments, const char *name, int low, int high, int *value, error *error);
+bool flag_seconds(const arguments *arguments, const char *name, double *value, error *error);
+bool flag_choice(const arguments *arguments, const char *name, const char *const *choices, int *value, error *error);
+
+#endif

@@ -1,0 +1,19 @@
+/* The commands. Each returns false with an error for main to print. TUNE_MISS with an empty
+ * message means that the output has said it all. */
+#ifndef TUNER_CLI_COMMANDS_H
+#define TUNER_CLI_COMMANDS_H
+
+#include "tuner/cli/target.h"
+
+typedef bool command_runner(const arguments *arguments, target *target, error *error);
+
+command_runner run_tune, run_compare, run_best, run_list, run_export, run_space, run_db_export;
+
+/* These two open no target. */
+bool run_replay(const arguments *arguments, error *error);
+bool run_doctor(const arguments *arguments, error *error);
+
+/* Of --cache. */
+extern const char *const cache_names[];
+
+#endif

@@ -1,0 +1,54 @@
+#include "tuner/cli/commands.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { EXIT_DONE, EXIT_NO_RESULT, EXIT_BAD_INPUT, EXIT_NO_GPU, EXIT_INTERRUPTED = 130 };
+
+static bool run_on_target(const arguments *arguments, error *error) {
+    static command_runner *const runners[] = {
+        [COMMAND_TUNE] = run_tune,     [COMMAND_BEST] = run_best,   [COMMAND_LIST] = run_list,
+        [COMMAND_COMPARE] = run_compare, [COMMAND_EXPORT] = run_export, [COMMAND_SPACE] = run_space,
+        [COMMAND_DB_EXPORT] = run_db_export};
+    target target;
+    const bool ok = target_open(arguments, &target, error) && runners[arguments->command](arguments, &target, error);
+    target_close(&target);
+    return ok;
+}
+
+static bool run(const arguments *arguments, error *error) {
+    if (flag_text(arguments, "version")) return puts("tune " TUNE_VERSION), true;
+    if (flag_text(arguments, "help") || arguments->command == COMMAND_NONE) {
+        arguments_print_help(arguments);
+        return true;
+    }
+    if (arguments->command == COMMAND_REPLAY) return run_replay(arguments, error);
+    if (arguments->command == COMMAND_DOCTOR) return run_doctor(arguments, error);
+    return run_on_target(arguments, error);
+}
+
+static int exit_status(tune_status status) {
+    if (status == TUNE_BAD_ARGUMENT || status == TUNE_BAD_DATABASE || status == TUNE_BAD_PLAN) return EXIT_BAD_INPUT;
+    return status == TUNE_NO_DRIVER ? EXIT_NO_GPU : EXIT_NO_RESULT;
+}
+
+/* The locale stays "C": numbers in generated source must not depend on the user's. */
+int main(int argc, char **argv) {
+    const double started = clock_now();
+    json_start();
+    if (argc == 3 && strcmp(argv[1], HELPER_FLAG) == 0) {
+        helper_follow_parent();
+        return strcmp(argv[2], "worker") == 0 ? worker_serve() : pool_serve();
+    }
+    arguments arguments;
+    error error = {0};
+    bool ok = arguments_parse(argv + (argc > 0), &arguments, &error);
+    arguments.started = started;
+    ok = ok && run(&arguments, &error);
+    arguments_free(&arguments);
+    if ((fflush(stdout) != 0 || ferror(stdout)) && ok)
+        ok = fail(&error, TUNE_SYSTEM_ERROR, "cannot write the output: %s", strerror(errno));
+    if (!ok && *error.message) fprintf(stderr, "tune: %s\n", error.message);
+    return session_interruption() ? EXIT_INTERRUPTED : ok ? EXIT_DONE : exit_status(error.status);
+}

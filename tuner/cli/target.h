@@ -1,0 +1,28 @@
+/* What a command is about: the database, the space and the problems that its flags name. */
+#ifndef TUNER_CLI_TARGET_H
+#define TUNER_CLI_TARGET_H
+
+#include "tuner/cli/arguments.h"
+#include "tuner/cli/shapes.h"
+
+typedef struct target {
+    database db;
+    space *space; /* NULL, with no requests, if the command names no operation */
+    request_list requests;
+} target;
+
+/* Close it after a failure too. */
+bool target_open(const arguments *arguments, target *target, error *error);
+void target_close(target *target);
+
+/* Whether any flag says which problems. */
+bool names_problems(const arguments *arguments);
+
+/* For a command that needs no GPU: the one that --arch or --gpu names, or this machine's, or the
+ * only one in the database. A name that the database does not know has no capability. */
+bool target_model(const arguments *arguments, target *target, gpu_model *model, error *error);
+
+/* The same, with its limits. */
+bool target_gpu(const arguments *arguments, target *target, gpu *gpu, error *error);
+
+#endif

@@ -1,0 +1,52 @@
+/* One kernel on its way from source to cubin and plan. */
+#ifndef TUNER_CODEGEN_CANDIDATE_H
+#define TUNER_CODEGEN_CANDIDATE_H
+
+#include "db/winners.h"
+#include "tuner/base/hash.h"
+#include "tuner/base/message.h"
+#include "tuner/codegen/template.h"
+#include "tuner/space/space.h"
+
+typedef enum build_state { UNBUILT, BUILDING, BUILT, BUILD_FAILED } build_state;
+
+typedef struct candidate {
+    char *config;
+    char *place; /* where its steps are written, for errors that have no line of their own */
+    source source;
+    json_t *recipe; /* what NVRTC is given besides the source: arch, options, names */
+    char *plan;     /* until it is built, with {1} for the first name's symbol, and so on */
+    digest fingerprint;
+    bool wants_ptx;
+
+    build_state state;
+    text cubin;
+    char *ptx;
+    char *log;       /* why the build failed */
+    bool timed_out;  /* or whether it was stopped */
+    json_t *kernels; /* by symbol: registers, spill_bytes, shared_bytes */
+    double compile_s;
+} candidate;
+
+/* Generates the source and plan. The fingerprint covers them and `context`, a digest of whatever
+ * else could change the outcome of a trial. Errors name the space's or template's file and line. */
+candidate *candidate_generate(const family *family, const point *point, const digest *context,
+                              error *error);
+
+/* A template that has no parameters and no plan. */
+candidate *candidate_of_template(lua_State *lua, const char *path, const gpu *gpu, error *error);
+
+/* Built already, from the code that was stored. */
+candidate *candidate_of_winner(const winner_row *winner);
+
+void candidate_free(candidate *candidate);
+
+/* The two ends of a compilation. */
+message candidate_request(const candidate *candidate);
+void candidate_accept(candidate *candidate, const message *reply);
+void candidate_reject(candidate *candidate, const char *reason);
+
+/* Adds the plan and cubin to `holder`, an object in the message. */
+void candidate_attach(const candidate *candidate, message *message, json_t *holder);
+
+#endif

@@ -1,0 +1,69 @@
+/* The worker's context and stream, and the kernels of templates/measure/check.cu. */
+#ifndef TUNER_MEASURE_DEVICE_H
+#define TUNER_MEASURE_DEVICE_H
+
+#include "tuner/ops/op.h"
+
+enum { POISON = 0xff, MAX_SAMPLES_AT_ONCE = 8, TIMEOUT_EXIT_STATUS = 124 };
+
+/* As in check.cu. */
+typedef struct findings {
+    uint64_t checksum, written, wrong, first_wrong;
+    double squared_error, squared_expected;
+} findings;
+
+typedef struct device {
+    int ordinal;
+    gpu gpu;
+    CUstream stream;
+    CUevent events[MAX_SAMPLES_AT_ONCE + 1];
+    CUmodule module;
+    CUfunction fill, convert, checksum, compare, copy;
+    CUdeviceptr findings; /* room for MAX_FINDINGS */
+    double limit_s;       /* for a candidate's launch */
+} device;
+
+enum { MAX_FINDINGS = 2 * MAX_BUFFERS + 1 };
+
+/* Everything here lasts until the worker ends. */
+bool device_open(device *device, int ordinal, error *error);
+bool device_load_checks(device *device, const void *cubin, error *error);
+
+bool device_sync(device *device, error *error);
+
+/* A kernel cannot be stopped, only its process. Unless this is called again within `seconds`, the
+ * worker ends with TIMEOUT_EXIT_STATUS. 0 turns it off. */
+void device_set_alarm(double seconds);
+
+/* Whether the context has survived all that has been launched. */
+bool device_is_healthy(device *device, error *error);
+
+/* For cleaning up: 0 is allowed, and a failure means that the context is gone anyway. */
+void device_release(CUdeviceptr memory);
+
+/* The rest only queue work. */
+bool device_set(device *device, CUdeviceptr memory, int byte, size_t bytes, error *error);
+bool device_copy(device *device, CUdeviceptr from, CUdeviceptr to, size_t bytes, error *error);
+
+/* Gives a buffer its starting contents. Poison is left to the caller. */
+bool device_fill(device *device, const buffer_spec *spec, CUdeviceptr memory, data_pass pass,
+                 uint64_t seed, error *error);
+bool device_convert(device *device, CUdeviceptr from, element_type from_type, CUdeviceptr to,
+                    element_type to_type, int64_t count, error *error);
+bool device_upload(device *device, const void *from, element_type from_type, CUdeviceptr to,
+                   element_type to_type, int64_t count, error *error);
+
+/* These add to the findings in a slot. `bytes` is a multiple of 8. */
+bool device_clear_findings(device *device, error *error);
+bool device_checksum(device *device, CUdeviceptr memory, size_t bytes, int slot, error *error);
+bool device_compare(device *device, CUdeviceptr actual, element_type type, CUdeviceptr expected,
+                    int64_t count, tolerance tolerance, int slot, error *error);
+
+/* These wait. */
+bool device_read_findings(device *device, findings found[MAX_FINDINGS], error *error);
+bool device_read(device *device, CUdeviceptr memory, void *host, size_t bytes, error *error);
+
+/* Expected values are f64, unless that would lose bits. */
+static inline element_type expected_type(element_type type) { return type >= TYPE_I64 ? type : TYPE_F64; }
+
+#endif

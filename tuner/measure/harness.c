@@ -1,0 +1,138 @@
+#include "tuner/measure/harness.h"
+
+#include <math.h>
+#include <string.h>
+
+bool harness_open(harness *harness, message *request, error *error) {
+    *harness = (struct harness){.request = *request, .declared = json_object_get(request->body, "harness")};
+    *request = (message){0};
+    const json_t *body = harness->request.body, *reference = json_object_get(body, "reference");
+    if (!problem_parse(&harness->problem, get_text(body, "problem"), error)) return false;
+    harness->op = op_of(harness->problem.operation);
+    return !reference || subject_load(&harness->reference, &harness->request, reference, error);
+}
+
+void harness_close(harness *harness) {
+    subject_unload(&harness->reference);
+    message_free(&harness->request);
+}
+
+bool harness_has_reference(const harness *harness) {
+    return strcmp(get_text(harness->declared, "reference"), "none") != 0;
+}
+
+static const json_t *declared_buffer(const harness *harness, int index) {
+    return json_array_get(json_object_get(harness->declared, "buffers"), (size_t)index);
+}
+
+static int field_index(const void *context, const char *name) {
+    const problem *problem = context;
+    const field *field = problem_field(problem, name);
+    return field ? (int)(field - problem->fields) : -1;
+}
+
+static bool evaluate(const char *text, const problem *point, int64_t *value, error *error) {
+    int64_t sizes[MAX_FIELDS];
+    for (int i = 0; i < point->count; i++) sizes[i] = point->fields[i].low;
+    expression_pool pool = {0};
+    expression root;
+    bool ok = expression_parse(&pool, text, field_index, point, &root, error);
+    if (ok) *value = expression_value(&pool, root, sizes, &ok);
+    expression_pool_free(&pool);
+    return ok || refuse(error, "a buffer's count, %s, cannot be worked out", text);
+}
+
+static bool read_buffer(const harness *harness, const json_t *buffer, const problem *point,
+                        buffer_spec *spec, error *error) {
+    const json_t *init = json_object_get(buffer, "init");
+    const char *kind = get_text(init, "kind");
+    *spec = (buffer_spec){
+        .name = get_text(buffer, "name"),
+        .type = (element_type)word_index(element_type_names, get_text(buffer, "type")),
+        .role = (buffer_role)word_index(buffer_role_names, get_text(buffer, "role")),
+        .rows = 1,
+        .alignment = (int)get_integer(buffer, "align"),
+        .start = {.kind = !strcmp(kind, "poison") ? START_POISON : !strcmp(kind, "random") ? START_RANDOM : START_DATA,
+                  .low = get_real(init, "low"), .high = get_real(init, "high"),
+                  .data = message_part(&harness->request, init, "data", NULL),
+                  .data_type = (element_type)get_integer(init, "type")}};
+    if (isnan(spec->start.low)) spec->start.low = is_floating(spec->type) ? -1 : 0;
+    if (isnan(spec->start.high)) spec->start.high = is_floating(spec->type) ? 1 : 100;
+    if (!evaluate(get_text(buffer, "count"), point, &spec->columns, error)) return false;
+    spec->stride = spec->columns;
+    return true;
+}
+
+bool harness_operands(const harness *harness, const problem *point, operands *operands, error *error) {
+    *operands = (struct operands){.problem = *point};
+    if (harness->op) operands->count = harness->op->buffers(point, operands->specs);
+    for (const json_t *buffer; (buffer = declared_buffer(harness, operands->count)); operands->count++)
+        if (!read_buffer(harness, buffer, point, &operands->specs[operands->count], error)) return false;
+    return true;
+}
+
+static bool widen(device *device, const operands *operands, int index, CUdeviceptr wide, error *error) {
+    const buffer_spec *spec = &operands->specs[index];
+    return device_convert(device, operands->addresses[index], spec->type, wide,
+                          expected_type(spec->type), buffer_span(spec), error);
+}
+
+static bool expect_from_vendor(const op *op, device *device, const operands *operands,
+                               const CUdeviceptr *expected, error *error) {
+    CUdeviceptr wide[MAX_BUFFERS] = {0};
+    bool ok = true;
+    for (int i = 0; ok && i < operands->count; i++) {
+        wide[i] = expected[i];
+        ok = (wide[i] || CU(error, cuMemAlloc, &wide[i], 8 * (size_t)buffer_span(&operands->specs[i]))) &&
+             widen(device, operands, i, wide[i], error);
+    }
+    ok = ok && op->reference(&operands->problem, wide, error) && device_sync(device, error);
+    for (int i = 0; i < operands->count; i++)
+        if (!expected[i]) device_release(wide[i]);
+    return ok;
+}
+
+static bool expect_from_kernel(const subject *reference, device *device, const operands *operands,
+                               const CUdeviceptr *expected, error *error) {
+    const size_t bytes = subject_workspace_bytes(reference);
+    CUdeviceptr workspace = 0;
+    device_set_alarm(10 * device->limit_s);
+    bool ok = (bytes == 0 || device_memory_create(bytes, NULL, bytes, &workspace, error)) &&
+              subject_run(reference, operands, workspace, device->stream, error) &&
+              device_is_healthy(device, error);
+    device_set_alarm(0);
+    device_release(workspace);
+    if (!ok && error->status != TUNE_OUT_OF_MEMORY) error->status = TUNE_BAD_ARGUMENT;
+    if (!ok) return fail_in(error, "the reference failed: ");
+    for (int i = 0; ok && i < operands->count; i++)
+        ok = !expected[i] || widen(device, operands, i, expected[i], error);
+    return ok;
+}
+
+bool harness_expect(const harness *harness, device *device, const operands *operands,
+                    const CUdeviceptr *expected, error *error) {
+    if (harness->op) return expect_from_vendor(harness->op, device, operands, expected, error);
+    if (harness->reference.plan) return expect_from_kernel(&harness->reference, device, operands, expected, error);
+    for (int i = 0; i < operands->count; i++) {
+        const json_t *file = json_object_get(declared_buffer(harness, i), "expected");
+        const buffer_spec *spec = &operands->specs[i];
+        if (file && !device_upload(device, message_part(&harness->request, file, "data", NULL),
+                                   (element_type)get_integer(file, "type"), expected[i],
+                                   expected_type(spec->type), spec->columns, error))
+            return false;
+    }
+    return true;
+}
+
+/* A user's kernel may sum in any order, so the usual bound leaves room for long sums in f32. */
+tolerance harness_tolerance(const harness *harness, const operands *operands, int buffer,
+                            data_pass pass, double typical) {
+    static const double usual[] = {[TYPE_F32] = 1e-4, [TYPE_F16] = 2e-3, [TYPE_BF16] = 1.6e-2, [TYPE_F64] = 1e-11};
+    if (harness->op) return harness->op->tolerance(&operands->problem, pass);
+    const element_type type = operands->specs[buffer].type;
+    const json_t *stated = json_object_get(harness->declared, "tolerance");
+    tolerance tolerance = {get_real(stated, "relative"), get_real(stated, "absolute"), !is_floating(type)};
+    if (isnan(tolerance.relative)) tolerance.relative = stated || tolerance.exact ? 0 : usual[type];
+    if (isnan(tolerance.absolute)) tolerance.absolute = tolerance.relative * typical;
+    return tolerance;
+}

@@ -1,0 +1,36 @@
+/* A problem's buffers, reference and tolerance, whether they come from a built-in operation or
+ * from a user's space. */
+#ifndef TUNER_MEASURE_HARNESS_H
+#define TUNER_MEASURE_HARNESS_H
+
+#include "tuner/measure/device.h"
+#include "tuner/measure/subject.h"
+
+typedef struct harness {
+    problem problem; /* with its ranges */
+    const op *op;
+    message request;       /* holds the data that a user's space gave */
+    const json_t *declared; /* inside it */
+    subject reference;     /* a user's reference kernel, if it has a plan */
+} harness;
+
+/* Takes over the request. Close it after a failure too. */
+bool harness_open(harness *harness, message *request, error *error);
+void harness_close(harness *harness);
+
+/* False for a user's space whose reference is "none". */
+bool harness_has_reference(const harness *harness);
+
+/* Describes the buffers of a point of the problem, and leaves their addresses 0. */
+bool harness_operands(const harness *harness, const problem *point, operands *operands, error *error);
+
+/* Fills `expected` for each output, from buffers that have their starting contents. The outputs
+ * may be overwritten. */
+bool harness_expect(const harness *harness, device *device, const operands *operands,
+                    const CUdeviceptr *expected, error *error);
+
+/* `typical` is the root mean square of the expected values. */
+tolerance harness_tolerance(const harness *harness, const operands *operands, int buffer,
+                            data_pass pass, double typical);
+
+#endif

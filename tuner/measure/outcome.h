@@ -1,0 +1,19 @@
+/* How a trial can end. */
+#ifndef TUNER_MEASURE_OUTCOME_H
+#define TUNER_MEASURE_OUTCOME_H
+
+typedef enum outcome {
+    OUTCOME_OK,
+    OUTCOME_PRUNED, /* ruled out without running */
+    OUTCOME_COMPILE_ERROR,
+    OUTCOME_LAUNCH_ERROR,
+    OUTCOME_CRASH,
+    OUTCOME_TIMEOUT,
+    OUTCOME_WRONG,
+    OUTCOME_COUNT
+} outcome;
+
+/* Ends with NULL. */
+extern const char *const outcome_names[];
+
+#endif

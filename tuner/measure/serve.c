@@ -1,0 +1,168 @@
+/* The worker's side: it answers the requests that worker.h lists. */
+#include "tuner/measure/vendor.h"
+#include "tuner/measure/worker.h"
+
+#include <math.h>
+#include <string.h>
+
+/* One launch, overhead and all, that takes this many times the best ends the trial. */
+#define HOPELESS 3.0
+#define LAUNCH_OVERHEAD_US 30.0
+
+typedef struct server {
+    device device;
+    error failure; /* of the start, kept for the first reply */
+    ceilings ceilings;
+    rig rig;
+    vendor vendor;
+} server;
+
+static bool load_vendor(server *server, const char *name, char version[WORD_SIZE], error *error) {
+    const op *op = op_of(operation_named(name));
+    return !op || op->load(server->device.stream, version, error);
+}
+
+static bool prepare(server *server, message *request, json_t *reply, error *error) {
+    device *device = &server->device;
+    char version[WORD_SIZE] = "";
+    const bool with_vendor = get_flag(request->body, "vendor");
+    vendor_free(&server->vendor);
+    rig_close(&server->rig);
+    if (!device->module &&
+        (!device_load_checks(device, message_part(request, request->body, "checks", NULL), error) ||
+         !measure_ceilings(device, &server->ceilings, error)))
+        return false;
+    if (!load_vendor(server, get_text(request->body, "op"), version, error) ||
+        !rig_open(&server->rig, device, request, error) ||
+        (with_vendor && server->rig.harness.op && !vendor_choose(&server->vendor, &server->rig, error)))
+        return false;
+    put_text(reply, "vendor_version", version);
+    put_real(reply, "vendor_us", server->vendor.point_count ? server->vendor.time_us : NAN);
+    put_real(reply, "launch_us", server->ceilings.launch_us);
+    put_real(reply, "bytes_per_second", server->ceilings.bytes_per_second);
+    return true;
+}
+
+static void put_verdict(json_t *reply, const verdict *verdict) {
+    put_integer(reply, "outcome", verdict->outcome);
+    put_text(reply, "detail", verdict->outcome == OUTCOME_OK ? "" : verdict->reason.message);
+    put_real(reply, "rel_error", verdict->rel_error);
+}
+
+static void time_trial(server *server, const subject *subject, double rival_us, verdict *verdict, json_t *reply) {
+    rig *rig = &server->rig;
+    runner runner = {.count = 1, .samples = {verdict->time_us}};
+    const bool hopeless = rig->point_count == 1 && verdict->time_us > HOPELESS * rival_us + LAUNCH_OVERHEAD_US;
+    if (hopeless || (runner_create_for_all(rig, subject, verdict->time_us, &runner, &verdict->reason) &&
+                     runner_settle(rig, &runner, rival_us, &verdict->reason))) {
+        put_real(reply, "time_us", summarise(runner.samples, runner.count).median);
+        put_integer(reply, "samples", runner.count);
+        put_real(reply, "longest_us", verdict->time_us);
+    } else {
+        verdict_of_failure(&server->device, verdict);
+    }
+    runner_free(&runner);
+}
+
+static bool examine(server *server, const message *request, bool confirming, json_t *reply, error *error) {
+    const double started = clock_now();
+    subject subject;
+    verdict verdict = {.rel_error = NAN};
+    bool ok = true;
+    if (!subject_load(&subject, request, request->body, &verdict.reason)) {
+        verdict_of_failure(&server->device, &verdict);
+    } else if (confirming) {
+        ok = rig_confirm(&server->rig, &subject, &verdict, error);
+    } else {
+        rig_verify(&server->rig, &subject, &verdict);
+        put_real(reply, "verify_s", clock_now() - started);
+        if (verdict.outcome == OUTCOME_OK)
+            time_trial(server, &subject, get_real(request->body, "rival_us"), &verdict, reply);
+    }
+    subject_unload(&subject);
+    put_verdict(reply, &verdict);
+    return ok;
+}
+
+static json_t *describe_runner(const runner *runner) {
+    const summary summary = summarise(runner->samples, runner->count);
+    json_t *result = json_object();
+    put_real(result, "time_us", summary.median);
+    put_real(result, "interval_us", summary.interval);
+    return result;
+}
+
+static void put_round(const server *server, const runner *runners, int ours, int all, json_t *reply) {
+    json_t *times = json_array();
+    json_object_set_new(reply, "times", times);
+    for (int i = 0; i < all; i++) {
+        json_t *result = describe_runner(&runners[i]);
+        const double leader_us = get_real(json_object_get(reply, "vendor"), "time_us");
+        if (i < ours) {
+            json_array_append(times, result);
+        } else if (!(get_real(result, "time_us") >= leader_us)) {
+            put_text(result, "name", vendor_name(&server->vendor, i - ours));
+            json_object_set(reply, "vendor", result);
+        }
+        json_decref(result);
+    }
+}
+
+static bool run_round(server *server, const message *request, json_t *reply, error *error) {
+    rig *rig = &server->rig;
+    if (rig->harness.op && !server->vendor.point_count && !vendor_choose(&server->vendor, rig, error))
+        return false;
+    const json_t *finalists = json_object_get(request->body, "finalists");
+    const int ours = min_int((int)json_array_size(finalists), MAX_FINALISTS);
+    const int all = ours + (rig->harness.op ? VENDOR_FINALISTS : 0);
+    subject subjects[MAX_FINALISTS] = {0};
+    runner runners[MAX_FINALISTS + VENDOR_FINALISTS] = {0};
+    verdict verdict = {.rel_error = NAN};
+    bool ok = true;
+    for (int i = 0; ok && i < all; i++) {
+        const json_t *finalist = json_array_get(finalists, (size_t)i);
+        ok = i >= ours ? vendor_runner(&server->vendor, rig, i - ours, &runners[i], &verdict.reason)
+                       : subject_load(&subjects[i], request, finalist, &verdict.reason) &&
+                             runner_create_for_all(rig, &subjects[i], get_real(finalist, "time_us"),
+                                                   &runners[i], &verdict.reason);
+    }
+    if (ok && runners_take_turns(rig, runners, all, get_real(request->body, "seconds"), &verdict.reason)) {
+        put_round(server, runners, ours, all, reply);
+    } else {
+        verdict_of_failure(&server->device, &verdict);
+    }
+    for (int i = 0; i < all; i++) runner_free(&runners[i]);
+    for (int i = 0; i < ours; i++) subject_unload(&subjects[i]);
+    put_verdict(reply, &verdict);
+    return true;
+}
+
+static bool answer(server *server, message *request, json_t *reply, error *error) {
+    const char *task = get_text(request->body, "do");
+    if (server->failure.status != TUNE_OK) {
+        *error = server->failure;
+        return false;
+    }
+    server->device.limit_s = get_real(request->body, "limit_s");
+    if (strcmp(task, "prepare") == 0) return prepare(server, request, reply, error);
+    if (strcmp(task, "round") == 0) return run_round(server, request, reply, error);
+    return examine(server, request, strcmp(task, "confirm") == 0, reply, error);
+}
+
+int worker_serve(void) {
+    static server server;
+    message request;
+    char version[WORD_SIZE];
+    if (!message_receive(HELPER_SOCKET, &request)) return 0;
+    if (device_open(&server.device, (int)get_integer(request.body, "device"), &server.failure))
+        load_vendor(&server, get_text(request.body, "op"), version, &server.failure);
+    message_free(&request);
+    for (; message_receive(HELPER_SOCKET, &request); message_free(&request)) {
+        message reply = message_create();
+        error error;
+        if (!answer(&server, &request, reply.body, &error)) message_put_error(&reply, &error);
+        message_send(HELPER_SOCKET, &reply);
+        message_free(&reply);
+    }
+    return 0;
+}

@@ -1,0 +1,35 @@
+/* Something to verify or time: a plan and its cubin, or one of the vendor's ways. */
+#ifndef TUNER_MEASURE_SUBJECT_H
+#define TUNER_MEASURE_SUBJECT_H
+
+#include "runtime/executor.h"
+#include "tuner/base/message.h"
+#include "tuner/ops/op.h"
+
+typedef struct subject {
+    plan *plan;
+    executor *executor;
+    const op *op;
+    baseline *baseline;
+    int variant;
+} subject;
+
+/* A problem without ranges, and where its buffers are. */
+typedef struct operands {
+    problem problem;
+    int count;
+    buffer_spec specs[MAX_BUFFERS];
+    CUdeviceptr addresses[MAX_BUFFERS];
+} operands;
+
+/* Loads the plan and cubin that are attached to `holder`. Unload it after a failure too. */
+bool subject_load(subject *subject, const message *message, const json_t *holder, error *error);
+void subject_unload(subject *subject);
+
+size_t subject_workspace_bytes(const subject *subject);
+size_t subject_zeroed_bytes(const subject *subject);
+
+bool subject_run(const subject *subject, const operands *operands, CUdeviceptr workspace,
+                 CUstream stream, error *error);
+
+#endif

@@ -1,0 +1,80 @@
+#include "tuner/measure/vendor.h"
+
+#include <math.h>
+
+enum { SAMPLES = 3 };
+
+/* A variant that does not run, or is not as precise as we must be, has an infinite time. Its
+ * first launch loads its code, so the second gives the estimate. */
+static bool try_variant(rig *rig, bench *bench, check *check, const subject *subject, double *time_us,
+                        error *error) {
+    verdict verdict = {.outcome = OUTCOME_OK};
+    for (int i = 0; i < 2 && verdict.outcome == OUTCOME_OK; i++) check_run(check, subject, &rig->workspace, &verdict);
+    *time_us = INFINITY;
+    *error = verdict.reason;
+    if (verdict.outcome != OUTCOME_OK) return verdict.outcome != OUTCOME_CRASH;
+    stopwatch watch = {0};
+    double samples[SAMPLES];
+    const bool ok = bench_refresh(bench, error) &&
+                    bench_stopwatch(bench, subject, 0, verdict.time_us, &watch, error) &&
+                    stopwatch_sample(rig->device, &watch, SAMPLES, samples, error);
+    if (ok) *time_us = summarise(samples, SAMPLES).median;
+    stopwatch_free(&watch);
+    return ok;
+}
+
+static bool choose_at(vendor *vendor, rig *rig, int point, double *best_us, error *error) {
+    bench *bench = &rig->benches[point];
+    const op *op = rig->harness.op;
+    const check_recipe recipe = {bench->first.problem, PASS_RANDOM, IN_MIDDLE, ++rig->seed};
+    int variants = 0;
+    subject subject = {.op = op, .baseline = op->baseline_open(&recipe.point, &variants, error)};
+    for (int i = 0; i < VENDOR_FINALISTS; i++) vendor->best[i][point] = subject;
+    check *check = subject.baseline ? check_create(rig->device, &rig->harness, &recipe, error) : NULL;
+    double second_us = *best_us = INFINITY;
+    bool ok = check;
+    for (; ok && subject.variant < variants; subject.variant++) {
+        double time_us;
+        ok = try_variant(rig, bench, check, &subject, &time_us, error);
+        if (time_us < *best_us) {
+            vendor->best[1][point] = isfinite(*best_us) ? vendor->best[0][point] : subject;
+            vendor->best[0][point] = subject;
+            second_us = *best_us;
+            *best_us = time_us;
+        } else if (time_us < second_us) {
+            vendor->best[1][point] = subject;
+            second_us = time_us;
+        }
+    }
+    check_free(check);
+    if (ok && isfinite(*best_us)) return true;
+    if (error->status == TUNE_OK) error->status = TUNE_CUDA_ERROR;
+    return fail_in(error, "the vendor's library failed: ");
+}
+
+bool vendor_choose(vendor *vendor, rig *rig, error *error) {
+    vendor->time_us = 1;
+    while (vendor->point_count < rig->point_count) {
+        double best_us;
+        if (!choose_at(vendor, rig, vendor->point_count++, &best_us, error)) return false;
+        vendor->time_us *= pow(best_us, 1.0 / rig->point_count);
+    }
+    return true;
+}
+
+void vendor_free(vendor *vendor) {
+    for (const subject *each = vendor->best[0]; each < vendor->best[0] + vendor->point_count; each++)
+        if (each->baseline) each->op->baseline_close(each->baseline);
+    *vendor = (struct vendor){0};
+}
+
+bool vendor_runner(const vendor *vendor, rig *rig, int finalist, runner *runner, error *error) {
+    const subject *subjects[MAX_TIMING_POINTS];
+    for (int i = 0; i < MAX_TIMING_POINTS; i++) subjects[i] = &vendor->best[finalist][i];
+    return runner_create(rig, subjects, vendor->time_us, runner, error);
+}
+
+const char *vendor_name(const vendor *vendor, int finalist) {
+    const subject *largest = &vendor->best[finalist][vendor->point_count - 1];
+    return largest->op->baseline_name(largest->variant);
+}

@@ -1,0 +1,24 @@
+/* The vendor's best shot at a problem: all its variants are verified and timed at each point, and
+ * the fastest go on to the final round. */
+#ifndef TUNER_MEASURE_VENDOR_H
+#define TUNER_MEASURE_VENDOR_H
+
+#include "tuner/measure/rig.h"
+
+enum { VENDOR_FINALISTS = 2 };
+
+/* Start from zero. */
+typedef struct vendor {
+    int point_count; /* 0 until it is chosen */
+    subject best[VENDOR_FINALISTS][MAX_TIMING_POINTS];
+    double time_us; /* from the choosing */
+} vendor;
+
+/* For a built-in operation. Free it after a failure too. */
+bool vendor_choose(vendor *vendor, rig *rig, error *error);
+void vendor_free(vendor *vendor);
+
+bool vendor_runner(const vendor *vendor, rig *rig, int finalist, runner *runner, error *error);
+const char *vendor_name(const vendor *vendor, int finalist);
+
+#endif

@@ -1,0 +1,49 @@
+/* A buffer that a problem reads or writes. */
+#ifndef TUNER_OPS_BUFFER_H
+#define TUNER_OPS_BUFFER_H
+
+#include "runtime/words.h"
+
+enum { MAX_BUFFERS = 24 };
+
+/* In the order of templates/measure/check.cu. */
+typedef enum element_type {
+    TYPE_F32, TYPE_F16, TYPE_BF16, TYPE_F64, TYPE_I8, TYPE_U8, TYPE_I16, TYPE_U16, TYPE_I32, TYPE_U32,
+    TYPE_I64, TYPE_U64
+} element_type;
+
+/* Ends with NULL. */
+extern const char *const element_type_names[];
+size_t element_bytes(element_type type);
+static inline bool is_floating(element_type type) { return type <= TYPE_F64; }
+
+/* The largest relative error of rounding to the type; 0 for integers. */
+double element_roundoff(element_type type);
+
+typedef enum buffer_role { ROLE_IN, ROLE_OUT, ROLE_INOUT } buffer_role;
+extern const char *const buffer_role_names[];
+
+typedef struct buffer_spec {
+    const char *name;
+    element_type type;
+    buffer_role role;
+    int64_t rows, columns, stride; /* in elements; what lies between rows is not the kernel's */
+    int alignment;                 /* that a kernel may rely on */
+    struct {
+        enum { START_POISON, START_RANDOM, START_DATA } kind;
+        double low, high;
+        const void *data;
+        element_type data_type;
+    } start;
+} buffer_spec;
+
+/* From its first element to its last. */
+static inline int64_t buffer_span(const buffer_spec *spec) {
+    return (spec->rows - 1) * spec->stride + spec->columns;
+}
+
+static inline size_t buffer_bytes(const buffer_spec *spec) {
+    return (size_t)buffer_span(spec) * element_bytes(spec->type);
+}
+
+#endif

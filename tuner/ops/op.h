@@ -1,0 +1,59 @@
+/* What the tuner knows about a built-in operation, beyond its fields: its buffers, its reference
+ * and the vendor's baseline. Problems here have no ranges unless a comment says so. */
+#ifndef TUNER_OPS_OP_H
+#define TUNER_OPS_OP_H
+
+#include "runtime/driver.h"
+#include "runtime/problem.h"
+#include "tuner/base/gpu.h"
+#include "tuner/base/memory.h"
+#include "tuner/ops/buffer.h"
+
+typedef enum data_pass {
+    PASS_RANDOM, /* signed random data, which shows a loss of precision */
+    PASS_SIGNS   /* +1 and -1, which make the result exact, and so show one dropped term */
+} data_pass;
+
+/* An element may be off by absolute + relative * |expected|. */
+typedef struct tolerance {
+    double relative, absolute;
+    bool exact; /* instead, it must equal the expected value rounded to its type */
+} tolerance;
+
+typedef struct work {
+    double flops, bytes;
+    arithmetic_unit unit;
+} work;
+
+/* The vendor's ways of solving one problem. */
+typedef struct baseline baseline;
+
+typedef struct op {
+    const operation *operation;
+    const char *default_space;
+
+    /* Fails with TUNE_MISS for a valid problem that cannot be checked or tuned. Takes ranges. */
+    bool (*supports)(const problem *problem, error *error);
+    /* Returns their number. Ranges count as their largest value. */
+    int (*buffers)(const problem *problem, buffer_spec specs[MAX_BUFFERS]);
+    /* Writes the plan's lines for the arguments, with their conditions. Takes ranges. */
+    void (*declare_arguments)(const problem *problem, text *plan);
+    work (*work)(const problem *problem);
+    /* Changes the arguments within their classes, since a plan is valid for all such values. */
+    void (*vary_arguments)(problem *problem, data_pass pass);
+    tolerance (*tolerance)(const problem *problem, data_pass pass);
+
+    /* The rest run in the worker. This one loads the vendor's library, and may be called again. */
+    bool (*load)(CUstream stream, char version[WORD_SIZE], error *error);
+    /* Computes the outputs in place, on f64 copies of all the buffers. */
+    bool (*reference)(const problem *problem, const CUdeviceptr *wide, error *error);
+    baseline *(*baseline_open)(const problem *problem, int *variants, error *error);
+    bool (*baseline_run)(baseline *baseline, int variant, const CUdeviceptr *buffers, error *error);
+    const char *(*baseline_name)(int variant);
+    void (*baseline_close)(baseline *baseline);
+} op;
+
+/* NULL for a user's own kernel. */
+const op *op_of(const operation *operation);
+
+#endif

@@ -1,0 +1,60 @@
+#include "tuner/report/figures.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+figure figure_time(double microseconds) {
+    figure figure = {"-"};
+    if (isfinite(microseconds))
+        snprintf(figure.text, sizeof figure.text, "%.*f", microseconds < 100 ? 2 : 1, microseconds);
+    return figure;
+}
+
+figure figure_ratio(double ratio) {
+    figure figure = {"-"};
+    if (isfinite(ratio)) snprintf(figure.text, sizeof figure.text, "%.2fx", ratio);
+    return figure;
+}
+
+figure figure_count(double count) {
+    figure figure = {"-"};
+    char digits[24];
+    if (!isfinite(count)) return figure;
+    if (count >= 1e15) {
+        snprintf(figure.text, sizeof figure.text, "%.2g", count);
+        return figure;
+    }
+    char *out = figure.text;
+    for (int length = snprintf(digits, sizeof digits, "%.0f", count), i = 0; i < length; i++) {
+        if (i > 0 && (length - i) % 3 == 0) *out++ = ',';
+        *out++ = digits[i];
+    }
+    return figure;
+}
+
+void table_add(table *table, ...) {
+    va_list cells;
+    va_start(cells, table);
+    for (size_t i = 0; table->alignment[i]; i++) LIST_ADD(table->cells, duplicate_text(va_arg(cells, const char *)));
+    va_end(cells);
+}
+
+void table_print(const table *table) {
+    const int columns = (int)strlen(table->alignment);
+    int *widths = allocate((size_t)columns, sizeof *widths);
+    for (int i = 0; columns > 0 && i < table->cells.count; i++)
+        widths[i % columns] = max_int(widths[i % columns], (int)strlen(table->cells.items[i]));
+    for (int i = 0; columns > 0 && i < table->cells.count; i++) {
+        const int column = i % columns;
+        const bool last = column == columns - 1, right = table->alignment[column] == 'r';
+        printf("%*s%s", right ? widths[column] : last ? 0 : -widths[column], table->cells.items[i], last ? "\n" : "  ");
+    }
+    free(widths);
+}
+
+void table_free(table *table) {
+    for (int i = 0; i < table->cells.count; i++) free(table->cells.items[i]);
+    free(table->cells.items);
+}

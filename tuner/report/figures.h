@@ -1,0 +1,28 @@
+/* Numbers and tables for people to read. */
+#ifndef TUNER_REPORT_FIGURES_H
+#define TUNER_REPORT_FIGURES_H
+
+#include "tuner/base/memory.h"
+
+typedef struct figure {
+    char text[40];
+} figure;
+
+/* Each gives "-" for NaN. */
+figure figure_time(double microseconds); /* four digits or so, without a unit */
+figure figure_ratio(double ratio);       /* 1.23x */
+figure figure_count(double count);       /* 1,840 */
+
+/* Start from zero. */
+typedef struct table {
+    LIST(char *) cells;
+    const char *alignment; /* a letter for each column: l or r */
+} table;
+
+/* Adds a row, with a string for each column. */
+void table_add(table *table, ...);
+
+void table_print(const table *table);
+void table_free(table *table);
+
+#endif

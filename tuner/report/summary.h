@@ -1,0 +1,27 @@
+/* Results on stdout, as text or as JSON. */
+#ifndef TUNER_REPORT_SUMMARY_H
+#define TUNER_REPORT_SUMMARY_H
+
+#include "tuner/report/figures.h"
+#include "tuner/run/result.h"
+
+void summary_print(const result *result);
+json_t *summary_json(const result *result);
+
+/* A stored winner, with the same fields as a result where they apply. */
+json_t *summary_of_winner(const winner_row *winner);
+
+json_t *problem_to_json(const problem *problem);
+
+/* A table of results, with the geometric mean of each group's speed-ups. Start from zero. */
+typedef struct overview {
+    table table;
+    json_t *groups; /* each group's speed-ups */
+} overview;
+
+void overview_add(overview *overview, const result *result);
+
+/* Frees it too. */
+void overview_finish(overview *overview, bool print);
+
+#endif

@@ -1,0 +1,246 @@
+#include "tuner/run/final.h"
+
+#include "runtime/lookup.h"
+#include "tuner/measure/points.h"
+#include "tuner/run/history.h"
+
+#include <math.h>
+#include <string.h>
+
+#define WITHIN_REACH 1.08 /* of the search's best time */
+
+enum { MOST_FROM_SEARCH = 6 };
+
+typedef struct finalist {
+    trial *trial; /* NULL for a stored winner that this search has not met */
+    const candidate *candidate;
+    bool is_stored;
+    double time_us, interval_us, rel_error;
+} finalist;
+
+typedef struct final {
+    pump *pump;
+    job *job;
+    candidate *stored; /* or NULL */
+    bool stored_failed;
+    int count;
+    finalist finalists[MAX_FINALISTS];
+    json_t *vendor;
+} final;
+
+/* ---- Entering ---- */
+
+static bool take_stored(void *context, const winner_row *winner) {
+    final *final = context;
+    if (!final->job->session->settings.compare_only && !gpu_models_equal(&winner->gpu, &final->job->session->gpu.model))
+        return true;
+    final->stored = candidate_of_winner(winner);
+    return false;
+}
+
+/* A comparison takes whichever winner a program would get, which may be that of a range. */
+static bool load_stored(final *final) {
+    job *job = final->job;
+    session *session = job->session;
+    winner_filter filter = {.key = job->key, .with_code = true};
+    if (session->settings.compare_only) {
+        match match;
+        if (!lookup(session->db, &session->gpu.model, &job->request->problem, false, &match, &job->failure))
+            return false;
+        filter = (winner_filter){.id = match.winner, .with_code = true};
+    }
+    return database_ok(session->db, winners_visit(session->db, &filter, take_stored, final), &job->failure);
+}
+
+static bool is_stored(const final *final, const trial *trial) {
+    return final->stored && strcmp(final->stored->fingerprint.hex, trial->fingerprint.hex) == 0;
+}
+
+static int fastest_first(const void *left, const void *right) {
+    const double a = ((const finalist *)left)->time_us, b = ((const finalist *)right)->time_us;
+    return (a > b) - (a < b);
+}
+
+static void enter_trials(final *final) {
+    const job *job = final->job;
+    LIST(finalist) able = {0};
+    for (int i = 0; i < job->trials.count; i++) {
+        trial *trial = job->trials.items[i];
+        if (trial->stage == TRIAL_DONE && trial->outcome == OUTCOME_OK)
+            LIST_ADD(able, (finalist){trial, NULL, is_stored(final, trial), trial->time_us, 0, trial->rel_error});
+    }
+    if (able.count > 1) qsort(able.items, (size_t)able.count, sizeof(finalist), fastest_first);
+    for (int i = 0; i < able.count; i++)
+        if (able.items[i].is_stored || (i < MOST_FROM_SEARCH && able.items[i].time_us < WITHIN_REACH * able.items[0].time_us))
+            final->finalists[final->count++] = able.items[i];
+    free(able.items);
+}
+
+/* A resumed trial has no code yet; the cache usually has it. */
+static bool build_finalists(final *final) {
+    job *job = final->job;
+    for (int i = 0; i < final->count; i++) {
+        trial *trial = final->finalists[i].trial;
+        if (trial->candidate) continue;
+        trial->candidate = candidate_generate(&job->instance->families[trial->point.family], &trial->point,
+                                              &job->context, &job->failure);
+        if (!trial->candidate) return false;
+        trial->fingerprint = trial->candidate->fingerprint;
+        pool_submit(job->session->pool, trial->candidate);
+    }
+    for (int i = 0; i < final->count; i++) {
+        const candidate *candidate = final->finalists[i].candidate = final->finalists[i].trial->candidate;
+        if (!pump_await_build(final->pump, candidate)) return false;
+        if (candidate->state != BUILT) return fail(&job->failure, TUNE_MISS, "%s", candidate->log);
+    }
+    return true;
+}
+
+/* Asks the worker about a finalist, and strikes it off if it fails. */
+static bool examine(final *final, finalist *finalist, const char *task, bool *passed) {
+    message reply;
+    if (!pump_ask_about(final->pump, task, finalist->candidate, NAN, INFINITY, &reply)) return false;
+    const outcome outcome = (enum outcome)get_integer(reply.body, "outcome");
+    *passed = outcome == OUTCOME_OK;
+    if (*passed) finalist->rel_error = get_real(reply.body, "rel_error");
+    if (*passed && isnan(finalist->time_us)) finalist->time_us = get_real(reply.body, "time_us");
+    if (!*passed && finalist->trial) job_disqualify(final->job, finalist->trial, outcome, get_text(reply.body, "detail"));
+    if (!*passed && finalist->is_stored) final->stored_failed = true;
+    if (!*passed && final->job->session->settings.compare_only)
+        error_set(&final->job->failure, TUNE_MISS, "the stored winner failed: %s", get_text(reply.body, "detail"));
+    message_free(&reply);
+    return true;
+}
+
+static bool enter(final *final) {
+    final->count = 0;
+    enter_trials(final);
+    if (!build_finalists(final)) return false;
+    for (int i = 0; i < final->count; i++)
+        if (final->finalists[i].is_stored) return true;
+    if (!final->stored || final->stored_failed) return true;
+    finalist *stored = &final->finalists[final->count];
+    *stored = (finalist){NULL, final->stored, true, NAN, 0, NAN};
+    bool passed;
+    /* It may be much slower than this search's best, and still be right. */
+    final->pump->limit_s = final->job->session->settings.timeout_s;
+    if (!examine(final, stored, "trial", &passed)) return false;
+    final->count += passed;
+    return true;
+}
+
+/* ---- Racing ---- */
+
+/* If the round breaks down, a finalist is flaky: the strict checks look for it. */
+static bool find_culprit(final *final, const char *detail) {
+    bool all_passed = true, passed;
+    for (int i = 0; i < final->count; i++) {
+        if (!examine(final, &final->finalists[i], "confirm", &passed)) return false;
+        all_passed = all_passed && passed;
+    }
+    return !all_passed || fail(&final->job->failure, TUNE_CUDA_ERROR, "the final round failed: %s", detail);
+}
+
+static bool race(final *final, double seconds, bool *finished) {
+    message request = message_create(), reply;
+    json_t *entries = json_array();
+    json_object_set_new(request.body, "finalists", entries);
+    put_real(request.body, "seconds", seconds);
+    for (int i = 0; i < final->count; i++) {
+        json_t *entry = json_object();
+        json_array_append_new(entries, entry);
+        candidate_attach(final->finalists[i].candidate, &request, entry);
+        put_real(entry, "time_us", final->finalists[i].time_us);
+    }
+    if (!pump_ask(final->pump, "round", &request, INFINITY, &reply)) return false;
+    *finished = get_integer(reply.body, "outcome") == OUTCOME_OK;
+    for (int i = 0; *finished && i < final->count; i++) {
+        const json_t *timing = json_array_get(json_object_get(reply.body, "times"), (size_t)i);
+        final->finalists[i].time_us = get_real(timing, "time_us");
+        final->finalists[i].interval_us = get_real(timing, "interval_us");
+    }
+    qsort(final->finalists, (size_t)final->count, sizeof(finalist), fastest_first);
+    json_decref(final->vendor);
+    final->vendor = json_incref(json_object_get(reply.body, "vendor"));
+    const bool ok = *finished || find_culprit(final, get_text(reply.body, "detail"));
+    message_free(&reply);
+    return ok;
+}
+
+/* The fastest kernel of this search that passes the strict checks. If all fail, others enter. */
+static const finalist *decide(final *final, double seconds) {
+    const bool comparing = final->job->session->settings.compare_only;
+    while (enter(final) && !job_failed(final->job) && (comparing || final->job->best)) {
+        bool finished, passed;
+        if (!race(final, seconds, &finished)) return NULL;
+        for (int i = 0; finished && i < final->count; i++) {
+            finalist *finalist = &final->finalists[i];
+            if (comparing) return finalist;
+            if (!finalist->trial) continue;
+            if (!examine(final, finalist, "confirm", &passed)) return NULL;
+            if (passed) return finalist;
+        }
+    }
+    return NULL;
+}
+
+/* ---- Reporting ---- */
+
+static bool add_floor(job *job, result *result) {
+    problem points[MAX_TIMING_POINTS];
+    const int count = timing_points(&job->request->problem, points);
+    result->flops = result->bytes = result->floor_us = 1;
+    for (int i = 0; i < count; i++) {
+        work work;
+        if (!space_work(job->session->space, &points[i], &work, &job->failure)) return false;
+        const double seconds = fmax(work.bytes / get_real(job->prepared, "bytes_per_second"),
+                                    work.flops / gpu_peak(&job->session->gpu, work.unit));
+        result->flops *= pow(work.flops, 1.0 / count);
+        result->bytes *= pow(work.bytes, 1.0 / count);
+        result->floor_us *= seconds > 0 ? pow(get_real(job->prepared, "launch_us") + 1e6 * seconds, 1.0 / count) : NAN;
+    }
+    return true;
+}
+
+static bool store(final *final, const finalist *winner, result *result) {
+    job *job = final->job;
+    for (const finalist *ahead = final->finalists; ahead < winner; ahead++) {
+        if (!ahead->is_stored || final->stored_failed) continue;
+        result->stored_config = duplicate_text(ahead->candidate->config);
+        result->stored_us = ahead->time_us;
+        return true;
+    }
+    const candidate *candidate = winner->candidate;
+    char *recipe = json_line(candidate->recipe);
+    const winner_row row = {
+        .config = candidate->config, .fingerprint = candidate->fingerprint.hex,
+        .verified = result->status == RESULT_OK, .time_us = result->time_us, .vendor = result->vendor,
+        .vendor_us = result->vendor_us, .floor_us = result->floor_us, .rel_error = result->rel_error,
+        .plan = candidate->plan, .recipe = recipe, .source = candidate->source.code.data,
+        .cubin = candidate->cubin.data, .cubin_bytes = candidate->cubin.length};
+    const bool ok = history_save_winner(job, &row, final->stored ? final->stored->fingerprint.hex : NULL,
+                                        &result->stored, &job->failure);
+    free(recipe);
+    return ok;
+}
+
+void final_round(pump *pump, double seconds, result *result) {
+    job *job = pump->job;
+    final final = {.pump = pump, .job = job};
+    const finalist *winner = load_stored(&final) ? decide(&final, seconds) : NULL;
+    if (winner && add_floor(job, result)) {
+        const bool verified = strcmp(get_text(job->instance->harness, "reference"), "none") != 0;
+        result->status = verified ? RESULT_OK : RESULT_UNVERIFIED;
+        result->config = duplicate_text(winner->candidate->config);
+        result->time_us = winner->time_us;
+        result->interval_us = winner->interval_us;
+        result->rel_error = winner->rel_error;
+        result->vendor_us = get_real(final.vendor, "time_us");
+        result->vendor_interval_us = get_real(final.vendor, "interval_us");
+        copy_text(result->vendor, sizeof result->vendor, get_text(final.vendor, "name"));
+        result->stored = job->session->settings.compare_only;
+        if (!result->stored) store(&final, winner, result);
+    }
+    json_decref(final.vendor);
+    candidate_free(final.stored);
+}

@@ -1,0 +1,267 @@
+#include "tuner/run/job.h"
+
+#include "tuner/run/history.h"
+#include "tuner/space/config.h"
+#include "tuner/space/contents.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    READY_AHEAD = 4, /* more would be proposed on stale knowledge, to wait for the GPU */
+    ERRORS_OF_A_BROKEN_TEMPLATE = 32
+};
+#define CONTENDER 1.15 /* a candidate this close to the best keeps its code for the final round */
+
+/* ---- Creating ---- */
+
+static bool generate_reference(job *job, error *error) {
+    const instance *instance = job->instance;
+    const char *kind = get_text(instance->harness, "reference");
+    const family *family = &instance->reference;
+    point point = {0};
+    if (strcmp(kind, "config") == 0) {
+        if (!config_find(instance, get_text(instance->harness, "config"), &point))
+            return refuse(error, "%s: the reference's config must give each parameter of a family one "
+                          "of its values", get_text(instance->harness, "place"));
+        family = &instance->families[point.family];
+    } else if (strcmp(kind, "kernel") != 0) {
+        return true;
+    } else if (!family->name) {
+        return refuse(error, "%s: the reference does not apply", get_text(instance->harness, "place"));
+    }
+    job->reference = candidate_generate(family, &point, &(digest){0}, error);
+    if (job->reference) digest_add_text(&job->context, job->reference->fingerprint.hex);
+    return job->reference;
+}
+
+static bool describe_harness(job *job, error *error) {
+    const session *session = job->session;
+    digest_add_text(&job->context, session->compiler);
+    if (job->instance->harness) {
+        if (!contents_gather(job->instance, &job->harness, error) || !generate_reference(job, error)) return false;
+        char *declared = json_line(job->harness.body);
+        digest_add_text(&job->context, declared);
+        digest_add(&job->context, job->harness.attached.data, job->harness.attached.length);
+        free(declared);
+    }
+    char full[PROBLEM_TEXT_SIZE];
+    problem_format(&job->request->problem, PROBLEM_FULL, full);
+    put_text(job->harness.body, "problem", full);
+    put_text(job->harness.body, "op", job->request->problem.name);
+    put_flag(job->harness.body, "warm", session->settings.warm);
+    put_integer(job->harness.body, "seed", session->settings.seed);
+    if (job->reference) pool_submit(session->pool, job->reference);
+    return true;
+}
+
+static bool set_up(job *job, error *error) {
+    session *session = job->session;
+    const settings *settings = &session->settings;
+    instance *instance = job->instance = instance_create(session->space, &job->request->problem, &session->gpu, error);
+    if (!instance || (settings->config && !config_fix(instance, settings->config, error)) ||
+        !describe_harness(job, error))
+        return false;
+    for (int i = 0; i < instance->family_count && !settings->priors; i++) instance->domains[i].estimate = NULL;
+    job->search = search_create(instance->domains, instance->family_count, settings->strategy,
+                                (uint64_t)settings->seed);
+    job->searching = !settings->compare_only;
+    const bool guided = settings->strategy == STRATEGY_MODEL || settings->strategy == STRATEGY_LOCAL;
+    return !job->searching || ((!settings->resume || history_resume(job, error)) &&
+                               (!settings->priors || !guided || history_add_hints(session->db, instance, job->search, error)));
+}
+
+job *job_create(session *session, const request *request) {
+    job *job = allocate(1, sizeof *job);
+    job->session = session;
+    job->request = request;
+    job->harness = message_create();
+    job->started = clock_now();
+    problem_format(&request->problem, PROBLEM_KEY, job->key);
+    error error;
+    if (!set_up(job, &error)) job->failure = error;
+    return job;
+}
+
+static void drop_candidate(job *job, trial *trial) {
+    pool_cancel(job->session->pool, trial->candidate);
+    candidate_free(trial->candidate);
+    trial->candidate = NULL;
+}
+
+void job_free(job *job) {
+    if (!job) return;
+    for (int i = 0; i < job->trials.count; i++) {
+        trial *trial = job->trials.items[i];
+        drop_candidate(job, trial);
+        free(trial->config);
+        free(trial->detail);
+        free(trial);
+    }
+    pool_cancel(job->session->pool, job->reference);
+    candidate_free(job->reference);
+    free(job->trials.items);
+    free(job->open.items);
+    json_decref(job->prepared);
+    message_free(&job->harness);
+    search_free(job->search);
+    instance_free(job->instance);
+    free(job);
+}
+
+/* ---- Outcomes ---- */
+
+static void set_outcome(job *job, trial *trial, outcome outcome, const char *detail) {
+    free(trial->detail);
+    trial->detail = duplicate_text(detail);
+    trial->outcome = outcome;
+    trial->stage = TRIAL_DONE;
+    trial->elapsed_s = clock_now() - job->started;
+    if (!trial->resumed) job->counts[outcome]++;
+}
+
+static void close_trial(job *job, const trial *trial) {
+    int kept = 0;
+    for (int i = 0; i < job->open.count; i++)
+        if (job->open.items[i] != trial) job->open.items[kept++] = job->open.items[i];
+    job->open.count = kept;
+}
+
+void job_finish_trial(job *job, trial *trial, outcome outcome, const char *detail) {
+    set_outcome(job, trial, outcome, detail);
+    close_trial(job, trial);
+    const bool timed = !isnan(trial->time_us);
+    if (timed || outcome != OUTCOME_OK) search_report(job->search, &trial->point, timed ? trial->time_us : INFINITY);
+    if (outcome == OUTCOME_OK && timed && (!job->best || trial->time_us < job->best->time_us)) job->best = trial;
+    if (outcome != OUTCOME_OK || !timed || trial->time_us > CONTENDER * job->best->time_us) drop_candidate(job, trial);
+}
+
+void job_disqualify(job *job, trial *trial, outcome outcome, const char *detail) {
+    if (!trial->resumed) job->counts[trial->outcome]--;
+    trial->resumed = trial->saved = false;
+    trial->time_us = NAN;
+    set_outcome(job, trial, outcome, detail);
+    job->best = NULL;
+    for (int i = 0; i < job->trials.count; i++) {
+        const struct trial *each = job->trials.items[i];
+        if (each->stage == TRIAL_DONE && each->outcome == OUTCOME_OK &&
+            (!job->best || each->time_us < job->best->time_us))
+            job->best = each;
+    }
+}
+
+void job_check_template(job *job) {
+    for (int i = 0; i < job->trials.count && job->built == 0 && !job->best && !job_failed(job); i++) {
+        const trial *trial = job->trials.items[i];
+        if (trial->stage == TRIAL_DONE && trial->outcome == OUTCOME_COMPILE_ERROR)
+            error_set(&job->failure, TUNE_BAD_ARGUMENT, "%s\n  No candidate compiles; this was %s.",
+                      trial->detail, trial->config);
+    }
+}
+
+/* ---- From the compiler to the GPU ---- */
+
+static const trial *find_twin(const job *job, const trial *trial) {
+    for (int i = 0; i < job->trials.count; i++) {
+        const struct trial *other = job->trials.items[i];
+        if (other != trial && !other->twin && strcmp(other->binary.hex, trial->binary.hex) == 0) return other;
+    }
+    return NULL;
+}
+
+/* Slow code is pruned only once there is a result, in case a space has nothing better. */
+static bool worth_running(const job *job, trial *trial, error *reason) {
+    const family *family = &job->instance->families[trial->point.family];
+    const resources *used = &trial->resources;
+    if (!resources_fit(trial->candidate, &job->session->gpu, &trial->resources, reason)) return false;
+    if (!family->prune || !job->best) return true;
+    if (used->serialised) return refuse(reason, "the compiler serialised its wgmma instructions");
+    return used->spill_bytes <= family->max_spill ||
+           refuse(reason, "it spills %d bytes of registers", used->spill_bytes);
+}
+
+static void take_build(job *job, trial *trial) {
+    const candidate *candidate = trial->candidate;
+    error reason;
+    trial->compile_s = candidate->compile_s;
+    job->built += candidate->state == BUILT;
+    if (candidate->state == BUILD_FAILED) {
+        job_finish_trial(job, trial, candidate->timed_out ? OUTCOME_TIMEOUT : OUTCOME_COMPILE_ERROR, candidate->log);
+        if (job->counts[OUTCOME_COMPILE_ERROR] >= ERRORS_OF_A_BROKEN_TEMPLATE) job_check_template(job);
+    } else if (!worth_running(job, trial, &reason)) {
+        job_finish_trial(job, trial, OUTCOME_PRUNED, reason.message);
+    } else {
+        digest_add(&trial->binary, candidate->cubin.data, candidate->cubin.length);
+        digest_add_text(&trial->binary, candidate->plan);
+        trial->twin = find_twin(job, trial);
+        trial->stage = trial->twin ? TRIAL_COPY : TRIAL_READY;
+    }
+}
+
+static void take_twin_outcome(job *job, trial *trial) {
+    char *detail = formatted("the same cubin and plan as %s", trial->twin->config);
+    trial->time_us = trial->twin->time_us;
+    job_finish_trial(job, trial, OUTCOME_PRUNED, detail);
+    free(detail);
+}
+
+trial *job_add_trial(job *job, const point *point) {
+    error error;
+    candidate *candidate = candidate_generate(&job->instance->families[point->family], point, &job->context, &error);
+    if (!candidate) {
+        job->failure = error;
+        return NULL;
+    }
+    trial *trial = allocate(1, sizeof *trial);
+    *trial = (struct trial){.point = *point, .config = duplicate_text(candidate->config),
+                            .fingerprint = candidate->fingerprint, .candidate = candidate,
+                            .time_us = NAN, .longest_us = NAN, .rel_error = NAN};
+    LIST_ADD(job->trials, trial);
+    return trial;
+}
+
+static void propose(job *job) {
+    const double started = clock_now();
+    point point;
+    error reason;
+    const proposal proposal = search_propose(job->search, &point);
+    if (proposal == EXHAUSTED) job->searching = false;
+    trial *trial = instance_ok(job->instance, &job->failure) && proposal == PROPOSED ? job_add_trial(job, &point) : NULL;
+    if (!trial) return;
+    trial->search_s = clock_now() - started;
+    if (++job->proposed == job->session->settings.max_trials) job->searching = false;
+    LIST_ADD(job->open, trial);
+    if (resources_fit(trial->candidate, &job->session->gpu, &trial->resources, &reason)) {
+        pool_submit(job->session->pool, trial->candidate);
+    } else {
+        job_finish_trial(job, trial, OUTCOME_PRUNED, reason.message);
+    }
+}
+
+bool job_feed(job *job) {
+    const session *session = job->session;
+    int ready = 0;
+    for (int i = 0; i < job->open.count && !job_failed(job);) {
+        trial *trial = job->open.items[i];
+        if (trial->stage == TRIAL_COMPILING && trial->candidate->state != BUILDING) take_build(job, trial);
+        if (trial->stage == TRIAL_COPY && trial->twin->stage == TRIAL_DONE) take_twin_outcome(job, trial);
+        ready += trial->stage == TRIAL_READY;
+        i += trial->stage != TRIAL_DONE;
+    }
+    /* Until the GPU is ours there is nothing to learn from, so no reason to hold back. */
+    const int ahead = job->prepared ? READY_AHEAD : max_int(READY_AHEAD, session->settings.jobs);
+    if (job_failed(job) || !job->searching || ready >= ahead || !pool_has_room(session->pool)) return false;
+    propose(job);
+    return true;
+}
+
+trial *job_next_ready(const job *job) {
+    for (int i = 0; i < job->open.count; i++)
+        if (job->open.items[i]->stage == TRIAL_READY) return job->open.items[i];
+    return NULL;
+}
+
+void job_stop_searching(job *job) {
+    job->searching = false;
+    while (job->open.count > 0) drop_candidate(job, job->open.items[--job->open.count]);
+}

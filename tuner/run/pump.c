@@ -1,0 +1,115 @@
+#include "tuner/run/pump.h"
+
+#include "tuner/run/history.h"
+
+#include <math.h>
+#include <string.h>
+
+#define SAVE_PERIOD_S 0.5
+#define TURN_S 0.05
+
+/* Nothing is saved before the GPU has run anything, so that bad input leaves no trace. */
+static bool save_if_due(pump *pump) {
+    job *job = pump->job;
+    if (!job->prepared || job->session->settings.compare_only || clock_now() - pump->saved_at < SAVE_PERIOD_S)
+        return true;
+    pump->saved_at = clock_now();
+    return history_save_trials(job, &job->failure);
+}
+
+static bool turn(pump *pump, bool *reply_ready) {
+    job *job = pump->job;
+    const session *session = job->session;
+    const int open_before = job->open.count;
+    const bool more = job_feed(job) || (pump->next && job_feed(pump->next));
+    const bool has_work = job->open.count != open_before || (!session->worker.busy && job->prepared && job_next_ready(job));
+    pump->view(pump->context, job);
+    return !job_failed(job) && session_interruption() != STOP_NOW && save_if_due(pump) &&
+           pool_poll(session->pool, more || has_work ? 0 : TURN_S,
+                     session->worker.busy ? session->worker.helper.socket : -1, reply_ready, &job->failure);
+}
+
+bool pump_turn(pump *pump) {
+    bool unused;
+    return turn(pump, &unused);
+}
+
+bool pump_await_build(pump *pump, const candidate *candidate) {
+    while (candidate->state == BUILDING)
+        if (!pump_turn(pump)) return false;
+    return true;
+}
+
+static bool exchange(pump *pump, const char *task, const message *request, double deadline, message *reply) {
+    worker *worker = &pump->job->session->worker;
+    put_text(request->body, "do", task);
+    put_real(request->body, "limit_s", pump->limit_s);
+    worker_send(worker, request);
+    for (bool ready = false; !ready;) {
+        if (clock_now() < deadline && turn(pump, &ready)) continue;
+        worker_stop(worker);
+        return pump->worker_prepared = false;
+    }
+    *reply = worker_receive(worker);
+    const bool ok = message_ok(reply, &pump->job->failure);
+    /* An error may have cost the context, and the next job deserves a clean one. */
+    if (!ok) worker_stop(worker);
+    if (!ok) message_free(reply);
+    if (!worker->helper.pid) pump->worker_prepared = false;
+    return ok;
+}
+
+/* The kernels are added to the job's own request once, and a restart sends it again. */
+static bool attach_kernels(pump *pump) {
+    job *job = pump->job;
+    const candidate *checks = job->session->checks;
+    if (json_object_get(job->harness.body, "checks")) return true;
+    if (!pump_await_build(pump, checks) || (job->reference && !pump_await_build(pump, job->reference)))
+        return false;
+    if (checks->state != BUILT) return fail(&job->failure, TUNE_NO_DRIVER, "NVRTC does not work: %s", checks->log);
+    if (job->reference && job->reference->state != BUILT) return refuse(&job->failure, "%s", job->reference->log);
+    message_attach(&job->harness, job->harness.body, "checks", checks->cubin.data, checks->cubin.length);
+    if (job->reference) {
+        json_object_set_new(job->harness.body, "reference", json_object());
+        candidate_attach(job->reference, &job->harness, json_object_get(job->harness.body, "reference"));
+    }
+    return true;
+}
+
+bool pump_prepare(pump *pump) {
+    job *job = pump->job;
+    message reply;
+    if (pump->worker_prepared) return true;
+    if (!worker_start(&job->session->worker, job->request->problem.name, &job->failure) || !attach_kernels(pump))
+        return false;
+    /* The vendor's variants are tried while the first candidates compile; after a restart they
+     * can wait for the final round. */
+    put_flag(job->harness.body, "vendor", !job->prepared);
+    const double limit_s = pump->limit_s;
+    pump->limit_s = job->session->settings.timeout_s;
+    const bool answered = exchange(pump, "prepare", &job->harness, INFINITY, &reply);
+    pump->limit_s = limit_s;
+    if (answered && get_integer(reply.body, "outcome") != OUTCOME_OK)
+        error_set(&job->failure, job->reference ? TUNE_BAD_ARGUMENT : TUNE_CUDA_ERROR,
+                  "the reference failed: %s", get_text(reply.body, "detail"));
+    if (answered && !job_failed(job) && !job->prepared) job->prepared = json_incref(reply.body);
+    if (answered) message_free(&reply);
+    if (job->failure.status == TUNE_BAD_ARGUMENT && job->instance->harness &&
+        strncmp(job->failure.message, "the reference", 13) == 0)
+        error_prefix(&job->failure, "%s: ", get_text(job->instance->harness, "place"));
+    return pump->worker_prepared = answered && !job_failed(job);
+}
+
+bool pump_ask(pump *pump, const char *task, message *request, double deadline, message *reply) {
+    const bool ok = pump_prepare(pump) && exchange(pump, task, request, deadline, reply);
+    message_free(request);
+    return ok;
+}
+
+bool pump_ask_about(pump *pump, const char *task, const candidate *candidate, double rival_us,
+                    double deadline, message *reply) {
+    message request = message_create();
+    candidate_attach(candidate, &request, request.body);
+    put_real(request.body, "rival_us", rival_us);
+    return pump_ask(pump, task, &request, deadline, reply);
+}

@@ -1,0 +1,36 @@
+/* How one problem came out. A figure that was not measured is NaN. */
+#ifndef TUNER_RUN_RESULT_H
+#define TUNER_RUN_RESULT_H
+
+#include "tuner/measure/outcome.h"
+#include "tuner/run/session.h"
+
+typedef enum result_status {
+    RESULT_OK,
+    RESULT_UNVERIFIED, /* a winner of a space that has no reference */
+    RESULT_COMPILED,   /* a dry run */
+    RESULT_NONE
+} result_status;
+
+typedef struct result {
+    const request *request;
+    const gpu *gpu;
+    result_status status;
+    error failure; /* why there is none */
+
+    char *config;
+    double time_us, interval_us, rel_error;
+    char vendor[WORD_SIZE];
+    double vendor_us, vendor_interval_us;
+    double floor_us, flops, bytes; /* over a range, geometric means like the times */
+
+    bool stored;         /* the database now has this kernel as its winner */
+    char *stored_config; /* or this one, which it did not beat */
+    double stored_us;
+
+    int counts[OUTCOME_COUNT], resumed;
+    char *examples[OUTCOME_COUNT]; /* the first trial with each outcome, and its detail */
+    double elapsed_s;
+} result;
+
+#endif

@@ -1,0 +1,55 @@
+#include "tuner/run/session.h"
+
+#include "runtime/lookup.h"
+#include "tuner/codegen/compiler.h"
+
+#include <signal.h>
+
+static volatile sig_atomic_t interrupted;
+
+static void note_interruption(int signal_number) {
+    interrupted = signal_number == SIGINT && interrupted == UNINTERRUPTED ? WIND_UP : STOP_NOW;
+}
+
+interruption session_interruption(void) { return (interruption)interrupted; }
+
+static bool catch_interruptions(error *error) {
+    const struct sigaction action = {.sa_handler = note_interruption, .sa_flags = SA_RESTART};
+    return (sigaction(SIGINT, &action, NULL) == 0 && sigaction(SIGTERM, &action, NULL) == 0 &&
+            sigaction(SIGHUP, &action, NULL) == 0) ||
+           fail(error, TUNE_SYSTEM_ERROR, "cannot catch signals");
+}
+
+/* The worker starts first: its context takes longest, and needs nothing from the rest. */
+static bool open_gpu(session *session, error *error) {
+    const op *op = session->space->op;
+    session->worker.device = session->settings.device;
+    if (!worker_start(&session->worker, op ? op->operation->name : "", error)) return false;
+    if (gpu_query(session->settings.device, &session->gpu, error)) return true;
+    if (!session->settings.compare_only)
+        error_append(error, "\n  To generate and compile without one, add --dry-run --arch sm_90a.");
+    return false;
+}
+
+bool session_open(session *session, error *error) {
+    const settings *settings = &session->settings;
+    const bool writes = !settings->dry_run && !settings->compare_only;
+    if (!catch_interruptions(error) ||
+        (writes && !database_ok(session->db, database_check_writable(session->db), error)) ||
+        (!settings->dry_run && !open_gpu(session, error)) || !compiler_supports(session->gpu.arch, error))
+        return false;
+    session->compiler = compiler_version(error);
+    session->pool = pool_create(settings->jobs, settings->compile_timeout_s);
+    if (settings->dry_run) return true;
+    session->checks = candidate_of_template(session->space->lua, "builtin:templates/measure/check.cu",
+                                            &session->gpu, error);
+    if (session->checks) pool_submit(session->pool, session->checks);
+    return session->checks;
+}
+
+void session_close(session *session) {
+    helper_kill(&session->worker.helper);
+    pool_free(session->pool);
+    worker_stop(&session->worker);
+    candidate_free(session->checks);
+}

@@ -1,0 +1,49 @@
+/* What one command's problems share: the space, the database, the compile pool and the worker. */
+#ifndef TUNER_RUN_SESSION_H
+#define TUNER_RUN_SESSION_H
+
+#include "tuner/codegen/pool.h"
+#include "tuner/measure/worker.h"
+#include "tuner/search/search.h"
+
+typedef struct settings {
+    const char *config; /* or NULL */
+    strategy strategy;
+    int64_t seed;
+    int max_trials, jobs, device;
+    double budget_s, timeout_s, compile_timeout_s;
+    bool priors, resume, warm, dry_run;
+    bool compare_only; /* time the stored winner, and change nothing */
+} settings;
+
+/* A problem to tune, with its labels. */
+typedef struct request {
+    problem problem;
+    char name[128], group[128];
+} request;
+
+typedef struct session {
+    settings settings;
+    space *space;
+    gpu gpu;
+    database *db;
+    const char *compiler;
+    pool *pool;
+    worker worker;
+    candidate *checks; /* the worker's own kernels */
+} session;
+
+/* Needs the settings, space and database set, and the GPU too for a dry run. Close it after a
+ * failure too. */
+bool session_open(session *session, error *error);
+void session_close(session *session);
+
+typedef enum interruption {
+    UNINTERRUPTED,
+    WIND_UP, /* Ctrl-C: stop searching, and finish the problem with what was measured */
+    STOP_NOW /* a second Ctrl-C, or SIGTERM: save the trials and leave */
+} interruption;
+
+interruption session_interruption(void);
+
+#endif

@@ -1,0 +1,143 @@
+#include "tuner/run/tuning.h"
+
+#include "tuner/run/final.h"
+#include "tuner/run/history.h"
+
+#include <math.h>
+
+/* Once there is a result, a launch may take this long plus so many times the best. */
+#define LEAST_LIMIT_S 0.3
+#define LIMIT_IN_BESTS 20
+
+static double round_seconds(const settings *settings) {
+    return session_interruption() ? 0 : fmin(fmax(0.06 * settings->budget_s, 0.1), 1.5);
+}
+
+/* When the search must end for the final round to fit the budget. Slow kernels need longer for
+ * their fewest turns and for the strict checks. */
+static double search_deadline(const job *job) {
+    const settings *settings = &job->session->settings;
+    const double launch_s = job->best ? 1e-6 * job->best->time_us : 0;
+    const double reserve = round_seconds(settings) + 0.2 + 80 * launch_s;
+    return job->started + settings->budget_s - (settings->dry_run ? 0 : fmin(reserve, settings->budget_s / 2));
+}
+
+static bool run_trial(pump *pump, trial *trial, double deadline) {
+    job *job = pump->job;
+    const settings *settings = &job->session->settings;
+    const bool prune = job->instance->families[trial->point.family].prune;
+    const double rival_us = prune && job->best ? job->best->time_us : NAN;
+    const double longest_s = 1e-6 * fmax(rival_us, prune && job->best ? job->best->longest_us : NAN);
+    pump->limit_s = fmin(settings->timeout_s, LEAST_LIMIT_S + LIMIT_IN_BESTS * longest_s);
+    message reply;
+    if (!pump_ask_about(pump, "trial", trial->candidate, rival_us, deadline, &reply)) return false;
+    trial->time_us = get_real(reply.body, "time_us");
+    trial->longest_us = get_real(reply.body, "longest_us");
+    trial->samples = (int)get_integer(reply.body, "samples");
+    trial->rel_error = get_real(reply.body, "rel_error");
+    trial->verify_s = fmax(get_real(reply.body, "verify_s"), 0);
+    job_finish_trial(job, trial, (outcome)get_integer(reply.body, "outcome"), get_text(reply.body, "detail"));
+    message_free(&reply);
+    return true;
+}
+
+/* A budget that runs out before any candidate has had its chance waits for one, if there is one. */
+static bool must_go_on(const job *job) {
+    const int *counts = job->counts;
+    const int judged = counts[OUTCOME_OK] + counts[OUTCOME_LAUNCH_ERROR] + counts[OUTCOME_CRASH] +
+                       counts[OUTCOME_TIMEOUT] + counts[OUTCOME_WRONG];
+    return !job->best && judged == 0 && counts[OUTCOME_COMPILE_ERROR] < 4 && job->open.count > 0;
+}
+
+static void search_within_budget(pump *pump) {
+    job *job = pump->job;
+    const settings *settings = &job->session->settings;
+    bool ok = settings->dry_run || job->instance->family_count == 0 || pump_prepare(pump);
+    while (ok && (job->searching || job->open.count > 0) && !session_interruption()) {
+        const bool obliged = must_go_on(job);
+        if (!obliged && clock_now() > search_deadline(job)) break;
+        trial *ready = job_next_ready(job);
+        if (!ready) {
+            ok = pump_turn(pump);
+        } else if (settings->dry_run) {
+            job_finish_trial(job, ready, OUTCOME_OK, "");
+        } else {
+            ok = run_trial(pump, ready, obliged ? INFINITY : job->started + settings->budget_s);
+        }
+    }
+    job_stop_searching(job);
+    job_check_template(job);
+}
+
+static void explain_no_result(job *job) {
+    if (session_interruption()) {
+        error_set(&job->failure, TUNE_MISS, "interrupted before there was a winner");
+    } else if (job->trials.count == 0) {
+        instance_explain_empty(job->instance, &job->failure);
+    } else {
+        error_set(&job->failure, TUNE_MISS, "no candidate passed");
+    }
+}
+
+static void count_trials(const job *job, result *result) {
+    for (int i = 0; i < OUTCOME_COUNT; i++) result->counts[i] = job->counts[i];
+    result->resumed = job->resumed;
+    for (int i = 0; i < job->trials.count; i++) {
+        const trial *trial = job->trials.items[i];
+        if (trial->stage != TRIAL_DONE || result->examples[trial->outcome]) continue;
+        result->examples[trial->outcome] = formatted("%s: %s", trial->config, trial->detail);
+        if (job->session->settings.dry_run && trial->outcome == OUTCOME_OK) {
+            result->status = RESULT_COMPILED;
+            result->config = duplicate_text(trial->config);
+        }
+    }
+}
+
+/* What was measured is saved however the job ends. */
+static void conclude(pump *pump, result *result) {
+    job *job = pump->job;
+    const settings *settings = &job->session->settings;
+    if (!job_failed(job) && session_interruption() != STOP_NOW && (job->best || settings->compare_only))
+        final_round(pump, round_seconds(settings), result);
+    const bool measured = job->best || job->run || (job->prepared && !job_failed(job));
+    error error;
+    if (measured && !settings->compare_only && !history_save_trials(job, &error) && !job_failed(job))
+        job->failure = error;
+    count_trials(job, result);
+    if (result->status == RESULT_NONE && !job_failed(job)) explain_no_result(job);
+    result->failure = job->failure;
+    result->elapsed_s = clock_now() - job->started;
+}
+
+static bool ends_the_run(tune_status status) {
+    return status == TUNE_BAD_ARGUMENT || status == TUNE_BAD_DATABASE || status == TUNE_NO_DRIVER ||
+           status == TUNE_SYSTEM_ERROR;
+}
+
+bool tune_requests(session *session, const request *requests, int count, double started,
+                   const audience *audience, error *error) {
+    job *next = count > 0 ? job_create(session, &requests[0]) : NULL;
+    bool ok = true;
+    for (int i = 0; ok && next && !session_interruption(); i++) {
+        pump pump = {.job = next, .limit_s = session->settings.timeout_s, .view = audience->view,
+                     .context = audience->context};
+        job *job = next;
+        job->started = i == 0 ? started : clock_now();
+        if (!job_failed(job) && job->searching) search_within_budget(&pump);
+        pump.next = next = i + 1 < count && !session_interruption() ? job_create(session, &requests[i + 1]) : NULL;
+
+        result result = {.request = job->request, .gpu = &session->gpu, .status = RESULT_NONE,
+                         .time_us = NAN, .interval_us = NAN, .rel_error = NAN, .vendor_us = NAN,
+                         .vendor_interval_us = NAN, .floor_us = NAN, .stored_us = NAN};
+        conclude(&pump, &result);
+        ok = !ends_the_run(job->failure.status);
+        if (ok || result.status == RESULT_OK) audience->hear(audience->context, &result);
+        if (!ok) *error = job->failure;
+        for (int each = 0; each < OUTCOME_COUNT; each++) free(result.examples[each]);
+        free(result.config);
+        free(result.stored_config);
+        job_free(job);
+    }
+    job_free(next);
+    return ok;
+}

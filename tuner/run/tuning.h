@@ -1,0 +1,19 @@
+/* Tunes a list of problems. While one has its final round, the next one compiles. */
+#ifndef TUNER_RUN_TUNING_H
+#define TUNER_RUN_TUNING_H
+
+#include "tuner/run/pump.h"
+#include "tuner/run/result.h"
+
+typedef struct audience {
+    progress_viewer *view;
+    void (*hear)(void *context, const result *result);
+    void *context;
+} audience;
+
+/* A problem without a result does not end the run. Bad input, a bad database and a missing library
+ * do: then this returns false. `started` is when the first problem's budget began. */
+bool tune_requests(session *session, const request *requests, int count, double started,
+                   const audience *audience, error *error);
+
+#endif

@@ -1,0 +1,174 @@
+#include "tuner/space/config.h"
+
+#include <math.h>
+#include <string.h>
+
+static const char *value_text(const param *param, int position) {
+    return json_string_value(json_array_get(param->texts, (size_t)position));
+}
+
+static int value_count(const param *param) { return (int)json_array_size(param->texts); }
+
+char *config_format(const family *family, const point *point) {
+    text config = {0};
+    text_add(&config, "family=%s", family->name);
+    for (int i = 0; i < family->param_count; i++)
+        text_add(&config, ",%s=%s", family->params[i].name, value_text(&family->params[i], point->at[i]));
+    return text_take(&config);
+}
+
+static char *trimmed(char *word) {
+    word += strspn(word, " ");
+    for (size_t end = strlen(word); end > 0 && word[end - 1] == ' ';) word[--end] = '\0';
+    return word;
+}
+
+/* An object of strings, in the order of the text; or NULL. */
+static json_t *split(const char *text, error *error) {
+    json_t *settings = json_object();
+    char *copy = duplicate_text(text), *rest = copy;
+    bool ok = true;
+    for (char *value; ok && (value = strsep(&rest, ","));) {
+        const char *name = trimmed(strsep(&value, "="));
+        if (!value && !*name) continue;
+        if (value && json_object_get(settings, name)) {
+            ok = refuse(error, "%s is given twice", name);
+        } else if (!value || json_object_set_new(settings, name, json_text(trimmed(value))) != 0) {
+            ok = refuse(error, "expected name=value, not \"%s\"", name);
+        }
+    }
+    free(copy);
+    if (!ok) json_decref(settings);
+    return ok ? settings : NULL;
+}
+
+static int position_of(const param *param, const char *text) {
+    double number;
+    const bool numeric = parse_real(text, &number);
+    for (int i = 0; i < value_count(param); i++) {
+        const json_t *value = json_array_get(param->values, (size_t)i);
+        if (strcmp(value_text(param, i), text) == 0 ||
+            (numeric && json_is_real(value) && json_real_value(value) == number))
+            return i;
+    }
+    return -1;
+}
+
+static int param_named(const family *family, const char *name) {
+    for (int i = 0; i < family->param_count; i++)
+        if (strcmp(family->params[i].name, name) == 0) return i;
+    return -1;
+}
+
+static bool fix_one(family *family, const char *name, const char *value, error *error) {
+    const int index = param_named(family, name);
+    if (index < 0) {
+        spelling spelling = {.typed = name};
+        for (int i = 0; i < family->param_count; i++) spelling_offer(&spelling, family->params[i].name);
+        error_set(error, TUNE_BAD_ARGUMENT, "%s has no parameter \"%s\"", family->name, name);
+        spelling_advise(&spelling, "", error);
+        return false;
+    }
+    param *param = &family->params[index];
+    param->fixed = position_of(param, value);
+    for (constraint *each = family->constraints; each < family->constraints + family->constraint_count; each++)
+        for (int i = 0; i < each->read_count; i++) each->waived |= each->preference && each->reads[i] == index;
+    if (param->fixed >= 0) return true;
+    error_set(error, TUNE_BAD_ARGUMENT, "%s has no %s=%s; it has", family->name, name, value);
+    for (int i = 0; i < min_int(value_count(param), 40); i++)
+        error_append(error, "%s %s", i ? "," : "", value_text(param, i));
+    return false;
+}
+
+static bool fix_family(family *family, json_t *settings, error *error) {
+    const char *name;
+    const json_t *value;
+    json_object_foreach(settings, name, value)
+        if (strcmp(name, "family") != 0 && !fix_one(family, name, json_string_value(value), error))
+            return false;
+    return true;
+}
+
+/* A family that exists but does not apply is no typing mistake: another problem may suit it. */
+static bool refuse_family(const instance *instance, const char *name, error *error) {
+    size_t index;
+    const json_t *known, *families = json_object_get(instance->space->description, "families");
+    char key[PROBLEM_TEXT_SIZE];
+    problem_format(&instance->problem, PROBLEM_KEY, key);
+    error_set(error, TUNE_BAD_ARGUMENT, "%s has no family \"%s\"; it has", instance->space->path, name);
+    json_array_foreach(families, index, known) {
+        if (strcmp(json_string_value(known), name) == 0)
+            return fail(error, TUNE_MISS, "%s does not apply to %s on %s", name, key, instance->gpu->arch);
+        error_append(error, "%s %s", index ? "," : "", json_string_value(known));
+    }
+    return false;
+}
+
+bool config_fix(instance *instance, const char *text, error *error) {
+    json_t *settings = split(text, error);
+    if (!settings) return fail_in(error, "--config: ");
+    const char *only = json_string_value(json_object_get(settings, "family"));
+    bool any = !only && instance->family_count == 0;
+    if (only) refuse_family(instance, only, error);
+    for (int i = instance->family_count - 1; i >= 0; i--) {
+        family *family = &instance->families[i];
+        family->excluded = (only && strcmp(only, family->name) != 0) || !fix_family(family, settings, error);
+        any = any || !family->excluded;
+    }
+    json_decref(settings);
+    return any || fail_in(error, "--config: ");
+}
+
+static int nearest_position(const param *param, const char *text) {
+    double wanted, least = INFINITY;
+    int nearest = value_count(param) / 2;
+    for (int i = 0; parse_real(text, &wanted) && i < value_count(param); i++) {
+        const double gap = fabs(json_number_value(json_array_get(param->values, (size_t)i)) - wanted);
+        if (gap < least) least = gap, nearest = i;
+    }
+    return nearest;
+}
+
+static bool locate(const instance *instance, const char *text, bool exactly, point *point) {
+    error malformed;
+    json_t *settings = split(text, &malformed);
+    const char *name = json_string_value(json_object_get(settings, "family"));
+    int index = 0;
+    while (index < instance->family_count &&
+           (name ? strcmp(instance->families[index].name, name) != 0 : instance->family_count > 1))
+        index++;
+    bool found = settings && index < instance->family_count;
+    const family *family = &instance->families[index];
+    if (found && exactly) found = (int)json_object_size(settings) == family->param_count + (name != NULL);
+    *point = (struct point){.family = (uint16_t)index};
+    for (int i = 0; found && i < family->param_count; i++) {
+        const char *value = get_text(settings, family->params[i].name);
+        int position = position_of(&family->params[i], value);
+        if (position < 0 && !exactly) position = nearest_position(&family->params[i], value);
+        point->at[i] = (uint16_t)position;
+        found = position >= 0;
+    }
+    json_decref(settings);
+    return found;
+}
+
+bool config_find(const instance *instance, const char *text, point *point) {
+    return locate(instance, text, true, point);
+}
+
+bool config_approach(const instance *instance, const char *text, point *point) {
+    return locate(instance, text, false, point);
+}
+
+json_t *config_to_json(const char *text) {
+    error malformed;
+    json_t *settings = split(text, &malformed), *value;
+    const char *name;
+    json_object_foreach(settings, name, value) {
+        json_t *typed = json_loads(json_string_value(value), JSON_DECODE_ANY, NULL);
+        if (strcmp(name, "family") != 0 && (json_is_number(typed) || json_is_boolean(typed)))
+            json_object_set(settings, name, typed);
+        json_decref(typed);
+    }
+    return settings ? settings : json_null();
+}

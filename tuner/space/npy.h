@@ -1,0 +1,15 @@
+/* NumPy's .npy files, versions 1 to 3: plain numbers in C order. */
+#ifndef TUNER_SPACE_NPY_H
+#define TUNER_SPACE_NPY_H
+
+#include "tuner/ops/buffer.h"
+
+typedef struct npy_array {
+    element_type type;
+    int64_t count;
+    const void *data; /* inside the bytes that were parsed */
+} npy_array;
+
+bool npy_parse(const void *bytes, size_t length, npy_array *array, error *error);
+
+#endif
