@@ -122,7 +122,7 @@ demo:
 test:
 	@scripts/get-deps.sh build test
 	@$(MAKE) --no-print-directory --silent $(JOBS) test-programs
-	@scripts/with-deps.sh python3 -m pytest $(PYTEST_FLAGS)
+	@scripts/with-deps.sh python3 -m pytest -n auto --maxprocesses 4 $(PYTEST_FLAGS)
 
 lint:
 	@scripts/get-deps.sh build test lint

@@ -55,15 +55,16 @@ struct TileCopy {
     static INLINE void run(T *shared, const T *global, int stride, int rows, int columns, unsigned thread) {
         const int row = thread / ACROSS, column = thread % ACROSS * N;
         shared += row * ROW_STEP + column * COLUMN_STEP;
-        global += row * (long long)stride + column;
+        // In bytes, so that moving down is one addition.
+        const char *line = reinterpret_cast<const char *>(global) + (row * (long long)stride + column) * sizeof(T);
 #pragma unroll
-        for (int r = 0; r < ROWS; r += DOWN) {
+        for (int r = 0; r < ROWS; r += DOWN, line += stride * (long long)(DOWN * sizeof(T))) {
             if (r + DOWN > ROWS && row >= ROWS - r) break;
 #pragma unroll
             for (int c = 0; c < COLUMNS; c += ACROSS * N) {
                 int valid = LIMIT_COLUMNS ? max(0, min(N, columns - column - c)) : N;
                 if (LIMIT_ROWS && r >= rows - row) valid = 0;
-                copy_async<N>(shared + r * ROW_STEP + c * COLUMN_STEP, global + r * (long long)stride + c, valid);
+                copy_async<N>(shared + (r * ROW_STEP + c * COLUMN_STEP), reinterpret_cast<const T *>(line) + c, valid);
             }
         }
     }

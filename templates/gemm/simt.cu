@@ -21,13 +21,15 @@ template <typename Tile, int COUNT, int LANES> struct Fragment {
 
     INLINE Fragment(int warp, int lane) : first(warp * LANES * COUNT + lane * RUN) {}
 
-    INLINE int position(int i) const { return first + i / RUN * LANES * RUN + i % RUN; }
+    static INLINE int past_first(int i) { return i / RUN * LANES * RUN + i % RUN; }
+    INLINE int position(int i) const { return first + past_first(i); }
 
     INLINE void load(const float *tile, int k) {
         if (k % DEPTH != 0) return;
+        const float *mine = tile + Tile::offset(first, 0);
 #pragma unroll
         for (int i = 0; i < COUNT; i += RUN)
-            vectors[k / DEPTH % 2][i / RUN] = vector_at<RUN * DEPTH>(tile + Tile::offset(position(i), k));
+            vectors[k / DEPTH % 2][i / RUN] = vector_at<RUN * DEPTH>(mine + Tile::offset(past_first(i), k));
     }
 
     INLINE float at(int i, int k) const { return vectors[k / DEPTH % 2][i / RUN].at[i % RUN + k % DEPTH]; }

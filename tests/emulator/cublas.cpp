@@ -1,9 +1,19 @@
-// A cuBLAS of three plain loops, for f32 and f64. Its cuBLASLt has nothing to suggest.
+// A cuBLAS of three plain loops, which sums in f32 unless its type is f64. Its cuBLASLt has nothing to suggest.
 #include "threads.h"
 
 #include <cublas_api.h>
 
 namespace {
+
+struct Bfloat {
+    unsigned short bits;
+
+    Bfloat(float value) {
+        const auto wide = __builtin_bit_cast(unsigned, value);
+        bits = (wide + 0x7fff + (wide >> 16 & 1)) >> 16;
+    }
+    operator float() const { return __builtin_bit_cast(float, unsigned(bits) << 16); }
+};
 
 struct Matrix {
     const void *data;
@@ -16,14 +26,15 @@ struct Matrix {
     }
 };
 
-template <typename T>
+template <typename T, typename Sum>
 void multiply(int m, int n, int k, int count, const void *alpha, const void *beta, Matrix a, Matrix b, Matrix c) {
-    emulated::enqueue([=, scale = *static_cast<const T *>(alpha), keep = *static_cast<const T *>(beta)] {
+    emulated::enqueue([=, scale = *static_cast<const Sum *>(alpha), keep = *static_cast<const Sum *>(beta)] {
         for (long long i = 0; i < (long long)count * m * n; i++) {
             const int batch = int(i / m / n), row = int(i % m), column = int(i / m % n);
-            T sum = 0, &out = c.at<T>(batch, row, column);
-            for (int term = 0; term < k; term++) sum += a.at<T>(batch, row, term) * b.at<T>(batch, term, column);
-            out = scale * sum + (keep == 0 ? 0 : keep * out);
+            Sum sum = 0;
+            for (int term = 0; term < k; term++) sum += Sum(a.at<T>(batch, row, term)) * Sum(b.at<T>(batch, term, column));
+            T &out = c.at<T>(batch, row, column);
+            out = T(scale * sum + (keep == 0 ? 0 : keep * Sum(out)));
         }
     });
 }
@@ -52,8 +63,11 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t, cublasOperation_t op_a
                                           int lda, long long step_a, const void *b, cudaDataType, int ldb,
                                           long long step_b, const void *beta, void *c, cudaDataType, int ldc,
                                           long long step_c, int count, cublasComputeType_t, cublasGemmAlgo_t) {
-    if (type != CUDA_R_32F && type != CUDA_R_64F) return CUBLAS_STATUS_NOT_SUPPORTED;
-    (type == CUDA_R_32F ? multiply<float> : multiply<double>)(
+    const auto loops = type == CUDA_R_32F   ? multiply<float, float>
+                       : type == CUDA_R_64F ? multiply<double, double>
+                       : type == CUDA_R_16F ? multiply<_Float16, float>
+                                            : multiply<Bfloat, float>;
+    loops(
         m, n, k, count, alpha, beta, {a, op_a == CUBLAS_OP_T, lda, step_a}, {b, op_b == CUBLAS_OP_T, ldb, step_b},
         {c, false, ldc, step_c});
     return CUBLAS_STATUS_SUCCESS;

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+enum { LOOK_EFFORT = 2000000 };
+
 static const char *value_text(const param *param, int position) {
     return json_string_value(json_array_get(param->texts, (size_t)position));
 }
@@ -71,8 +73,6 @@ static bool fix_one(family *family, const char *name, const char *value, error *
     }
     param *param = &family->params[index];
     param->fixed = position_of(param, value);
-    for (constraint *each = family->constraints; each < family->constraints + family->constraint_count; each++)
-        for (int i = 0; i < each->read_count; i++) each->waived |= each->preference && each->reads[i] == index;
     if (param->fixed >= 0) return true;
     error_set(error, TUNE_BAD_ARGUMENT, "%s has no %s=%s; it has", family->name, name, value);
     for (int i = 0; i < min_int(value_count(param), 40); i++)
@@ -87,6 +87,28 @@ static bool fix_family(family *family, json_t *settings, error *error) {
         if (strcmp(name, "family") != 0 && !fix_one(family, name, json_string_value(value), error))
             return false;
     return true;
+}
+
+/* Leaves the constraints' counts as if it had not looked. */
+static bool has_candidates(family *family, const domain *domain) {
+    walk walk = {0};
+    int64_t effort = LOOK_EFFORT;
+    const bool found = walk_next(domain, &walk, &effort);
+    for (int i = 0; i < family->constraint_count; i++)
+        family->constraints[i].tested = family->constraints[i].rejected = 0;
+    return found;
+}
+
+/* Waives all the preferences, then takes back each that the fixed values leave room for. */
+static void waive_preferences(family *family, const domain *domain) {
+    if (has_candidates(family, domain)) return;
+    constraint *constraints = family->constraints;
+    for (int i = 0; i < family->constraint_count; i++) constraints[i].waived = constraints[i].preference;
+    for (int i = 0; i < family->constraint_count; i++) {
+        if (!constraints[i].waived) continue;
+        constraints[i].waived = false;
+        constraints[i].waived = !has_candidates(family, domain);
+    }
 }
 
 /* A family that exists but does not apply is no typing mistake: another problem may suit it. */
@@ -113,6 +135,7 @@ bool config_fix(instance *instance, const char *text, error *error) {
     for (int i = instance->family_count - 1; i >= 0; i--) {
         family *family = &instance->families[i];
         family->excluded = (only && strcmp(only, family->name) != 0) || !fix_family(family, settings, error);
+        if (!family->excluded) waive_preferences(family, &instance->domains[i]);
         any = any || !family->excluded;
     }
     json_decref(settings);

@@ -33,7 +33,7 @@ typedef struct constraint {
     int read_count, reads[MAX_AXES];
     int bound;         /* it runs once this many parameters are bound */
     uint8_t *verdicts; /* by the values that it reads: 0 unknown, 1 true, 2 false; or NULL */
-    bool preference;   /* it is only about speed, so it gives way to --config */
+    bool preference;   /* it is only about speed, so it gives way where --config leaves no choice */
     bool waived;
     int64_t tested, rejected;
 } constraint;

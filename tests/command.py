@@ -1,0 +1,85 @@
+"""Runs build/tune as a user would, on a database and in a folder of its own."""
+
+import contextlib
+import functools
+import json
+import os
+import sqlite3
+import subprocess
+import textwrap
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / "build"
+EMULATOR = BUILD / "emulator"
+FIXTURES = ROOT / "tests" / "fixtures"
+EXAMPLES = ROOT / "spaces" / "examples"
+
+
+@functools.cache
+def real_gpu():
+    """What `tune doctor` says about the GPU, or None."""
+    done = subprocess.run([BUILD / "tune", "doctor", "--json"], capture_output=True, text=True)
+    checks = {check["check"]: check for check in map(json.loads, done.stdout.splitlines())}
+    return checks["gpu"]["detail"] if checks["gpu"]["ok"] else None
+
+
+def flags(**fields):
+    return [word for name, value in fields.items() for word in (f"--{name}", value)]
+
+
+class Tune:
+    def __init__(self, folder, cache, emulated):
+        self.folder = folder
+        self.db = folder / "tune.db"
+        # The sanitizers' memory layout and the real driver's do not always get along.
+        self.program = BUILD / ("tune-sanitized" if emulated else "tune")
+        self.env = dict(os.environ, TUNE_DB=str(self.db), TUNE_CACHE=str(cache))
+        self.env["ASAN_OPTIONS"] = "handle_segv=0:handle_sigill=0:exitcode=99"
+        if emulated:
+            self.env["LD_LIBRARY_PATH"] = f"{EMULATOR}:{self.env.get('LD_LIBRARY_PATH', '')}"
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n"))
+        return path
+
+    def start(self, *words, program=None, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+        command = [program or self.program, *map(str, words)]
+        return subprocess.Popen(command, cwd=self.folder, env=self.env, text=True, **options)
+
+    def run(self, *words, status=0, program=None):
+        with self.start(*words, program=program) as process:
+            try:
+                out, err = process.communicate(timeout=300)
+            finally:
+                process.kill()
+        assert process.returncode == status, out + err
+        return subprocess.CompletedProcess(words, status, out, err)
+
+    def rows(self, *words, status=0):
+        lines = self.run(*words, "--json", status=status).stdout.splitlines()
+        return [json.loads(line) for line in lines]
+
+    def json(self, *words, status=0):
+        (row,) = self.rows(*words, status=status)
+        return row
+
+    def refusal(self, *words):
+        """The one message that bad input gets. It must leave no database behind."""
+        done = self.run(*words, status=2)
+        assert done.stdout == ""
+        assert done.stderr.count("tune: ") == 1
+        assert not self.db.exists()
+        return done.stderr[done.stderr.index("tune: ") :]
+
+    def query(self, sql, *values):
+        with contextlib.closing(sqlite3.connect(self.db, timeout=60)) as db, db:
+            return db.execute(sql, values).fetchall()
+
+    def outcomes(self):
+        """The outcome and detail of each trial, by the value of its last parameter."""
+        rows = self.query("SELECT config, outcome, detail FROM trials ORDER BY id")
+        return {config.split("=")[-1]: (outcome, detail) for config, outcome, detail in rows}

@@ -1,0 +1,53 @@
+"""Tests that need a GPU use the real one if there is one, and otherwise tests/emulator. Those
+marked `gpu` need what only a real one has."""
+
+import pytest
+from command import BUILD, Tune, real_gpu
+from library import Library
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("gpu") and not real_gpu():
+            item.add_marker(pytest.mark.skip(reason="needs a real GPU"))
+
+
+@pytest.fixture(scope="session")
+def cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture
+def tune(tmp_path, cache):
+    """With a GPU, real or emulated."""
+    return Tune(tmp_path, cache, emulated=not real_gpu())
+
+
+@pytest.fixture
+def emulated(tmp_path, cache):
+    return Tune(tmp_path, cache, emulated=True)
+
+
+@pytest.fixture
+def offline(tmp_path, cache):
+    """With the real NVRTC and no GPU."""
+    command = Tune(tmp_path, cache, emulated=False)
+    command.env["CUDA_VISIBLE_DEVICES"] = ""
+    return command
+
+
+@pytest.fixture
+def library(tune):
+    """libtune on the database of `tune`, which it opens at its first use."""
+    opened = Library(BUILD / "libtune.so", tune.db)
+    yield opened
+    opened.close()
+
+
+def pytest_unconfigure(config):
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter and not hasattr(config, "workerinput"):
+        passed, failed, errors, skipped = (
+            len(reporter.stats.get(kind, [])) for kind in ("passed", "failed", "error", "skipped")
+        )
+        print(f"{passed} passed, {failed + errors} failed, {skipped} skipped")

@@ -1,0 +1,168 @@
+"""A run survives its candidates, its user and its neighbours.
+
+Where speed decides a test, its kernels differ by tens of milliseconds: other tests share the
+processor and the GPU."""
+
+import os
+import signal
+import time
+
+import pytest
+from command import real_gpu
+from spaces import unruly
+
+EXHAUSTIVE = ("--strategy", "exhaustive")
+
+
+def kinds(tune):
+    return {name: outcome for name, (outcome, _) in tune.outcomes().items()}
+
+
+def test_a_fault_costs_one_candidate(tune):
+    behaviours = {
+        "right 30000": "ok",
+        "crashes": "crash",
+        "right 20000": "ok",
+        "hangs": "timeout",
+        "is_wrong": "wrong",
+        "does_not_compile": "compile_error",
+        "cannot_launch": "launch_error",
+        "right 10": "ok",
+    }
+    started = time.monotonic()
+    result = tune.json(*unruly(tune, *behaviours), *EXHAUSTIVE, "--jobs", 1, "--timeout", "1s")
+    assert kinds(tune) == behaviours
+    assert result["config"]["behaviour"] == "right 10"
+    assert "unruly.cu:9" in tune.outcomes()["does_not_compile"][1]
+    assert time.monotonic() - started < 60
+
+
+def test_a_third_of_the_space_misbehaves_and_the_best_is_still_found(tune):
+    right = [f"right {microseconds}" for microseconds in (*range(31000, 19000, -1000), 100)]
+    bad = [f"{manner} {wait}" for manner in ("crashes", "hangs", "is_wrong") for wait in (1, 2)]
+    result = tune.json(*unruly(tune, *right[:6], *bad, *right[6:]), "--budget", "200s", "--timeout", "1s")
+    assert result["config"]["behaviour"] == "right 100"
+    assert result["trials"]["ok"] == len(right)
+
+
+def test_a_compilation_is_stopped_at_its_limit(tune):
+    tune.run(*unruly(tune, "compiles_for_ever", "right"), *EXHAUSTIVE, "--compile-timeout", "6s")
+    assert kinds(tune) == {"compiles_for_ever": "timeout", "right": "ok"}
+
+
+def test_shared_memory_is_counted(tune):
+    large = 100 if "sm_90" in (real_gpu() or "") else 60
+    tune.run(*unruly(tune, "right 0 48", f"right 0 {large}", "right 0 300"), *EXHAUSTIVE)
+    assert kinds(tune) == {"right 0 48": "ok", f"right 0 {large}": "ok", "right 0 300": "pruned"}
+    assert "307200 bytes of shared memory" in tune.outcomes()["right 0 300"][1]
+
+
+@pytest.mark.parametrize("strategy", ["model", "local", "random", "exhaustive"])
+def test_the_space_runs_out(tune, strategy):
+    words = unruly(tune, "right 1", "right 2", "right 3")
+    result = tune.json(*words, "--max-trials", 50, "--strategy", strategy)
+    assert (result["status"], result["trials"]["ok"]) == ("ok", 3)
+
+
+def test_an_identical_kernel_is_not_run_again(tune):
+    tune.run(*unruly(tune, "right 5", "also_right 5"), *EXHAUSTIVE, "--jobs", 1)
+    assert tune.outcomes()["also_right 5"] == (
+        "pruned",
+        "the same cubin and plan as family=unruly,behaviour=right 5",
+    )
+
+
+def test_order_does_not_decide(tune):
+    tune.run(*unruly(tune, "right 20000", "right 500", "right 20001", prune=False), *EXHAUSTIVE, "--jobs", 1)
+    (first,), _, (last,) = tune.query("SELECT time_us FROM trials ORDER BY id")
+    # Other tests share the processor and the GPU, and can take as much as half of either.
+    assert 0.3 < first / last < 3
+    assert tune.json("best", "kernel", "--space", "space.lua")["config"]["behaviour"] == "right 500"
+
+
+@pytest.mark.parametrize(("prune", "samples"), [(True, 1), (False, 2)])
+def test_a_clear_loser_is_dropped_early_unless_the_space_objects(tune, prune, samples):
+    tune.run(*unruly(tune, "right 1", "right 90000", prune=prune), *EXHAUSTIVE, "--jobs", 1)
+    assert tune.query("SELECT samples FROM trials WHERE config LIKE '%90000'") == [(samples,)]
+
+
+def test_a_run_resumes_and_repeats_nothing_until_the_template_changes(tune):
+    words = (*unruly(tune, "right 1", "is_wrong", "right 50", "right 90"), *EXHAUSTIVE)
+    counts = [tune.json(*words, "--max-trials", 3) for _ in range(3)]
+    assert [(sum(run["trials"].values()), run["resumed"]) for run in counts] == [(3, 0), (1, 3), (0, 4)]
+    assert counts[2]["status"] == "ok"
+    with (tune.folder / "unruly.cu").open("a") as template:
+        template.write("// edited\n")
+    assert tune.json(*words)["resumed"] == 0
+    assert tune.json(*words, "--no-resume")["resumed"] == 0
+
+
+def test_a_stored_winner_gives_way_only_to_a_faster_one(tune):
+    words = unruly(tune, "right 100000", "right 20000", "right 1")
+    for chosen, stored, winner in [(20000, True, 20000), (100000, False, 20000), (1, True, 1)]:
+        result = tune.json(*words, "--config", f"behaviour=right {chosen}")
+        assert (result["config"]["behaviour"], result["stored"]) == (f"right {chosen}", stored)
+        assert tune.query("SELECT config FROM winners") == [(f"family=unruly,behaviour=right {winner}",)]
+
+
+def children_of(pid):
+    with open(f"/proc/{pid}/task/{pid}/children") as listing:
+        return [int(word) for word in listing.read().split()]
+
+
+def has_ended(pid):
+    try:
+        with open(f"/proc/{pid}/stat") as stat:
+            return stat.read().rsplit(")", 1)[1].split()[0] == "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return True
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 90
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_keeps_what_was_measured_and_leaves_no_process(tune, how):
+    def saved():
+        has_schema = tune.db.exists() and tune.query("PRAGMA user_version") != [(0,)]
+        return tune.query("SELECT count(*) FROM trials")[0][0] if has_schema else 0
+
+    words = unruly(tune, *(f"right {wait}" for wait in range(3000)))
+    with tune.start(*words, "--budget", "5m", "--jobs", 2, start_new_session=True) as process:
+        wait_until(lambda: saved() >= 2)
+        before, helpers = saved(), children_of(process.pid)
+        os.killpg(process.pid, how)
+        out, _ = process.communicate(timeout=60)
+    assert process.returncode == (-how if how == signal.SIGKILL else 130)
+    wait_until(lambda: all(map(has_ended, helpers)))
+    assert helpers
+    assert saved() >= before
+    assert tune.query("PRAGMA integrity_check") == [("ok",)]
+    if how == signal.SIGINT:
+        assert f"trials  {saved()} in" in out
+        assert tune.query("SELECT count(*) FROM winners") == [(1,)]
+
+
+def test_six_processes_create_one_database(tune):
+    words = unruly(tune, "right 1", "right 2")
+    processes = [tune.start(*words, *EXHAUSTIVE, "--set", f"n={n}", "--jobs", 1, "--timeout", "30s") for n in range(1, 7)]
+    for process in processes:
+        output = process.communicate(timeout=280)
+        assert process.returncode == 0, output
+    assert tune.query("SELECT (SELECT count(*) FROM winners), count(*) FROM trials") == [(6, 12)]
+
+
+def test_the_budget_is_kept(tune):
+    words = unruly(tune, *(f"right {wait}" for wait in range(3000)))
+    result = tune.json(*words, "--budget", "10s")
+    assert 8 < result["elapsed_s"] < 11
+
+
+def test_a_problem_too_large_says_what_it_needs(tune):
+    result = tune.json("gemm", "--m", 400000, "--n", 400000, "--k", 16, status=1)
+    assert "out of GPU memory" in result["message"]
+    assert "takes about 6400" in result["message"]
