@@ -59,7 +59,7 @@ return {
       return tile_m == 64 * consumers or tile_m == 128 * consumers
     end,
     ["the sums fit the registers"] = function(tile_m, tile_n, consumers)
-      return sums_per_thread(tile_m, tile_n, consumers) <= (consumers == 3 and 112 or 192)
+      return sums_per_thread(tile_m, tile_n, consumers) <= (consumers == 3 and 96 or 192)
     end,
     ["B stored k x n comes in panels of 64 columns"] = function(tile_n, p)
       return tile_n % 64 == 0 or select(2, common.k_inner(p))
