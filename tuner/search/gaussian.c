@@ -4,7 +4,7 @@
 #include <string.h>
 
 #define WEIGHT_SPREAD 1.5 /* the prior's standard deviation for a log weight */
-#define USUAL_LOG_NOISE (-4.0)
+#define USUAL_LOG_NOISE (-3.0)
 #define LEAST_NOISE 1e-3 /* keeps the covariance well conditioned in single precision */
 #define STEP 0.25
 
@@ -144,6 +144,12 @@ void gaussian_fit(gaussian *process, const samples *known, const double *targets
         climb(&process->log_signal, slopes[SIGNAL] / 4, 0, 2);
         climb(&process->log_noise, slopes[NOISE], USUAL_LOG_NOISE, 1.5);
     }
+}
+
+gaussian gaussian_widened(const gaussian *process, double factor) {
+    gaussian widened = *process;
+    for (int f = 0; f < widened.feature_count; f++) widened.log_weights[f] -= 2 * log(factor);
+    return widened;
 }
 
 static void subtract_scaled(float *restrict from, const float *restrict values, float factor,

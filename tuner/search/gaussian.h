@@ -4,7 +4,7 @@
 
 #include "tuner/search/domain.h"
 
-enum { MAX_FEATURES = 3 * MAX_AXES + 1 };
+enum { MAX_FEATURES = 4 * MAX_AXES + 1 };
 
 typedef struct feature {
     bool nominal; /* two values are 0 or 1 apart; otherwise their squared difference apart */
@@ -30,6 +30,9 @@ void gaussian_reset(gaussian *process);
  * to the first `count` samples. */
 void gaussian_fit(gaussian *process, const samples *known, const double *targets, int count,
                   int steps);
+
+/* The same process with every length multiplied by `factor`. */
+gaussian gaussian_widened(const gaussian *process, double factor);
 
 /* Predicts each query. Known samples beyond the first `count` have no target yet: they narrow the
  * deviations near them and leave the means alone. */

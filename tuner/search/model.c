@@ -5,16 +5,24 @@
 #include <math.h>
 
 enum {
-    FIRST_TRIALS = 8,  /* reports needed before the process is trusted */
+    FIRST_TRIALS = 5,  /* reports needed before the process is trusted */
     MAX_TRAINING = 200, /* bounds the cost of a proposal, which is cubic in it */
     MAX_PENDING = 64,
-    POOL_SAMPLE = 600,
+    POOL_SAMPLE = 800,
     POOL_CENTRES = 6,
     POOL_MUTATIONS = 80,
-    ESTIMATE_SAMPLE = 48
+    ESTIMATE_SAMPLE = 48,
+    MAX_REMEMBERED = 200000
 };
 
-typedef enum feature_kind { POSITION, IDENTITY, POWER_OF_TWO, ESTIMATE } feature_kind;
+/* The score that an unexplored point is expected to have: somewhat above the average trial's. */
+#define OPTIMISM 0.5
+
+/* Predictions use lengths this much longer than the fitted ones, which follow every bump of a rough
+ * landscape and so carry trends too short a way. */
+#define WIDENING 2.2
+
+typedef enum feature_kind { POSITION, IDENTITY, POWER_OF_TWO, PRODUCT, ESTIMATE } feature_kind;
 
 struct model {
     family_search *family;
@@ -24,6 +32,8 @@ struct model {
         int axis;
     } sources[MAX_FEATURES];
     int fitted_on; /* the number of reports at the last fit */
+    point_set estimated; /* the pool meets the same points again and again */
+    LIST(float) log_estimates;
 };
 
 /* ---- Features ---- */
@@ -40,7 +50,14 @@ static void add_feature(model *model, feature_kind kind, int axis, double usual_
     model->process.features[index] = (feature){kind == IDENTITY, log(usual_weight)};
 }
 
-/* Kernels are smooth in a size up to a point: single values and powers of two stand out. */
+static bool is_size(const axis *axis) {
+    bool positive = axis->numbers && axis->count > 2;
+    for (int i = 0; positive && i < axis->count; i++) positive = axis->numbers[i] > 0;
+    return positive;
+}
+
+/* Kernels are smooth in a size up to a point: single values and powers of two stand out. Sizes
+ * that are declared side by side, such as a block's width and height, often act as a product. */
 model *model_create(family_search *family) {
     model *model = allocate(1, sizeof *model);
     const domain *domain = family->domain;
@@ -58,28 +75,55 @@ model *model_create(family_search *family) {
         add_feature(model, IDENTITY, i, ordered ? 0.1 * share : share);
         if (ordered) add_feature(model, POSITION, i, 4 * share);
         if (powers && others) add_feature(model, POWER_OF_TWO, i, 0.3 * share);
+        if (i > 0 && is_size(axis - 1) && is_size(axis)) add_feature(model, PRODUCT, i, 2 * share);
     }
     if (domain->estimate) add_feature(model, ESTIMATE, 0, 1);
     gaussian_reset(&model->process);
     return model;
 }
 
-void model_free(model *model) { free(model); }
+void model_free(model *model) {
+    if (!model) return;
+    point_set_free(&model->estimated);
+    free(model->log_estimates.items);
+    free(model);
+}
 
-static float feature_value(const model *model, int feature, const point *point) {
+static float log_estimate(model *model, const point *point) {
+    const domain *domain = model->family->domain;
+    if (model->log_estimates.count == MAX_REMEMBERED) {
+        point_set_free(&model->estimated);
+        model->log_estimates.count = 0;
+    }
+    const int number = point_set_add(&model->estimated, point);
+    if (number == model->log_estimates.count)
+        LIST_ADD(model->log_estimates, (float)log(domain->estimate(domain->context, point)));
+    return model->log_estimates.items[number];
+}
+
+/* Of an axis and the one before it, in logarithms, scaled by their span from first to last value. */
+static float scaled_product(const axis *second, const uint16_t *at) {
+    const axis *first = second - 1;
+    const float span = fabsf(logf((float)(first->numbers[first->count - 1] / first->numbers[0]))) +
+                       fabsf(logf((float)(second->numbers[second->count - 1] / second->numbers[0])));
+    return logf((float)(first->numbers[at[-1]] * second->numbers[at[0]])) / fmaxf(span, 1e-3F);
+}
+
+static float feature_value(model *model, int feature, const point *point) {
     const domain *domain = model->family->domain;
     const axis *axis = &domain->axes[model->sources[feature].axis];
     const int at = point->at[model->sources[feature].axis];
     switch (model->sources[feature].kind) {
     case POSITION: return (float)at / (float)(axis->count - 1);
     case POWER_OF_TWO: return is_power_of_two(axis->numbers[at]) ? 1 : 0;
-    case ESTIMATE: return (float)log(domain->estimate(domain->context, point));
+    case PRODUCT: return scaled_product(axis, &point->at[model->sources[feature].axis]);
+    case ESTIMATE: return log_estimate(model, point);
     default: return (float)at;
     }
 }
 
 /* Of the points with these numbers, or with NULL, of the first `count`. */
-static samples describe(const model *model, const point *points, const int *numbers, int count) {
+static samples describe(model *model, const point *points, const int *numbers, int count) {
     const int features = model->process.feature_count;
     const samples made = {count, allocate((size_t)features * (size_t)count, sizeof(float))};
     float *next = made.values;
@@ -115,7 +159,7 @@ static void choose_training(const family_search *family, const int *ranking, tra
         numbers[i] = ranking[i < head ? i : head + (int)((int64_t)(i - head) * (total - head) / (count - head))];
     for (int first = 0, last; first < count; first = last) {
         for (last = first; last < count && times[numbers[last]] == times[numbers[first]];) last++;
-        const double score = -normal_quantile((first + last) / (2.0 * count));
+        const double score = -normal_quantile((first + last) / (2.0 * count)) - OPTIMISM;
         for (int i = first; i < last; i++) training->scores[i] = score;
     }
     training->count = training->with_pending = count;
@@ -126,7 +170,7 @@ static void choose_training(const family_search *family, const int *ranking, tra
 static void refit(model *model, const samples *known, const training *training) {
     const int reported = model->family->reported;
     if (reported <= model->fitted_on + min_int(model->fitted_on / 24, 16)) return;
-    const int steps = reported > 2 * model->fitted_on ? 24 : 4;
+    const int steps = reported > 2 * model->fitted_on ? 24 : 6;
     gaussian_fit(&model->process, known, training->scores, training->count, steps);
     model->fitted_on = reported;
 }
@@ -156,7 +200,8 @@ static int most_promising(model *model, const int *ranking, const point_set *poo
     samples queries = describe(model, pool->points.items, NULL, count);
     float *means = allocate(2 * (size_t)count, sizeof *means), *deviations = means + count;
     refit(model, &known, &training);
-    gaussian_predict(&model->process, &known, training.scores, training.count, &queries, means,
+    const gaussian smoother = gaussian_widened(&model->process, WIDENING);
+    gaussian_predict(&smoother, &known, training.scores, training.count, &queries, means,
                      deviations);
     int chosen = 0;
     double greatest = -1;
@@ -171,11 +216,11 @@ static int most_promising(model *model, const int *ranking, const point_set *poo
 }
 
 /* The best of a small sample each time, so that the first trials are good and yet varied. */
-static int lowest_estimate(const domain *domain, const point_set *pool) {
+static int lowest_estimate(model *model, const point_set *pool) {
     int chosen = 0;
     double lowest = INFINITY;
     for (int i = 0; i < pool->points.count; i++) {
-        const double estimate = domain->estimate(domain->context, &pool->points.items[i]);
+        const double estimate = log_estimate(model, &pool->points.items[i]);
         if (estimate < lowest) lowest = estimate, chosen = i;
     }
     return chosen;
@@ -195,7 +240,7 @@ bool model_pick(model *model, point *point) {
     const bool found = pool.points.count > 0;
     if (found)
         *point = pool.points.items[trained ? most_promising(model, ranking, &pool)
-                                           : lowest_estimate(family->domain, &pool)];
+                                           : lowest_estimate(model, &pool)];
     point_set_free(&pool);
     free(ranking);
     return found;

@@ -1,0 +1,139 @@
+"""The real NVRTC: every family on every architecture, exports, and the cache."""
+
+import json
+import os
+import shutil
+import subprocess
+
+import pytest
+from command import EXAMPLES, ROOT, flags
+from library import LAYOUTS
+
+ARCHITECTURES = ["sm_75", "sm_80", "sm_89", "sm_90a", "sm_100", "sm_120"]
+TARGETS = [
+    *(("simt", "f32", arch) for arch in ARCHITECTURES),
+    *(("mma", dtype, arch) for dtype in ("f16", "bf16") for arch in ARCHITECTURES[1:]),
+    *(("wgmma", dtype, "sm_90a") for dtype in ("f16", "bf16")),
+]
+HOPPER = ("--arch", "sm_90a")
+
+
+@pytest.mark.parametrize(("family", "dtype", "arch"), TARGETS)
+def test_random_candidates_compile(offline, family, dtype, arch):
+    rows = [f"{layout},1..500,1000,{1024 if family == 'wgmma' else 1021},{i % 2},1024" for i, layout in enumerate(LAYOUTS)]
+    shapes = offline.write("shapes.csv", "\n".join(["layout,m,n,k,beta,lda", *rows]))
+    trials = 4 if family == "wgmma" else 1
+    search = flags(shapes=shapes, dtype=dtype, arch=arch, config=f"family={family}", strategy="random")
+    results = offline.rows("gemm", "--dry-run", *search, "--max-trials", trials)
+    assert [result["trials"]["ok"] for result in results] == [trials] * 4
+    assert {(result["status"], result["time_us"]) for result in results} == {("compiled", None)}
+    assert not offline.db.exists()
+
+
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_every_size_has_candidates(offline, arch):
+    sizes = ["1", "7", "130", "5000", "1..100000"]
+    dtypes = ["f32"] if arch == "sm_75" else ["f32", "f16"]
+    rows = [f"{m},{n},{k},{dtype}" for m in sizes for n in sizes for k in (1, 3001) for dtype in dtypes]
+    shapes = offline.write("shapes.csv", "\n".join(["m,n,k,dtype", *rows]))
+    results = offline.rows("space", "gemm", *flags(shapes=shapes, arch=arch, config="split_k=1,stages=2"))
+    assert len(results) == len(rows)
+    assert [result["problem"] for result in results if not result["valid"]] == []
+
+
+@pytest.mark.parametrize(
+    ("dtype", "family", "instructions"),
+    [("f32", "simt", ["FFMA", "LDGSTS"]), ("f16", "mma", ["HMMA", "LDSM"]), ("bf16", "wgmma", ["HGMMA", "UTMALDG"])],
+)
+def test_an_export_has_the_instructions_and_compiles_alone(offline, dtype, family, instructions):
+    words = ("export", "gemm", *HOPPER, *flags(dtype=dtype, config=f"family={family},tile_m=128"))
+    config = offline.json(*words, "--out", "first")["config"]
+    folder = offline.folder / "first"
+    assert (config["family"], config["tile_m"]) == (family, 128)
+    assert all(instruction in (folder / "kernel.sass").read_text() for instruction in instructions)
+    assert ".target sm_90a" in (folder / "kernel.ptx").read_text()
+    assert (folder / "kernel.cubin").read_bytes().startswith(b"\x7fELF")
+    plan = json.loads((folder / "plan.json").read_text())
+    assert (plan["steps"][0]["entry"], plan["kernels"]["gemm"]["spill_bytes"]) == ("gemm", 0)
+
+    offline.env["LC_ALL"] = "de_DE.UTF-8"
+    offline.run(*words, "--out", "second", "--space", ROOT / "spaces" / "gemm.lua")
+    assert (offline.folder / "second/kernel.cu").read_bytes() == (folder / "kernel.cu").read_bytes()
+
+    nvcc = shutil.which("nvcc") or os.environ.get("CUDA_HOME", "/usr/local/cuda") + "/bin/nvcc"
+    alone = [nvcc, "-cubin", "-gencode=arch=compute_90a,code=sm_90a", "kernel.cu"]
+    assert subprocess.run(alone, cwd=folder).returncode == 0
+
+
+@pytest.mark.parametrize("name", ["saxpy", "reduce", "stencil", "sgemm"])
+def test_the_examples_compile(offline, name):
+    words = ("gemm" if name == "sgemm" else "kernel", "--space", EXAMPLES / f"{name}.lua")
+    assert offline.json(*words, "--dry-run", *HOPPER, "--max-trials", 2)["trials"]["ok"] == 2
+
+
+def small_space(tune, folder, template, family=""):
+    tune.write(f"{folder}/kernel.cu", template)
+    space = f"""
+        return {{ name = "small", reference = "none", problem = {{ n = "1..100", a = 0.5 }},
+          buffers = function() return {{ {{ name = "y", type = "f32", count = 1, role = "out" }} }} end,
+          families = {{ {{ name = "only", template = "kernel.cu", {family}
+            launch = function() return {{ {{ entry = "k", grid = 1, block = 1024, args = {{ "y" }} }} }} end }} }} }}
+        """
+    return "kernel", "--space", tune.write(f"{folder}/space.lua", space), *HOPPER
+
+
+def test_values_become_the_text_that_cuda_expects(offline):
+    template = """
+        #include <cuda_fp16.h>
+        #include <stdint.h>
+        // @(128 / 2) @(0.5) @(1 / 3) @(1 << 40) @(true) @(")") @(p.a) @(ceil_div(p.n, 8) * 2) @(p.n * (1 << 30))
+        //% for name, value in pairs({ b = 2, c = 3, a = 1 }) do
+        // @(name)=@(value)
+        //% end
+        __global__ void k(half *y) { *y = int32_t(1); }
+        """
+    offline.env["LC_ALL"] = "de_DE.UTF-8"
+    offline.run("export", *small_space(offline, "s", template))
+    assert (
+        "// 64 0.5 0.3333333333333333 1099511627776 true ) a (((n + 8 - 1) / 8) * 2)"
+        " ((long long)n * 1073741824)\n// a=1\n// b=2\n// c=3\n"
+    ) in (offline.folder / "kernel/kernel.cu").read_text()
+
+
+def test_too_many_registers_are_pruned_without_a_gpu(offline):
+    template = """
+        __global__ void k(volatile float *y) {
+            //% for i = 1, 100 do
+            const float v@(i) = y[@(i)];
+            //% end
+            //% for i = 1, 100 do
+            y[@(i)] = v@(i);
+            //% end
+        }
+        """
+    done = offline.run(*small_space(offline, "s", template), "--dry-run", status=1)
+    assert "registers do not fit a multiprocessor" in done.stdout
+
+
+def test_the_cache_follows_contents_and_not_paths(offline):
+    cache = offline.folder / "cache"
+    offline.env["TUNE_CACHE"] = str(cache)
+
+    def entries_after(folder, value, family=""):
+        offline.write(f"{folder}/value.h", f"#define VALUE {value}")
+        template = '#include "value.h"\n__global__ void k(float *y) { *y = VALUE; }'
+        assert offline.json(*small_space(offline, folder, template, family), "--dry-run")["trials"]["ok"] == 1
+        return {path: path.stat().st_ino for path in cache.glob("cubins/*/*")}
+
+    first = entries_after("here", 1)
+    assert len(first) == 1
+    assert entries_after("moved", 1) == first
+    assert len(entries_after("here", 2)) == 2
+    assert len(entries_after("here", 2, 'options = { "--use_fast_math" },')) == 3
+
+    (entry,) = first
+    whole = entry.read_bytes()
+    for damaged in (whole[:100], whole[:-50] + b"x" + whole[-49:]):
+        entry.write_bytes(damaged)
+        entries_after("here", 1)
+        assert entry.read_bytes() == whole
