@@ -79,10 +79,12 @@ static bool descend(descent *descent, int depth) {
     return false;
 }
 
-bool domain_draw(const domain *domain, rng *rng, int64_t effort, point *drawn) {
+bool domain_draw(const domain *domain, rng *rng, int64_t *effort, point *drawn) {
     *drawn = (point){.family = (uint16_t)domain->family};
-    descent descent = {domain, rng, *drawn, -1, effort, drawn};
-    return descend(&descent, 0);
+    descent descent = {domain, rng, *drawn, -1, *effort, drawn};
+    const bool found = descend(&descent, 0);
+    *effort = descent.effort;
+    return found;
 }
 
 bool domain_repair(const domain *domain, int kept, int64_t effort, point *point) {

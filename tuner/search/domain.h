@@ -47,7 +47,7 @@ typedef struct walk {
 bool walk_next(const domain *domain, walk *walk, int64_t *effort);
 
 /* Draws an axis at a time and backs out of dead ends: quick, and even in each axis. */
-bool domain_draw(const domain *domain, rng *rng, int64_t effort, point *drawn);
+bool domain_draw(const domain *domain, rng *rng, int64_t *effort, point *drawn);
 
 /* Starts again at each dead end, so that all valid points are equally likely. */
 bool domain_draw_uniform(const domain *domain, rng *rng, int64_t effort, point *drawn);

@@ -59,13 +59,10 @@ static void take_sample(family_search *family) {
     if (family->complete) return;
 
     family->sample.count = 0;
-    effort = LIST_EFFORT;
-    for (point drawn; family->sample.count < SAMPLE_SIZE && effort > 0;) {
-        if (domain_draw(family->domain, family->rng, DRAW_EFFORT, &drawn)) {
-            LIST_ADD(family->sample, drawn);
-        } else {
-            effort -= DRAW_EFFORT;
-        }
+    for (int64_t spent = 0; family->sample.count < SAMPLE_SIZE && spent < LIST_EFFORT; spent += DRAW_EFFORT - effort) {
+        point drawn;
+        effort = DRAW_EFFORT;
+        if (domain_draw(family->domain, family->rng, &effort, &drawn)) LIST_ADD(family->sample, drawn);
     }
 }
 
@@ -80,9 +77,10 @@ void family_add_sample(family_search *family, int count, point_set *pool) {
     for (int i = 0; i < size && count > 0; i++) {
         const int other = i + rng_below(family->rng, size - i);
         point chosen = sample[other], fresh;
+        int64_t effort = REPAIR_EFFORT;
         sample[other] = sample[i];
         if (!family->complete && i < SAMPLE_TURNOVER &&
-            domain_draw(family->domain, family->rng, REPAIR_EFFORT, &fresh))
+            domain_draw(family->domain, family->rng, &effort, &fresh))
             chosen = fresh;
         sample[i] = chosen;
         count -= !family_has_tried(family, &chosen);
