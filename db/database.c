@@ -44,16 +44,20 @@ static bool choose_path(database *db, const char *path) {
     const char *here = *start == ':' || strncmp(start, "file:", 5) == 0 ? "./" : "";
     if (snprintf(db->path, sizeof db->path, "%s%s%s", here, start, rest) >= (int)sizeof db->path)
         return failed(db, "the path is too long");
-    if (!*start) snprintf(db->message, sizeof db->message, "no database: give a path or set TUNE_DB");
+    if (!*start)
+        snprintf(db->message, sizeof db->message, "no database: give a path or set TUNE_DB");
     return *start;
 }
 
 static bool read_version(database *db, int *version) {
     sqlite3_stmt *row = NULL;
-    bool ok = check(db, sqlite3_prepare_v2(db->connection,
-                        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
-                        " FROM pragma_application_id, pragma_user_version", -1, &row, NULL)) &&
-              check(db, sqlite3_step(row));
+    bool ok =
+        check(db, sqlite3_prepare_v2(
+                      db->connection,
+                      "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
+                      " FROM pragma_application_id, pragma_user_version",
+                      -1, &row, NULL)) &&
+        check(db, sqlite3_step(row));
     if (ok) {
         const int application = sqlite3_column_int(row, 0);
         *version = sqlite3_column_int(row, 1);
@@ -71,7 +75,8 @@ static bool read_version(database *db, int *version) {
 /* Readers ask for write access too, so that they can roll back the journal of a killed writer.
  * SQLite falls back to reading where the file or its mount is read-only. */
 static bool connect_to_file(database *db, int flags) {
-    return check(db, sqlite3_open_v2(db->path, &db->connection, SQLITE_OPEN_READWRITE | flags, NULL)) &&
+    return check(db,
+                 sqlite3_open_v2(db->path, &db->connection, SQLITE_OPEN_READWRITE | flags, NULL)) &&
            check(db, sqlite3_busy_timeout(db->connection, BUSY_TIMEOUT_MS)) &&
            execute(db, "PRAGMA foreign_keys = ON; PRAGMA trusted_schema = OFF");
 }
@@ -144,7 +149,8 @@ bool database_begin(database *db) {
 
 bool database_end(database *db, bool ok) {
     if (ok && execute(db, "COMMIT")) return true;
-    /* This fails only if SQLite has rolled back already, and the first reason is the one to keep. */
+    /* This fails only if SQLite has rolled back already, and the first reason is the one to keep.
+     */
     sqlite3_exec(db->connection, "ROLLBACK", NULL, NULL, NULL);
     return false;
 }
@@ -152,7 +158,8 @@ bool database_end(database *db, bool ok) {
 static int bind_value(sqlite3_stmt *statement, int index, char type, va_list *values) {
     switch (type) {
     case 's':
-        return sqlite3_bind_text(statement, index, va_arg(*values, const char *), -1, SQLITE_STATIC);
+        return sqlite3_bind_text(statement, index, va_arg(*values, const char *), -1,
+                                 SQLITE_STATIC);
     case 'i': return sqlite3_bind_int(statement, index, va_arg(*values, int));
     case 'l': return sqlite3_bind_int64(statement, index, va_arg(*values, int64_t));
     case 'd': return sqlite3_bind_double(statement, index, va_arg(*values, double));
@@ -192,7 +199,8 @@ const char *row_text(sqlite3_stmt *row, int column) {
 }
 
 double row_real(sqlite3_stmt *row, int column) {
-    return sqlite3_column_type(row, column) == SQLITE_NULL ? NAN : sqlite3_column_double(row, column);
+    return sqlite3_column_type(row, column) == SQLITE_NULL ? NAN
+                                                           : sqlite3_column_double(row, column);
 }
 
 gpu_model row_gpu(sqlite3_stmt *row, int column) {

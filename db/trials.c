@@ -7,10 +7,12 @@ bool runs_add(database *db, const run_row *run, int64_t *id) {
     const bool ok =
         database_query(db, NULL, NULL,
                        "INSERT OR IGNORE INTO gpus (name, capability, multiprocessors)"
-                       " VALUES (?, ?, ?)", "sii", gpu->name, gpu->capability, gpu->multiprocessors) &&
-        database_query(db, NULL, NULL,
-                       "INSERT OR IGNORE INTO problems (key, op, variant, shape) VALUES (?, ?, ?, ?)",
-                       "ssss", run->key, run->op, run->variant, run->shape) &&
+                       " VALUES (?, ?, ?)",
+                       "sii", gpu->name, gpu->capability, gpu->multiprocessors) &&
+        database_query(
+            db, NULL, NULL,
+            "INSERT OR IGNORE INTO problems (key, op, variant, shape) VALUES (?, ?, ?, ?)", "ssss",
+            run->key, run->op, run->variant, run->shape) &&
         database_query(db, NULL, NULL,
                        "INSERT INTO runs (gpu_id, problem_id, problem, name, group_name, space,"
                        " strategy, seed, cache, versions)"
@@ -52,7 +54,8 @@ static bool read_tally(void *context, sqlite3_stmt *row) {
 
 bool problems_count(database *db, int64_t *count, char *key, size_t key_size) {
     tally tally = {0, key, key_size};
-    const bool ok = database_query(db, read_tally, &tally, "SELECT count(*), min(key) FROM problems", "");
+    const bool ok =
+        database_query(db, read_tally, &tally, "SELECT count(*), min(key) FROM problems", "");
     *count = tally.count;
     return ok;
 }
@@ -64,11 +67,22 @@ typedef struct visit {
 
 static bool read_trial(void *context, sqlite3_stmt *row) {
     const visit *visit = context;
-    const trial_row trial = {
-        row_text(row, 0), row_text(row, 1), row_text(row, 2), row_text(row, 3), row_text(row, 4),
-        row_real(row, 5), row_real(row, 6), sqlite3_column_int(row, 7), sqlite3_column_int(row, 8),
-        sqlite3_column_int(row, 9), sqlite3_column_int(row, 10), row_real(row, 11),
-        row_real(row, 12), row_real(row, 13), row_real(row, 14), row_text(row, 15)};
+    const trial_row trial = {row_text(row, 0),
+                             row_text(row, 1),
+                             row_text(row, 2),
+                             row_text(row, 3),
+                             row_text(row, 4),
+                             row_real(row, 5),
+                             row_real(row, 6),
+                             sqlite3_column_int(row, 7),
+                             sqlite3_column_int(row, 8),
+                             sqlite3_column_int(row, 9),
+                             sqlite3_column_int(row, 10),
+                             row_real(row, 11),
+                             row_real(row, 12),
+                             row_real(row, 13),
+                             row_real(row, 14),
+                             row_text(row, 15)};
     return visit->visitor(visit->context, &trial);
 }
 

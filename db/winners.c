@@ -12,15 +12,24 @@ typedef struct visit {
 
 static bool read_winner(void *context, sqlite3_stmt *row) {
     const visit *visit = context;
-    winner_row winner = {
-        .id = sqlite3_column_int64(row, 0), .gpu = row_gpu(row, 1), .key = row_text(row, 4),
-        .problem = row_text(row, 5), .name = row_text(row, 6), .group = row_text(row, 7),
-        .space = row_text(row, 8), .cache = row_text(row, 9), .started = row_text(row, 10),
-        .versions = row_text(row, 11), .config = row_text(row, 12),
-        .fingerprint = row_text(row, 13), .vendor = row_text(row, 14),
-        .verified = sqlite3_column_int(row, 15), .time_us = row_real(row, 16),
-        .vendor_us = row_real(row, 17), .floor_us = row_real(row, 18),
-        .rel_error = row_real(row, 19)};
+    winner_row winner = {.id = sqlite3_column_int64(row, 0),
+                         .gpu = row_gpu(row, 1),
+                         .key = row_text(row, 4),
+                         .problem = row_text(row, 5),
+                         .name = row_text(row, 6),
+                         .group = row_text(row, 7),
+                         .space = row_text(row, 8),
+                         .cache = row_text(row, 9),
+                         .started = row_text(row, 10),
+                         .versions = row_text(row, 11),
+                         .config = row_text(row, 12),
+                         .fingerprint = row_text(row, 13),
+                         .vendor = row_text(row, 14),
+                         .verified = sqlite3_column_int(row, 15),
+                         .time_us = row_real(row, 16),
+                         .vendor_us = row_real(row, 17),
+                         .floor_us = row_real(row, 18),
+                         .rel_error = row_real(row, 19)};
     if (visit->with_code) {
         winner.plan = row_text(row, 20);
         winner.recipe = row_text(row, 21);
@@ -62,7 +71,8 @@ bool winners_store(database *db, int64_t run, const winner_row *winner, const ch
         "           WHERE w.gpu_id = runs.gpu_id AND w.problem_id = runs.problem_id)",
         "ssidsdddsssbls", winner->config, winner->fingerprint, (int)winner->verified,
         winner->time_us, winner->vendor, winner->vendor_us, winner->floor_us, winner->rel_error,
-        winner->plan, winner->recipe, winner->source, winner->cubin, winner->cubin_bytes, run, rival);
+        winner->plan, winner->recipe, winner->source, winner->cubin, winner->cubin_bytes, run,
+        rival);
     *stored = ok && sqlite3_changes(db->connection) > 0;
     return ok;
 }

@@ -41,7 +41,8 @@ bool binding_add(binding *binding, const plan *plan, const tune_argument *argume
         if (type == TUNE_REAL) {
             put_real(binding, input, argument->real);
         } else {
-            put(binding, input, type == TUNE_BUFFER ? (intptr_t)argument->buffer : argument->integer);
+            put(binding, input,
+                type == TUNE_BUFFER ? (intptr_t)argument->buffer : argument->integer);
         }
     }
     return true;
@@ -55,7 +56,8 @@ void binding_add_problem(binding *binding, const plan *plan, const problem *prob
         const bool unset = field->role == FIELD_ARGUMENT && field->low == 0;
         if (plan->inputs[input].type == TUNE_REAL) {
             put_real(binding, input, field->type == FIELD_REAL ? field->real : (double)field->low);
-        } else if (plan->inputs[input].type == TUNE_INTEGER && field->low == field->high && !unset) {
+        } else if (plan->inputs[input].type == TUNE_INTEGER && field->low == field->high &&
+                   !unset) {
             put(binding, input, field->low);
         }
     }
@@ -97,8 +99,9 @@ bool binding_finish(binding *binding, const plan *plan, error *error) {
         if (!input->optional && !(binding->given >> i & 1))
             return refuse(error, "the argument %s is missing", input->name);
         const bool ok = input->type == TUNE_INTEGER ? finish_integer(binding, plan, i, error)
-                        : input->type == TUNE_REAL  ? finish_real(binding, input, i, error)
-                                                    : finish_buffer(binding->values[i], input, error);
+                        : input->type == TUNE_REAL
+                            ? finish_real(binding, input, i, error)
+                            : finish_buffer(binding->values[i], input, error);
         if (!ok) return false;
     }
     return true;

@@ -25,7 +25,8 @@ static void load(void) {
     static const symbol symbols[] = {
         {"cuEventElapsedTime", offsetof(driver_api, event_elapsed_time)},
         {"cuStreamGetCaptureInfo_v2", offsetof(driver_api, stream_capture_info)},
-        DRIVER_FUNCTIONS(DRIVER_SYMBOL)};
+        DRIVER_FUNCTIONS(DRIVER_SYMBOL)
+    };
     void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
     if (!library) {
         error_set(&load_error, TUNE_NO_DRIVER,

@@ -41,7 +41,8 @@ bool device_memory_create(size_t bytes, const void *data, size_t filled, CUdevic
     CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
     *memory = 0;
     if (!swap_capture_mode(&mode, error)) return false;
-    const bool ok = CU(error, cuMemAlloc, memory, bytes) && fill_memory(*memory, data, filled, error);
+    const bool ok =
+        CU(error, cuMemAlloc, memory, bytes) && fill_memory(*memory, data, filled, error);
     if (!ok && *memory) {
         driver.cuMemFree(*memory);
         *memory = 0;
@@ -154,11 +155,11 @@ static void encode_tensor_map(run *run, const plan_tensor_map *recipe, CUtensorM
         box[i] = (cuuint32_t)evaluate(run, recipe->box[i], 1, 256, "a tensor map's box");
     }
     void *base = (void *)(uintptr_t)resolve(run, &recipe->base);
-    run->valid = run->valid &&
-                 CU(run->error, cuTensorMapEncodeTiled, map, types[recipe->element_bytes],
-                    (cuuint32_t)recipe->rank, base, extent, stride, box, dense,
-                    CU_TENSOR_MAP_INTERLEAVE_NONE, swizzles[recipe->swizzle_bytes / 32],
-                    CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    run->valid =
+        run->valid && CU(run->error, cuTensorMapEncodeTiled, map, types[recipe->element_bytes],
+                         (cuuint32_t)recipe->rank, base, extent, stride, box, dense,
+                         CU_TENSOR_MAP_INTERLEAVE_NONE, swizzles[recipe->swizzle_bytes / 32],
+                         CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
 }
 
 typedef union scalar {
@@ -225,24 +226,25 @@ static bool run_launch(run *run, const plan_step *step, struct loaded_step *load
         const plan_argument *argument = &step->arguments[i];
         if (argument->kind == PASS_TENSOR_MAP) {
             parameters[i] = &maps[argument->index];
-            encode_tensor_map(run, &run->executor->plan->tensor_maps[argument->index], parameters[i]);
+            encode_tensor_map(run, &run->executor->plan->tensor_maps[argument->index],
+                              parameters[i]);
         } else {
             scalars[i] = scalar_argument(run, argument);
             parameters[i] = &scalars[i];
         }
     }
     CUlaunchAttribute attributes[3];
-    const CUlaunchConfig config = {
-        .gridDimX = dimension(run, step->grid[0], "a grid"),
-        .gridDimY = dimension(run, step->grid[1], "a grid"),
-        .gridDimZ = dimension(run, step->grid[2], "a grid"),
-        .blockDimX = dimension(run, step->block[0], "a block"),
-        .blockDimY = dimension(run, step->block[1], "a block"),
-        .blockDimZ = dimension(run, step->block[2], "a block"),
-        .sharedMemBytes = (unsigned)evaluate(run, step->shared_bytes, 0, INT32_MAX, "shared memory"),
-        .hStream = run->stream,
-        .attrs = attributes,
-        .numAttrs = launch_attributes(run, step, attributes)};
+    const CUlaunchConfig config = {.gridDimX = dimension(run, step->grid[0], "a grid"),
+                                   .gridDimY = dimension(run, step->grid[1], "a grid"),
+                                   .gridDimZ = dimension(run, step->grid[2], "a grid"),
+                                   .blockDimX = dimension(run, step->block[0], "a block"),
+                                   .blockDimY = dimension(run, step->block[1], "a block"),
+                                   .blockDimZ = dimension(run, step->block[2], "a block"),
+                                   .sharedMemBytes = (unsigned)evaluate(run, step->shared_bytes, 0,
+                                                                        INT32_MAX, "shared memory"),
+                                   .hStream = run->stream,
+                                   .attrs = attributes,
+                                   .numAttrs = launch_attributes(run, step, attributes)};
     return run->valid && allow_shared(run->executor, loaded, config.sharedMemBytes, run->error) &&
            CU(run->error, cuLaunchKernelEx, &config, loaded->function, parameters, NULL);
 }

@@ -6,7 +6,15 @@
 enum { MAX_DEPTH = 64 };
 
 typedef enum node_kind {
-    CONSTANT, VARIABLE, ADD, SUBTRACT, MULTIPLY, FLOOR_DIVIDE, CEIL_DIVIDE, MINIMUM, MAXIMUM
+    CONSTANT,
+    VARIABLE,
+    ADD,
+    SUBTRACT,
+    MULTIPLY,
+    FLOOR_DIVIDE,
+    CEIL_DIVIDE,
+    MINIMUM,
+    MAXIMUM
 } node_kind;
 
 typedef struct expression_node {

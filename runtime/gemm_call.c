@@ -22,11 +22,12 @@ static int64_t row_length(const gemm_matrix *matrix, int64_t m, int64_t n, int64
 static tune_kernel *make_product(tune_db *db, int device, const void *bytes, error *error) {
     const request *request = bytes;
     char text[PROBLEM_TEXT_SIZE];
-    int used = snprintf(text, sizeof text,
-                        "gemm m=%" PRId64 " n=%" PRId64 " k=%" PRId64 " batch=%" PRId64
-                        " dtype=%s layout=%s reads_c=%d", request->m, request->n, request->k,
-                        request->batch, gemm_dtypes[request->dtype], gemm_layouts[request->layout],
-                        request->reads_c);
+    int used =
+        snprintf(text, sizeof text,
+                 "gemm m=%" PRId64 " n=%" PRId64 " k=%" PRId64 " batch=%" PRId64
+                 " dtype=%s layout=%s reads_c=%d",
+                 request->m, request->n, request->k, request->batch, gemm_dtypes[request->dtype],
+                 gemm_layouts[request->layout], request->reads_c);
     for (int i = 0; i < GEMM_MATRICES; i++) {
         /* Any leading dimension that leaves the alignment class as it is. */
         const gemm_matrix matrix = gemm_matrix_of(i, request->dtype, request->layout);
@@ -39,17 +40,18 @@ static tune_kernel *make_product(tune_db *db, int device, const void *bytes, err
 }
 
 static tune_kernel *make_scale(tune_db *db, int device, const void *request, error *error) {
-    static const char plan[] = "plan 1\n"
-                               "buffer c 2\n"
-                               "integer batch 1 2147483647 1 required\n"
-                               "integer m 1 2147483647 1 required\n"
-                               "integer n 1 2147483647 1 required\n"
-                               "integer ldc n 2147483647 1 required\n"
-                               "integer dtype 0 2 1 required\n"
-                               "real beta 0 any\n"
-                               "launch scale ceil_div(((batch*m)*n),256) 1 1 256 1 1 0\n"
-                               "pointer c 0\nu64 ((batch*m)*n)\nu64 n\nu64 ldc\nf32 beta\nu32 dtype\n"
-                               "end\n";
+    static const char plan[] =
+        "plan 1\n"
+        "buffer c 2\n"
+        "integer batch 1 2147483647 1 required\n"
+        "integer m 1 2147483647 1 required\n"
+        "integer n 1 2147483647 1 required\n"
+        "integer ldc n 2147483647 1 required\n"
+        "integer dtype 0 2 1 required\n"
+        "real beta 0 any\n"
+        "launch scale ceil_div(((batch*m)*n),256) 1 1 256 1 1 0\n"
+        "pointer c 0\nu64 ((batch*m)*n)\nu64 n\nu64 ldc\nf32 beta\nu32 dtype\n"
+        "end\n";
     (void)db, (void)device, (void)request;
     return kernel_create(plan, embedded_runtime_scale_ptx, strlen(embedded_runtime_scale_ptx) + 1,
                          "", error);
@@ -58,9 +60,11 @@ static tune_kernel *make_scale(tune_db *db, int device, const void *request, err
 static bool scale(tune_db *db, const tune_gemm_args *args, int64_t ldc, tune_stream stream,
                   error *error) {
     if (args->beta == 1) return true;
-    const tune_argument arguments[] = {tune_buffer("c", args->c), tune_integer("batch", args->batch),
-        tune_integer("m", args->m), tune_integer("n", args->n), tune_integer("ldc", ldc),
-        tune_integer("dtype", args->dtype), tune_real("beta", args->beta)};
+    const tune_argument arguments[] = {
+        tune_buffer("c", args->c),    tune_integer("batch", args->batch),
+        tune_integer("m", args->m),   tune_integer("n", args->n),
+        tune_integer("ldc", ldc),     tune_integer("dtype", args->dtype),
+        tune_real("beta", args->beta)};
     tune_kernel *kernel = library_kernel(db, make_scale, "", 0, error);
     return kernel && tune_launch(kernel, arguments, COUNT_OF(arguments), NULL, stream) == TUNE_OK;
 }
@@ -72,7 +76,8 @@ static bool check_call(const tune_db *db, const tune_gemm_args *args, error *err
                              "start from TUNE_GEMM_DEFAULTS");
     if ((unsigned)args->dtype > TUNE_BF16 || (unsigned)args->layout > TUNE_TT)
         return refuse(error, "unknown dtype %d or layout %d", args->dtype, args->layout);
-    const int64_t all = args->m | args->n | args->k | args->batch | args->lda | args->ldb | args->ldc;
+    const int64_t all =
+        args->m | args->n | args->k | args->batch | args->lda | args->ldb | args->ldc;
     return (all >= 0 && all <= INT32_MAX) ||
            refuse(error, "sizes and leading dimensions must not be negative, nor need 32 bits");
 }
@@ -83,8 +88,9 @@ static bool gemm(tune_db *db, const tune_gemm_args *args, tune_stream stream, er
 
     const void *pointers[] = {args->a, args->b, args->c};
     int64_t strides[] = {args->lda, args->ldb, args->ldc};
-    request request = {args->m, args->n, args->k, args->batch, (uint8_t)args->dtype,
-                       (uint8_t)args->layout, args->beta != 0, {0}, {0}};
+    request request = {
+        args->m,         args->n, args->k, args->batch, (uint8_t)args->dtype, (uint8_t)args->layout,
+        args->beta != 0, {0},     {0}};
     for (int i = 0; i < GEMM_MATRICES; i++) {
         const gemm_matrix matrix = gemm_matrix_of(i, (int)args->dtype, (int)args->layout);
         if (strides[i] == 0) strides[i] = row_length(&matrix, args->m, args->n, args->k);
@@ -95,11 +101,14 @@ static bool gemm(tune_db *db, const tune_gemm_args *args, tune_stream stream, er
     }
     if (args->k == 0 || args->alpha == 0) return scale(db, args, strides[GEMM_C], stream, error);
 
-    const tune_argument arguments[] = {
-        tune_buffer("a", args->a), tune_buffer("b", args->b), tune_buffer("c", args->c),
-        tune_real("alpha", args->alpha), tune_real("beta", args->beta),
-        tune_integer("lda", strides[GEMM_A]), tune_integer("ldb", strides[GEMM_B]),
-        tune_integer("ldc", strides[GEMM_C])};
+    const tune_argument arguments[] = {tune_buffer("a", args->a),
+                                       tune_buffer("b", args->b),
+                                       tune_buffer("c", args->c),
+                                       tune_real("alpha", args->alpha),
+                                       tune_real("beta", args->beta),
+                                       tune_integer("lda", strides[GEMM_A]),
+                                       tune_integer("ldb", strides[GEMM_B]),
+                                       tune_integer("ldc", strides[GEMM_C])};
     tune_kernel *kernel = library_kernel(db, make_product, &request, sizeof request, error);
     return kernel && tune_launch(kernel, arguments, COUNT_OF(arguments), NULL, stream) == TUNE_OK;
 }

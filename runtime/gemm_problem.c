@@ -34,7 +34,8 @@ static const field_spec specs[] = {
 
 gemm_matrix gemm_matrix_of(int matrix, int dtype, int layout) {
     static const int input_bytes[] = {4, 2, 2, 4, 8, 1}, output_bytes[] = {4, 2, 2, 4, 8, 2};
-    if (matrix == GEMM_C) return (gemm_matrix){"c", "m", "n", "ldc", "align_c", output_bytes[dtype]};
+    if (matrix == GEMM_C)
+        return (gemm_matrix){"c", "m", "n", "ldc", "align_c", output_bytes[dtype]};
     const int bytes = input_bytes[dtype];
     if (matrix == GEMM_A)
         return layout == TUNE_TN || layout == TUNE_TT
@@ -60,13 +61,15 @@ static bool complete_matrix(problem *problem, const gemm_matrix *matrix, error *
     const int64_t stride = gemm_stride(problem, matrix);
     const int64_t promised = problem_integer(problem, matrix->aligned);
     if (stride < columns->high)
-        return refuse(error, "%s=%" PRId64 " is shorter than a stored row, which has %s=%" PRId64
-                      " elements", matrix->leading, stride, columns->name, columns->high);
+        return refuse(
+            error, "%s=%" PRId64 " is shorter than a stored row, which has %s=%" PRId64 " elements",
+            matrix->leading, stride, columns->name, columns->high);
     if (promised != alignment_of((uint64_t)promised) || promised < matrix->element_bytes)
         return refuse(error, "%s must be a power of two from %d to %d, not %" PRId64,
                       matrix->aligned, matrix->element_bytes, FULL_ALIGNMENT, promised);
     if ((double)problem_integer(problem, "batch") * (double)problem_integer(problem, matrix->rows) *
-            (double)stride > 0x1p48)
+            (double)stride >
+        0x1p48)
         return refuse(error, "matrix %s has more than 2^48 elements", matrix->name);
 
     const bool varies = !problem_integer(problem, matrix->leading) && columns->low != columns->high;
@@ -76,7 +79,8 @@ static bool complete_matrix(problem *problem, const gemm_matrix *matrix, error *
 }
 
 static bool complete(problem *problem, error *error) {
-    const field *beta = problem_field(problem, "beta"), *reads_c = problem_field(problem, "reads_c");
+    const field *beta = problem_field(problem, "beta"),
+                *reads_c = problem_field(problem, "reads_c");
     if (reads_c->given && !beta->given) problem_put_real(problem, "beta", (double)reads_c->low);
     if (reads_c->given && reads_c->low != (beta->real != 0))
         return refuse(error, "reads_c=%" PRId64 " contradicts beta", reads_c->low);

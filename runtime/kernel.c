@@ -37,7 +37,8 @@ struct tune_kernel {
 
 static bool current_context(CUcontext *context, error *error) {
     return driver_load(error) && CU(error, cuCtxGetCurrent, context) &&
-           (*context || fail(error, TUNE_NO_CONTEXT, "this thread has no current CUDA context; "
+           (*context || fail(error, TUNE_NO_CONTEXT,
+                             "this thread has no current CUDA context; "
                              "call cudaSetDevice or cuCtxSetCurrent first"));
 }
 
@@ -51,7 +52,8 @@ tune_kernel *kernel_create(const char *plan_text, const void *image, size_t imag
     tune_kernel *kernel = calloc(1, sizeof *kernel);
     if (kernel) {
         kernel->code = &kernel->own;
-        kernel->own = (code){.image = malloc(image_bytes), .config = strdup(config),
+        kernel->own = (code){.image = malloc(image_bytes),
+                             .config = strdup(config),
                              .lock = PTHREAD_MUTEX_INITIALIZER};
     }
     if ((kernel && kernel->own.image && kernel->own.config) || fail_memory(error)) {
@@ -194,4 +196,6 @@ size_t tune_workspace_size(const tune_kernel *kernel) {
     return kernel ? kernel->code->plan->workspace_bytes : 0;
 }
 
-const char *tune_kernel_config(const tune_kernel *kernel) { return kernel ? kernel->code->config : ""; }
+const char *tune_kernel_config(const tune_kernel *kernel) {
+    return kernel ? kernel->code->config : "";
+}

@@ -144,7 +144,8 @@ static const tune_kernel *winner_kernel(tune_db *db, int64_t id, error *error) {
     loaded *added = malloc(sizeof *added);
     error_set(error, TUNE_BAD_PLAN, "%s: the winner has no code", db->database.path);
     if (added || fail_memory(error))
-        database_ok(&db->database, winners_visit(&db->database, &filter, load_winner, &loading), error);
+        database_ok(&db->database, winners_visit(&db->database, &filter, load_winner, &loading),
+                    error);
     if (!added || !loading.kernel) {
         free(added);
         return NULL;
@@ -195,7 +196,8 @@ tune_status tune_lookup(tune_db *db, const char *gpu_name, const char *text, tun
     gpu_model gpu = {0};
     match match;
     pthread_mutex_lock(&db->lock);
-    const bool ok = problem_parse(&wanted, text, error) && gpu_to_look_up(db, gpu_name, &gpu, error) &&
+    const bool ok = problem_parse(&wanted, text, error) &&
+                    gpu_to_look_up(db, gpu_name, &gpu, error) &&
                     lookup(&db->database, &gpu, &wanted, true, &match, error);
     pthread_mutex_unlock(&db->lock);
     if (ok) {

@@ -17,8 +17,10 @@ bool gpu_model_of(int device, gpu_model *gpu, error *error) {
         return fail(error, TUNE_NO_DRIVER, "no GPU has the number %d: there are %d", device, count);
     if (!CU(error, cuDeviceGet, &handle, device) ||
         !CU(error, cuDeviceGetName, gpu->name, sizeof gpu->name, handle) ||
-        !CU(error, cuDeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, handle) ||
-        !CU(error, cuDeviceGetAttribute, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, handle))
+        !CU(error, cuDeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+            handle) ||
+        !CU(error, cuDeviceGetAttribute, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+            handle))
         return false;
     gpu->capability = 10 * major + minor;
     return CU(error, cuDeviceGetAttribute, &gpu->multiprocessors,

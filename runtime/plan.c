@@ -153,7 +153,8 @@ static bool read_step(reader *reader, int kind) {
     step->carveout = -1;
     if (kind != STEP_MEMSET) step->symbol = next_word(reader);
     if (kind == STEP_LAUNCH)
-        return read_expressions(reader, 3, step->grid) && read_expressions(reader, 3, step->block) &&
+        return read_expressions(reader, 3, step->grid) &&
+               read_expressions(reader, 3, step->block) &&
                read_expressions(reader, 1, &step->shared_bytes);
     return read_address(reader, &step->address) && read_expressions(reader, 1, &step->bytes) &&
            (kind == STEP_COPY || read_int(reader, 0, 255, &step->fill));
@@ -203,7 +204,8 @@ static bool read_argument(reader *reader, int kind) {
     argument->kind = (argument_kind)kind;
     if (kind == PASS_POINTER) return read_address(reader, &argument->address);
     if (kind == PASS_TENSOR_MAP) return read_tensor_map(reader, &argument->index);
-    if (kind != PASS_F32 && kind != PASS_F64) return read_expressions(reader, 1, &argument->integer);
+    if (kind != PASS_F32 && kind != PASS_F64)
+        return read_expressions(reader, 1, &argument->integer);
     const char *word = next_word(reader);
     argument->index = input_of_type(reader->plan, word, TUNE_REAL);
     return argument->index >= 0 || parse_real(word, &argument->real) ||
@@ -231,18 +233,27 @@ static bool read_statement(reader *reader) {
         const char *keyword;
         bool (*read)(struct reader *, int);
         int variant;
-    } statements[] = {
-        {"buffer", read_input, TUNE_BUFFER},      {"integer", read_input, TUNE_INTEGER},
-        {"real", read_input, TUNE_REAL},          {"workspace", read_workspace, 0},
-        {"table", read_table, 0},                 {"launch", read_step, STEP_LAUNCH},
-        {"memset", read_step, STEP_MEMSET},       {"copy", read_step, STEP_COPY},
-        {"cluster", read_attribute, CLUSTER},     {"carveout", read_attribute, CARVEOUT},
-        {"cooperative", read_attribute, COOPERATIVE}, {"programmatic", read_attribute, PROGRAMMATIC},
-        {"pointer", read_argument, PASS_POINTER}, {"tensor_map", read_argument, PASS_TENSOR_MAP},
-        {"i32", read_argument, PASS_I32},         {"u32", read_argument, PASS_U32},
-        {"i64", read_argument, PASS_I64},         {"u64", read_argument, PASS_U64},
-        {"f32", read_argument, PASS_F32},         {"f64", read_argument, PASS_F64},
-        {"end", read_end, 0}};
+    } statements[] = {{"buffer", read_input, TUNE_BUFFER},
+                      {"integer", read_input, TUNE_INTEGER},
+                      {"real", read_input, TUNE_REAL},
+                      {"workspace", read_workspace, 0},
+                      {"table", read_table, 0},
+                      {"launch", read_step, STEP_LAUNCH},
+                      {"memset", read_step, STEP_MEMSET},
+                      {"copy", read_step, STEP_COPY},
+                      {"cluster", read_attribute, CLUSTER},
+                      {"carveout", read_attribute, CARVEOUT},
+                      {"cooperative", read_attribute, COOPERATIVE},
+                      {"programmatic", read_attribute, PROGRAMMATIC},
+                      {"pointer", read_argument, PASS_POINTER},
+                      {"tensor_map", read_argument, PASS_TENSOR_MAP},
+                      {"i32", read_argument, PASS_I32},
+                      {"u32", read_argument, PASS_U32},
+                      {"i64", read_argument, PASS_I64},
+                      {"u64", read_argument, PASS_U64},
+                      {"f32", read_argument, PASS_F32},
+                      {"f64", read_argument, PASS_F64},
+                      {"end", read_end, 0}};
     const char *keyword = next_word(reader);
     for (int i = 0; i < COUNT_OF(statements) && !reader->ended; i++)
         if (strcmp(keyword, statements[i].keyword) == 0)

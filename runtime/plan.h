@@ -43,7 +43,14 @@ typedef struct plan_tensor_map {
 } plan_tensor_map;
 
 typedef enum argument_kind {
-    PASS_POINTER, PASS_TENSOR_MAP, PASS_I32, PASS_U32, PASS_I64, PASS_U64, PASS_F32, PASS_F64
+    PASS_POINTER,
+    PASS_TENSOR_MAP,
+    PASS_I32,
+    PASS_U32,
+    PASS_I64,
+    PASS_U64,
+    PASS_F32,
+    PASS_F64
 } argument_kind;
 
 typedef struct plan_argument {

@@ -84,8 +84,8 @@ static bool read_integer(field *field, const field_spec *spec, const char *text,
 
 static const char *usual_spelling(const char *word) {
     static const char *const aliases[][2] = {
-        {"fp32", "f32"}, {"float32", "f32"}, {"float", "f32"},     {"fp16", "f16"},
-        {"half", "f16"}, {"float16", "f16"}, {"bfloat16", "bf16"}, {"fp64", "f64"},
+        {"fp32", "f32"},   {"float32", "f32"}, {"float", "f32"},     {"fp16", "f16"},
+        {"half", "f16"},   {"float16", "f16"}, {"bfloat16", "bf16"}, {"fp64", "f64"},
         {"double", "f64"}, {"float64", "f64"}};
     for (int i = 0; i < COUNT_OF(aliases); i++)
         if (strcasecmp(word, aliases[i][0]) == 0) return aliases[i][1];
@@ -147,7 +147,8 @@ bool problem_declare(problem *problem, const char *name, const char *text, bool 
     field added = {.role = FIELD_KEY, .type = FIELD_WORD};
     copy_text(added.name, NAME_SIZE, name);
     int64_t low, high;
-    if (!word && (parse_integer(text, &low) || (strstr(text, "..") && parse_span(text, &low, &high)))) {
+    if (!word &&
+        (parse_integer(text, &low) || (strstr(text, "..") && parse_span(text, &low, &high)))) {
         added.role = FIELD_SIZE;
         added.type = FIELD_INTEGER;
     } else if (!word && parse_real(text, &added.real)) {
@@ -286,7 +287,8 @@ double problem_distance(const problem *a, const problem *b) {
         if (ours->role == FIELD_ARGUMENT) continue;
         if (theirs && ours->role == FIELD_SIZE) {
             distance += (pow(log_ratio(ours->low, theirs->low), 2) +
-                         pow(log_ratio(ours->high, theirs->high), 2)) / 2;
+                         pow(log_ratio(ours->high, theirs->high), 2)) /
+                        2;
         } else if (!theirs || ours->low != theirs->low || strcmp(ours->word, theirs->word) != 0) {
             distance += 1;
         }

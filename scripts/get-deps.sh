@@ -66,9 +66,12 @@ pip_install() {
     python3 -m pip --version >/dev/null 2>&1 || missing="$missing python3-pip"
     get_packages
     say "Getting $*"
-    python3 -m pip install --quiet --disable-pip-version-check --root-user-action=ignore --upgrade \
-        --target "$deps/python" "$@" 2>/dev/null ||
-        python3 -m pip install --quiet --upgrade --target "$deps/python" "$@"
+    # pip would replace the folders that packages share, such as bin, so each is merged in.
+    PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check \
+        --target "$deps/incoming" "$@"
+    mkdir -p "$deps/python"
+    cp -R "$deps/incoming/." "$deps/python"
+    rm -r "$deps/incoming"
 }
 
 need_module() { # MODULE REQUIREMENT

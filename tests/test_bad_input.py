@@ -34,7 +34,18 @@ __global__ void gemm(float *c) {
 def test_help_and_version(offline):
     assert offline.run("--version").stdout.startswith("tune 0.")
     assert "tune compare" in offline.run("--help").stdout
-    for command in ("gemm", "kernel", "best", "list", "compare", "export", "space", "replay", "doctor", "db"):
+    for command in (
+        "gemm",
+        "kernel",
+        "best",
+        "list",
+        "compare",
+        "export",
+        "space",
+        "replay",
+        "doctor",
+        "db",
+    ):
         assert "--help" in offline.run(command, "--help").stdout
     assert "--align-a N" in offline.run("gemm", "--help").stdout
 
@@ -80,34 +91,72 @@ def test_bad_flags(tune, words, message):
         ("op = ", "op == ", "mine.lua:2: unknown name"),
         ('"gemm",\n', '"gemm"\n', "mine.lua:3: '}' expected"),
         ('op = "gemm"', 'op = "gem"', 'mine.lua:2: "gem" is not a built-in operation'),
-        ("constraints", "constrants", 'mine.lua:8: family "mine" has an unknown field "constrants"; did you mean constraints?'),
+        (
+            "constraints",
+            "constrants",
+            'mine.lua:8: family "mine" has an unknown field "constrants"; did you mean constraints?',
+        ),
         ("mine.cu", "other.cu", 'mine.lua:6: cannot find the template "other.cu"'),
-        ('{ { "block", { 32, 64 } } }', "{ block = { 32 } }", "mine.lua:7: params must be an ordered list"),
+        (
+            '{ { "block", { 32, 64 } } }',
+            "{ block = { 32 } }",
+            "mine.lua:7: params must be an ordered list",
+        ),
         ("32, 64", "32, 32", 'mine.lua:7: the parameter "block" lists 32 twice'),
-        ("function(block) return block", "function(blokc) return blokc", 'mine.lua:9: the constraint "it fits" reads "blokc"'),
-        ("block <= 1024", "block % 32", 'mine.lua:9: the constraint "it fits" must return true or false'),
+        (
+            "function(block) return block",
+            "function(blokc) return blokc",
+            'mine.lua:9: the constraint "it fits" reads "blokc"',
+        ),
+        (
+            "block <= 1024",
+            "block % 32",
+            'mine.lua:9: the constraint "it fits" must return true or false',
+        ),
         ("c.block", "c.blok", 'mine.lua:12: the candidate has no "blok"; did you mean block?'),
         ("p.m, 8", "p.rows, 8", 'mine.lua:12: the problem has no field "rows"'),
         ("p.m, 8", "p.m % 8, 8", "mine.lua:12: m is known only at launch: use divides"),
-        ("p.m, 8", "p.m < 8 and 1 or 2, 8", "mine.lua:12: m is known only at launch: compare smallest"),
+        (
+            "p.m, 8",
+            "p.m < 8 and 1 or 2, 8",
+            "mine.lua:12: m is known only at launch: compare smallest",
+        ),
         ("p.m, 8", "p.n, 0", "mine.lua:12: a divisor must be positive"),
         ("{ c.block }", "{ c.block / 7 }", "mine.lua:11: block must be a whole number"),
         ('{ "c" }', '{ "d" }', 'mine.lua:11: no buffer is named "d"'),
         ('{ "c" }', "{ 4 }", "mine.lua:11: argument 1 needs a type"),
-        ('entry = "gemm"', 'entry = "absent"', "mine.lua:11: error: identifier \"absent\" is undefined"),
+        (
+            'entry = "gemm"',
+            'entry = "absent"',
+            'mine.lua:11: error: identifier "absent" is undefined',
+        ),
         ("return {\n", 'io.open("/etc/passwd") return {\n', 'mine.lua:1: unknown name "io"'),
         ("return {\n", 'include("mine.cu") return {\n', "mine.lua:1: cannot include"),
         ("return {\n", 'include("mine.lua") return {\n', "mine.lua includes itself"),
         ("return {\n", "error({}) return {\n", "mine.lua:1: table"),
-        ("return {\n", 'local s = ("x"):rep(1 << 30) return {\n', "mine.lua: Lua needs more than 256 MB"),
-        ("return {\n", "while true do pcall(function() while true do end end) end return {\n", "mine.lua:1: Lua ran for more than 5 seconds"),
-        ("return block <=", 'return ("a"):rep(99):find(("a*"):rep(30) .. "b") <=', "mine.lua:9: Lua ran for more than 5 seconds"),
+        (
+            "return {\n",
+            'local s = ("x"):rep(1 << 30) return {\n',
+            "mine.lua: Lua needs more than 256 MB",
+        ),
+        (
+            "return {\n",
+            "while true do pcall(function() while true do end end) end return {\n",
+            "mine.lua:1: Lua ran for more than 5 seconds",
+        ),
+        (
+            "return block <=",
+            'return ("a"):rep(99):find(("a*"):rep(30) .. "b") <=',
+            "mine.lua:9: Lua ran for more than 5 seconds",
+        ),
     ],
 )
 def test_a_broken_space(offline, old, new, message):
     offline.write("mine.cu", TEMPLATE)
     offline.write("mine.lua", SPACE.replace(old, new, 1))
-    assert message in offline.refusal("gemm", "--space", "mine.lua", "--m", "1..64", "--n", 8, "--k", 8, *DRY)
+    assert message in offline.refusal(
+        "gemm", "--space", "mine.lua", "--m", "1..64", "--n", 8, "--k", 8, *DRY
+    )
 
 
 @pytest.mark.parametrize(
@@ -139,7 +188,7 @@ def test_an_empty_space_names_the_constraint(offline):
     offline.write("mine.cu", TEMPLATE)
     offline.write("mine.lua", SPACE.replace("1024", "16"))
     done = offline.run("gemm", "--space", "mine.lua", *DRY, status=1)
-    assert 'no candidate is valid for gemm m=2048' in done.stderr
+    assert "no candidate is valid for gemm m=2048" in done.stderr
     assert '"it fits" rejected' in done.stderr
 
 

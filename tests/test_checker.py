@@ -22,7 +22,9 @@ WRONG = {
 
 
 def test_each_fault_is_rejected_after_a_right_candidate(tune):
-    result = tune.json(*planted(tune, "none", *WRONG, "reads_past_the_end"), *flags(m=19, n=21, k=23))
+    result = tune.json(
+        *planted(tune, "none", *WRONG, "reads_past_the_end"), *flags(m=19, n=21, k=23)
+    )
     outcomes = tune.outcomes()
     assert result["config"]["fault"] == "none"
     assert outcomes["reads_past_the_end"][0] == "crash"
@@ -53,7 +55,10 @@ def test_a_read_before_the_start_is_caught_before_it_is_stored(tune):
 
 
 def test_an_output_that_accumulates_starts_afresh_for_each_candidate(tune):
-    result = tune.json(*planted(tune, "none", "all_zeros", "ignores_lda", "reads_c_anyway"), *flags(m=5, n=6, k=7, beta=1))
+    result = tune.json(
+        *planted(tune, "none", "all_zeros", "ignores_lda", "reads_c_anyway"),
+        *flags(m=5, n=6, k=7, beta=1),
+    )
     assert result["trials"]["wrong"] == 2
     assert tune.outcomes()["reads_c_anyway"][0] in ("ok", "pruned")
     assert result["rel_error"] < 1e-6

@@ -20,10 +20,15 @@ HOPPER = ("--arch", "sm_90a")
 
 @pytest.mark.parametrize(("family", "dtype", "arch"), TARGETS)
 def test_random_candidates_compile(offline, family, dtype, arch):
-    rows = [f"{layout},1..500,1000,{1024 if family == 'wgmma' else 1021},{i % 2},1024" for i, layout in enumerate(LAYOUTS)]
+    rows = [
+        f"{layout},1..500,1000,{1024 if family == 'wgmma' else 1021},{i % 2},1024"
+        for i, layout in enumerate(LAYOUTS)
+    ]
     shapes = offline.write("shapes.csv", "\n".join(["layout,m,n,k,beta,lda", *rows]))
     trials = 4 if family == "wgmma" else 1
-    search = flags(shapes=shapes, dtype=dtype, arch=arch, config=f"family={family}", strategy="random")
+    search = flags(
+        shapes=shapes, dtype=dtype, arch=arch, config=f"family={family}", strategy="random"
+    )
     results = offline.rows("gemm", "--dry-run", *search, "--max-trials", trials)
     assert [result["trials"]["ok"] for result in results] == [trials] * 4
     assert {(result["status"], result["time_us"]) for result in results} == {("compiled", None)}
@@ -34,16 +39,24 @@ def test_random_candidates_compile(offline, family, dtype, arch):
 def test_every_size_has_candidates(offline, arch):
     sizes = ["1", "7", "130", "5000", "1..100000"]
     dtypes = ["f32"] if arch == "sm_75" else ["f32", "f16"]
-    rows = [f"{m},{n},{k},{dtype}" for m in sizes for n in sizes for k in (1, 3001) for dtype in dtypes]
+    rows = [
+        f"{m},{n},{k},{dtype}" for m in sizes for n in sizes for k in (1, 3001) for dtype in dtypes
+    ]
     shapes = offline.write("shapes.csv", "\n".join(["m,n,k,dtype", *rows]))
-    results = offline.rows("space", "gemm", *flags(shapes=shapes, arch=arch, config="split_k=1,stages=2"))
+    results = offline.rows(
+        "space", "gemm", *flags(shapes=shapes, arch=arch, config="split_k=1,stages=2")
+    )
     assert len(results) == len(rows)
     assert [result["problem"] for result in results if not result["valid"]] == []
 
 
 @pytest.mark.parametrize(
     ("dtype", "family", "instructions"),
-    [("f32", "simt", ["FFMA", "LDGSTS"]), ("f16", "mma", ["HMMA", "LDSM"]), ("bf16", "wgmma", ["HGMMA", "UTMALDG"])],
+    [
+        ("f32", "simt", ["FFMA", "LDGSTS"]),
+        ("f16", "mma", ["HMMA", "LDSM"]),
+        ("bf16", "wgmma", ["HGMMA", "UTMALDG"]),
+    ],
 )
 def test_an_export_has_the_instructions_and_compiles_alone(offline, dtype, family, instructions):
     words = ("export", "gemm", *HOPPER, *flags(dtype=dtype, config=f"family={family},tile_m=128"))
@@ -122,7 +135,12 @@ def test_the_cache_follows_contents_and_not_paths(offline):
     def entries_after(folder, value, family=""):
         offline.write(f"{folder}/value.h", f"#define VALUE {value}")
         template = '#include "value.h"\n__global__ void k(float *y) { *y = VALUE; }'
-        assert offline.json(*small_space(offline, folder, template, family), "--dry-run")["trials"]["ok"] == 1
+        assert (
+            offline.json(*small_space(offline, folder, template, family), "--dry-run")["trials"][
+                "ok"
+            ]
+            == 1
+        )
         return {path: path.stat().st_ino for path in cache.glob("cubins/*/*")}
 
     first = entries_after("here", 1)

@@ -13,7 +13,11 @@ FAILURES = ("compile_error", "launch_error", "crash", "timeout", "wrong")
 
 FAMILIES = [
     ("simt", "f32"),
-    *(pytest.param(family, dtype, marks=pytest.mark.gpu) for family in ("mma", "wgmma") for dtype in ("f16", "bf16")),
+    *(
+        pytest.param(family, dtype, marks=pytest.mark.gpu)
+        for family in ("mma", "wgmma")
+        for dtype in ("f16", "bf16")
+    ),
 ]
 
 
@@ -40,7 +44,9 @@ def check_product(library, m, n, k, batch=1, dtype="f32", alpha=1, beta=0, **opt
     old = c if beta else np.full_like(c, np.nan)
     status, got = library.gemm(a, b, old, dtype, alpha=alpha, beta=beta, **options)
     assert status == OK, library.message
-    np.testing.assert_allclose(got, alpha * a @ b + beta * c, rtol=1.01 * ROUNDOFF[dtype], atol=k * 1e-6)
+    np.testing.assert_allclose(
+        got, alpha * a @ b + beta * c, rtol=1.01 * ROUNDOFF[dtype], atol=k * 1e-6
+    )
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -54,7 +60,9 @@ def test_random_candidates_at_ragged_sizes(tune, library, family, dtype, layout)
         k = unit * draw.randint(1, 4 * scale // unit)
         m += layout[0] == "n"
         n += layout[1] == "t" and beta != 0
-        problem = dict(m=m, n=n, k=k, batch=draw.choice([1, 3]), dtype=dtype, layout=layout, beta=beta)
+        problem = dict(
+            m=m, n=n, k=k, batch=draw.choice([1, 3]), dtype=dtype, layout=layout, beta=beta
+        )
         try_random_candidates(tune, f"family={family}", trials, draw.randrange(1000), **problem)
         check_product(library, **problem, alpha=1.5)
         check_product(library, **problem, pad=8)
@@ -64,7 +72,9 @@ def test_random_candidates_at_ragged_sizes(tune, library, family, dtype, layout)
 @pytest.mark.parametrize(("family", "dtype"), FAMILIES)
 def test_one_winner_serves_a_range(tune, library, family, dtype):
     needs(family)
-    try_random_candidates(tune, f"family={family}", 4, m="1..70", n=40, k=200, dtype=dtype, layout="nt")
+    try_random_candidates(
+        tune, f"family={family}", 4, m="1..70", n=40, k=200, dtype=dtype, layout="nt"
+    )
     for m in (1, 2, 17, 63, 64, 65, 70):
         check_product(library, m, 40, 200, dtype=dtype, layout="nt")
 
@@ -73,7 +83,17 @@ def test_one_winner_serves_a_range(tune, library, family, dtype):
 def test_split_k_with_every_size_a_range(tune, library, family, dtype):
     needs(family)
     padded = dict(lda=304, ldb=48, ldc=48)
-    try_random_candidates(tune, f"family={family},split_k=3", 3, m="1..20", n="1..40", k="1..300", batch="1..2", dtype=dtype, **padded)
+    try_random_candidates(
+        tune,
+        f"family={family},split_k=3",
+        3,
+        m="1..20",
+        n="1..40",
+        k="1..300",
+        batch="1..2",
+        dtype=dtype,
+        **padded,
+    )
     for _ in range(2):
         check_product(library, 9, 16, 8, batch=2, dtype=dtype)
         check_product(library, 20, 40, 296, dtype=dtype)
@@ -87,7 +107,9 @@ def test_narrow_vectors_and_odd_padding(tune, vector):
 @pytest.mark.parametrize(("family", "dtype"), FAMILIES)
 def test_the_smallest_problem(tune, library, family, dtype):
     needs(family)
-    try_random_candidates(tune, f"family={family}", 2, m=1, n=1, k=1, dtype=dtype, lda=8, ldb=8, ldc=8)
+    try_random_candidates(
+        tune, f"family={family}", 2, m=1, n=1, k=1, dtype=dtype, lda=8, ldb=8, ldc=8
+    )
     check_product(library, 1, 1, 1, dtype=dtype, pad=7)
 
 
@@ -125,7 +147,9 @@ def test_more_than_two_billion_elements(tune, family, dtype):
         pytest.skip("needs 120 GB")
     with (tune.folder.parent.parent / "large.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # one at a time fills the GPU
-        try_random_candidates(tune, f"family={family},tile_m=128", 1, m=2**25 + 100, n=8, k=64, dtype=dtype)
+        try_random_candidates(
+            tune, f"family={family},tile_m=128", 1, m=2**25 + 100, n=8, k=64, dtype=dtype
+        )
 
 
 def test_the_c_example_launches_a_ranged_winner(tune):

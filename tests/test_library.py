@@ -65,7 +65,12 @@ def test_a_foreign_file_is_refused(tune, library):
 def test_lookup_says_how_it_matched(tune, library):
     for m in ("8", "1..64", "4..16"):
         tune.run(*planted(tune, "none"), *flags(m=m, n=12, k=16))
-    for m, match, key in [(8, EXACT, "8"), (9, RANGE, "4..16"), (40, RANGE, "1..64"), (127, NEAREST, "")]:
+    for m, match, key in [
+        (8, EXACT, "8"),
+        (9, RANGE, "4..16"),
+        (40, RANGE, "1..64"),
+        (127, NEAREST, ""),
+    ]:
         status, info = library.lookup(f"gemm m={m} n=12 k=16")
         assert (status, info.match, info.launchable) == (OK, match, match != NEAREST)
         assert info.problem.decode().startswith(f"gemm m={key}")
@@ -83,7 +88,9 @@ def test_lookup_says_how_it_matched(tune, library):
 
 
 @pytest.mark.parametrize(("multiprocessors", "launchable"), [("2", True), ("3", False)])
-def test_a_siblings_winner_launches_only_on_as_many_multiprocessors(emulated, multiprocessors, launchable):
+def test_a_siblings_winner_launches_only_on_as_many_multiprocessors(
+    emulated, multiprocessors, launchable
+):
     emulated.run(*planted(emulated, "none"), *flags(m=4, n=4, k=4))
     emulated.env.update(EMULATED_GPU="NVIDIA E100 NVL", EMULATED_MULTIPROCESSORS=multiprocessors)
     best = emulated.json("best", "gemm", *flags(m=4, n=4, k=4))
@@ -170,7 +177,11 @@ def test_an_empty_product_launches_nothing(library):
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", ["f32", "f16", "bf16"])
 def test_a_product_with_no_terms_scales_c(library, dtype):
-    a, b, c = np.zeros((2, 19, 0)), np.zeros((2, 0, 21)), np.arange(2 * 19 * 21.0).reshape(2, 19, 21) % 64
+    a, b, c = (
+        np.zeros((2, 19, 0)),
+        np.zeros((2, 0, 21)),
+        np.arange(2 * 19 * 21.0).reshape(2, 19, 21) % 64,
+    )
     status, got = library.gemm(a, b, c, dtype, beta=-1.5, pad=3)
     assert status == OK, library.message
     assert (got == -1.5 * c).all()

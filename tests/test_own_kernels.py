@@ -20,7 +20,11 @@ def test_saxpy_is_stored_launched_compared_and_exported(tune, library):
     assert result["vendor"] is None
 
     x = np.arange(1003, dtype=np.float32)
-    for problem, given, a in [("n=1003", {}, 2.5), ("a=2 n=1003", {}, 2), ("n=1003", {"a": -1.0}, -1)]:
+    for problem, given, a in [
+        ("n=1003", {}, 2.5),
+        ("a=2 n=1003", {}, 2),
+        ("n=1003", {"a": -1.0}, -1),
+    ]:
         status, kernel = library.find(f"saxpy {problem}")
         y = library.upload(x)
         assert (status, library.launch(kernel, x=library.upload(x), y=y, **given)) == (OK, OK)
@@ -32,13 +36,18 @@ def test_saxpy_is_stored_launched_compared_and_exported(tune, library):
     tune.env["PATH"] = f"{tune.write('bin/nvdisasm', '#!/bin/sh').parent}:{tune.env['PATH']}"
     (tune.folder / "bin/nvdisasm").chmod(0o755)
     assert tune.json("export", *same)["origin"] == "winner"
-    assert (tune.folder / "kernel/kernel.cubin").read_bytes() == tune.query("SELECT cubin FROM winners")[0][0]
+    assert (tune.folder / "kernel/kernel.cubin").read_bytes() == tune.query(
+        "SELECT cubin FROM winners"
+    )[0][0]
 
 
 def test_the_reduction_serves_a_range_in_two_steps(tune, library):
     tune_example(tune, "reduce.lua", "n=1..3000")
     _, kernel = library.find("reduce n=1..3000")
-    values, total = library.upload(np.arange(3000, dtype=np.float32)), library.upload(np.zeros(1, np.float32))
+    values, total = (
+        library.upload(np.arange(3000, dtype=np.float32)),
+        library.upload(np.zeros(1, np.float32)),
+    )
     for n in (1, 129, 3000):
         assert library.launch(kernel, values=values, total=total, n=n) == OK, library.message
         assert total.read()[0] == n * (n - 1) // 2
@@ -51,12 +60,16 @@ def test_a_plain_cuda_file_may_leave_a_border_unwritten(tune, library):
     _, kernel = library.find("stencil width=50 height=20")
     assert library.launch(kernel, smooth=smooth, rough=library.upload(rough)) == OK
     wanted = np.full_like(rough, 7)
-    wanted[1:-1, 1:-1] = (rough[1:-1, 1:-1] + rough[:-2, 1:-1] + rough[2:, 1:-1] + rough[1:-1, :-2] + rough[1:-1, 2:]) / 5
+    wanted[1:-1, 1:-1] = (
+        rough[1:-1, 1:-1] + rough[:-2, 1:-1] + rough[2:, 1:-1] + rough[1:-1, :-2] + rough[1:-1, 2:]
+    ) / 5
     np.testing.assert_allclose(smooth.read(), wanted, rtol=1e-6)
 
 
 def test_an_own_sgemm_gets_the_built_in_checks_and_baseline(tune):
-    result = tune.json("gemm", *flags(space=EXAMPLES / "sgemm.lua", m=33, n=17, k=65, beta=1), "--max-trials", 3)
+    result = tune.json(
+        "gemm", *flags(space=EXAMPLES / "sgemm.lua", m=33, n=17, k=65, beta=1), "--max-trials", 3
+    )
     assert result["trials"]["ok"] == 3
     assert result["vendor"]["name"].startswith("cuBLAS")
 
@@ -131,10 +144,16 @@ def test_without_a_reference_the_winner_is_labelled(tune):
     [
         ({"x": 'init = "short.npy"'}, 'scale.lua:4: short.npy has 3 elements, but "x" has 8'),
         ({"x": 'init = "absent.npy"'}, "absent.npy: No such file"),
-        ({"x": "init = function() return 0 / 0 end"}, "scale.lua:6: the reference gives NaN at y[0]"),
+        (
+            {"x": "init = function() return 0 / 0 end"},
+            "scale.lua:6: the reference gives NaN at y[0]",
+        ),
         ({"x": "init = function() end"}, "scale.lua:4: init must return a number"),
         ({"x": "align = 3"}, 'scale.lua:4: the align of "x"'),
-        ({"reference": '{ files = { y = "short.npy" } }'}, 'scale.lua:6: files cannot be the reference while "x" is random'),
+        (
+            {"reference": '{ files = { y = "short.npy" } }'},
+            'scale.lua:6: files cannot be the reference while "x" is random',
+        ),
         ({"reference": "{ config = { error = 5 } }"}, "scale.lua:6: the reference's config"),
         ({"reference": "nil"}, 'the space needs the field "reference"'),
     ],

@@ -40,7 +40,9 @@ def test_a_fault_costs_one_candidate(tune):
 def test_a_third_of_the_space_misbehaves_and_the_best_is_still_found(tune):
     right = [f"right {microseconds}" for microseconds in (*range(31000, 19000, -1000), 100)]
     bad = [f"{manner} {wait}" for manner in ("crashes", "hangs", "is_wrong") for wait in (1, 2)]
-    result = tune.json(*unruly(tune, *right[:6], *bad, *right[6:]), "--budget", "200s", "--timeout", "1s")
+    result = tune.json(
+        *unruly(tune, *right[:6], *bad, *right[6:]), "--budget", "200s", "--timeout", "1s"
+    )
     assert result["config"]["behaviour"] == "right 100"
     assert result["trials"]["ok"] == len(right)
 
@@ -73,7 +75,12 @@ def test_an_identical_kernel_is_not_run_again(tune):
 
 
 def test_order_does_not_decide(tune):
-    tune.run(*unruly(tune, "right 20000", "right 500", "right 20001", prune=False), *EXHAUSTIVE, "--jobs", 1)
+    tune.run(
+        *unruly(tune, "right 20000", "right 500", "right 20001", prune=False),
+        *EXHAUSTIVE,
+        "--jobs",
+        1,
+    )
     (first,), _, (last,) = tune.query("SELECT time_us FROM trials ORDER BY id")
     # Other tests share the processor and the GPU, and can take as much as half of either.
     assert 0.3 < first / last < 3
@@ -89,7 +96,11 @@ def test_a_clear_loser_is_dropped_early_unless_the_space_objects(tune, prune, sa
 def test_a_run_resumes_and_repeats_nothing_until_the_template_changes(tune):
     words = (*unruly(tune, "right 1", "is_wrong", "right 50", "right 90"), *EXHAUSTIVE)
     counts = [tune.json(*words, "--max-trials", 3) for _ in range(3)]
-    assert [(sum(run["trials"].values()), run["resumed"]) for run in counts] == [(3, 0), (1, 3), (0, 4)]
+    assert [(sum(run["trials"].values()), run["resumed"]) for run in counts] == [
+        (3, 0),
+        (1, 3),
+        (0, 4),
+    ]
     assert counts[2]["status"] == "ok"
     with (tune.folder / "unruly.cu").open("a") as template:
         template.write("// edited\n")
@@ -102,7 +113,9 @@ def test_a_stored_winner_gives_way_only_to_a_faster_one(tune):
     for chosen, stored, winner in [(20000, True, 20000), (100000, False, 20000), (1, True, 1)]:
         result = tune.json(*words, "--config", f"behaviour=right {chosen}")
         assert (result["config"]["behaviour"], result["stored"]) == (f"right {chosen}", stored)
-        assert tune.query("SELECT config FROM winners") == [(f"family=unruly,behaviour=right {winner}",)]
+        assert tune.query("SELECT config FROM winners") == [
+            (f"family=unruly,behaviour=right {winner}",)
+        ]
 
 
 def children_of(pid):
@@ -149,7 +162,10 @@ def test_a_signal_keeps_what_was_measured_and_leaves_no_process(tune, how):
 
 def test_six_processes_create_one_database(tune):
     words = unruly(tune, "right 1", "right 2")
-    processes = [tune.start(*words, *EXHAUSTIVE, "--set", f"n={n}", "--jobs", 1, "--timeout", "30s") for n in range(1, 7)]
+    processes = [
+        tune.start(*words, *EXHAUSTIVE, "--set", f"n={n}", "--jobs", 1, "--timeout", "30s")
+        for n in range(1, 7)
+    ]
     for process in processes:
         output = process.communicate(timeout=280)
         assert process.returncode == 0, output

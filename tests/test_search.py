@@ -42,7 +42,9 @@ LATE = """
 @pytest.mark.parametrize("strategy", ["model", "random", "exhaustive"])
 def test_a_vast_space_gives_its_first_candidate_at_once(offline, constraints, strategy):
     words = digits_space(offline, 9, constraints)
-    with offline.start(*words, "--dry-run", "--max-trials", 1, "--strategy", strategy, "--json") as process:
+    with offline.start(
+        *words, "--dry-run", "--max-trials", 1, "--strategy", strategy, "--json"
+    ) as process:
         result = json.loads(process.stdout.read())
         usage = os.wait4(process.pid, 0)[2]
     assert result["trials"]["ok"] == 1
@@ -54,7 +56,10 @@ def test_space_counts_explains_lists_and_samples(offline):
     (family,) = offline.json("space", *digits_space(offline, 9, EARLY))["families"]
     assert (family["raw"], family["valid"], family["sampled"]) == (10**9, 10**6, False)
     assert [each["removed"] for each in family["constraints"]] == [9 * 10**8, 9 * 10**7, 9 * 10**6]
-    assert '90,000,000   90.0% of those left  "d5 is d4"' in offline.run("space", *digits_space(offline, 9, EARLY), "--why").stdout
+    assert (
+        '90,000,000   90.0% of those left  "d5 is d4"'
+        in offline.run("space", *digits_space(offline, 9, EARLY), "--why").stdout
+    )
 
     (family,) = offline.json("space", *digits_space(offline, 20, EARLY))["families"]
     assert family["sampled"]
@@ -88,7 +93,10 @@ def test_the_nearest_winner_is_tried_first(tune):
     assert tune.json(*first, "--set", "n=3000")["config"]["behaviour"] == "right 150"
     assert tune.json(*first, "--set", "n=40")["config"]["behaviour"] == "right 7"
     assert tune.json(*first, "--set", "n=41", "--no-priors")["config"]["behaviour"] != "right 7"
-    assert "twice n=4096\tfamily=unruly,behaviour=right 150\n" in tune.run("db", "export", "--format", "priors").stdout
+    assert (
+        "twice n=4096\tfamily=unruly,behaviour=right 150\n"
+        in tune.run("db", "export", "--format", "priors").stdout
+    )
 
 
 def test_shipped_winners_are_the_starting_point(offline):
@@ -100,7 +108,13 @@ def test_shipped_winners_are_the_starting_point(offline):
 
 
 def test_trials_export_as_a_recorded_space_and_as_t4(tune):
-    tune.run(*unruly(tune, "right 20000", "is_wrong", "does_not_compile", "right 1"), "--strategy", "exhaustive", "--jobs", 1)
+    tune.run(
+        *unruly(tune, "right 20000", "is_wrong", "does_not_compile", "right 1"),
+        "--strategy",
+        "exhaustive",
+        "--jobs",
+        1,
+    )
     tune.run("db", "export", "--cache", "warm", "--out", "recorded.csv")
     lines = (tune.folder / "recorded.csv").read_text().splitlines()
     assert lines[0] == "family,behaviour,time_ms"
@@ -110,12 +124,24 @@ def test_trials_export_as_a_recorded_space_and_as_t4(tune):
     t4 = json.loads(tune.run("db", "export", "--cache", "warm", "--format", "t4").stdout)
     results = {each["configuration"]["behaviour"]: each for each in t4["results"]}
     assert (t4["schema_version"], t4["metadata"]["timeunit"]) == ("1.0.0", "milliseconds")
-    assert (results["is_wrong"]["invalidity"], results["is_wrong"]["correctness"]) == ("correctness", 0)
+    assert (results["is_wrong"]["invalidity"], results["is_wrong"]["correctness"]) == (
+        "correctness",
+        0,
+    )
     assert results["does_not_compile"]["invalidity"] == "compile"
     times = results["right 20000"]["times"]
-    assert set(times) == {"compilation_time", "compilation", "runtimes", "framework", "search_algorithm", "validation"}
+    assert set(times) == {
+        "compilation_time",
+        "compilation",
+        "runtimes",
+        "framework",
+        "search_algorithm",
+        "validation",
+    }
     assert 10 < times["runtimes"][0] < 200
-    assert "names the database itself" in tune.run("db", "export", "--out", tune.db, status=2).stderr
+    assert (
+        "names the database itself" in tune.run("db", "export", "--out", tune.db, status=2).stderr
+    )
 
 
 def fraction(tune, *words):

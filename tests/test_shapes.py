@@ -7,8 +7,20 @@ CLEAN = "name,m,n,k,dtype,alpha\nbig,4096,16,8,f16,0.5\nsmall,1..8,16,8,f32,\n"
 
 
 def read(tune, contents, *more):
-    (tune.folder / "shapes.csv").write_bytes(contents if isinstance(contents, bytes) else contents.encode())
-    return "space", "gemm", "--shapes", "shapes.csv", "--arch", "sm_80", "--config", "stages=2", *more
+    (tune.folder / "shapes.csv").write_bytes(
+        contents if isinstance(contents, bytes) else contents.encode()
+    )
+    return (
+        "space",
+        "gemm",
+        "--shapes",
+        "shapes.csv",
+        "--arch",
+        "sm_80",
+        "--config",
+        "stages=2",
+        *more,
+    )
 
 
 @pytest.mark.parametrize(
@@ -17,7 +29,7 @@ def read(tune, contents, *more):
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.replace(",", "\t").encode("utf-16"),
         CLEAN.replace(",", ";").replace("0.5", "0,5").replace("4096", "4.096"),
-        "Shapes, December\n\n" + CLEAN.replace("\n", "\n,,,,,\n") + "# a note, \"unclosed\n",
+        "Shapes, December\n\n" + CLEAN.replace("\n", "\n,,,,,\n") + '# a note, "unclosed\n',
         CLEAN.upper().replace(",", " , "),
         CLEAN.replace("4096", '"4,096"').replace(",16,", ",16.0,").replace("f16", "float16"),
         CLEAN.replace("\n", ",\n").rstrip(),
@@ -34,7 +46,10 @@ def test_every_spelling_gives_the_same_problems(offline, contents):
     [
         ("", "shapes.csv: the table is empty"),
         ("m,n,k\n", "shapes.csv: there are no rows"),
-        (CLEAN.replace("dtype", "dtpye"), 'shapes.csv:1: column 5: gemm has no field "dtpye"; did you mean dtype?'),
+        (
+            CLEAN.replace("dtype", "dtpye"),
+            'shapes.csv:1: column 5: gemm has no field "dtpye"; did you mean dtype?',
+        ),
         (CLEAN.replace("alpha", "M"), "shapes.csv:1: column 6: M comes twice"),
         (CLEAN.replace("4096", "4k"), "shapes.csv:2: column 2: m must be a whole number"),
         (CLEAN.replace("4096", "4,096"), "shapes.csv:2: column 5: dtype must be one of"),
@@ -63,13 +78,24 @@ def test_a_row_without_a_result_does_not_end_the_run(tune):
         ("b", "g", "no_result"),
         ("c", "g", "ok"),
     ]
-    assert rows[0]["speedup"] == pytest.approx(rows[0]["vendor"]["time_us"] / rows[0]["time_us"], rel=1e-4)
+    assert rows[0]["speedup"] == pytest.approx(
+        rows[0]["vendor"]["time_us"] / rows[0]["time_us"], rel=1e-4
+    )
     assert [row["config"] for row in tune.rows("list")] == [rows[0]["config"], rows[2]["config"]]
     assert "g: geometric mean of 2 of 2" in tune.run("compare").stdout
 
 
 def test_the_shipped_workloads_have_candidates(offline):
     table = ROOT / "spaces" / "workloads" / "gemm.csv"
-    rows = offline.rows("space", "gemm", "--shapes", table, "--arch", "sm_90a", "--only", "f32,tensor-small,tensor-ragged")
+    rows = offline.rows(
+        "space",
+        "gemm",
+        "--shapes",
+        table,
+        "--arch",
+        "sm_90a",
+        "--only",
+        "f32,tensor-small,tensor-ragged",
+    )
     assert len(rows) == 21
     assert min(row["valid"] for row in rows) > 100

@@ -1,4 +1,5 @@
-// A cuBLAS of three plain loops, which sums in f32 unless its type is f64. Its cuBLASLt has nothing to suggest.
+// A cuBLAS of three plain loops, which sums in f32 unless its type is f64. Its cuBLASLt has nothing
+// to suggest.
 #include "threads.h"
 
 #include <cublas_api.h>
@@ -27,16 +28,19 @@ struct Matrix {
 };
 
 template <typename T, typename Sum>
-void multiply(int m, int n, int k, int count, const void *alpha, const void *beta, Matrix a, Matrix b, Matrix c) {
-    emulated::enqueue([=, scale = *static_cast<const Sum *>(alpha), keep = *static_cast<const Sum *>(beta)] {
-        for (long long i = 0; i < (long long)count * m * n; i++) {
-            const int batch = int(i / m / n), row = int(i % m), column = int(i / m % n);
-            Sum sum = 0;
-            for (int term = 0; term < k; term++) sum += Sum(a.at<T>(batch, row, term)) * Sum(b.at<T>(batch, term, column));
-            T &out = c.at<T>(batch, row, column);
-            out = T(scale * sum + (keep == 0 ? 0 : keep * Sum(out)));
-        }
-    });
+void multiply(int m, int n, int k, int count, const void *alpha, const void *beta, Matrix a,
+              Matrix b, Matrix c) {
+    emulated::enqueue(
+        [=, scale = *static_cast<const Sum *>(alpha), keep = *static_cast<const Sum *>(beta)] {
+            for (long long i = 0; i < (long long)count * m * n; i++) {
+                const int batch = int(i / m / n), row = int(i % m), column = int(i / m % n);
+                Sum sum = 0;
+                for (int term = 0; term < k; term++)
+                    sum += Sum(a.at<T>(batch, row, term)) * Sum(b.at<T>(batch, term, column));
+                T &out = c.at<T>(batch, row, column);
+                out = T(scale * sum + (keep == 0 ? 0 : keep * Sum(out)));
+            }
+        });
 }
 
 template <typename T> cublasStatus_t give(T *out, T value) {
@@ -50,35 +54,41 @@ int handle;
 
 extern "C" {
 
-cublasStatus_t cublasCreate_v2(cublasHandle_t *out) { return give(out, reinterpret_cast<cublasHandle_t>(&handle)); }
+cublasStatus_t cublasCreate_v2(cublasHandle_t *out) {
+    return give(out, reinterpret_cast<cublasHandle_t>(&handle));
+}
 cublasStatus_t cublasLtCreate(void **out) { return give<void *>(out, &handle); }
 cublasStatus_t cublasGetVersion_v2(cublasHandle_t, int *version) { return give(version, 0); }
 cublasStatus_t cublasSetStream_v2(cublasHandle_t, cudaStream_t) { return CUBLAS_STATUS_SUCCESS; }
-cublasStatus_t cublasSetWorkspace_v2(cublasHandle_t, void *, size_t) { return CUBLAS_STATUS_SUCCESS; }
+cublasStatus_t cublasSetWorkspace_v2(cublasHandle_t, void *, size_t) {
+    return CUBLAS_STATUS_SUCCESS;
+}
 cublasStatus_t cublasSetMathMode(cublasHandle_t, cublasMath_t) { return CUBLAS_STATUS_SUCCESS; }
 const char *cublasGetStatusString(cublasStatus_t) { return "the emulator refused"; }
 
-cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t, cublasOperation_t op_a, cublasOperation_t op_b, int m,
-                                          int n, int k, const void *alpha, const void *a, cudaDataType type,
-                                          int lda, long long step_a, const void *b, cudaDataType, int ldb,
-                                          long long step_b, const void *beta, void *c, cudaDataType, int ldc,
-                                          long long step_c, int count, cublasComputeType_t, cublasGemmAlgo_t) {
+cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t, cublasOperation_t op_a,
+                                          cublasOperation_t op_b, int m, int n, int k,
+                                          const void *alpha, const void *a, cudaDataType type,
+                                          int lda, long long step_a, const void *b, cudaDataType,
+                                          int ldb, long long step_b, const void *beta, void *c,
+                                          cudaDataType, int ldc, long long step_c, int count,
+                                          cublasComputeType_t, cublasGemmAlgo_t) {
     const auto loops = type == CUDA_R_32F   ? multiply<float, float>
                        : type == CUDA_R_64F ? multiply<double, double>
                        : type == CUDA_R_16F ? multiply<_Float16, float>
                                             : multiply<Bfloat, float>;
-    loops(
-        m, n, k, count, alpha, beta, {a, op_a == CUBLAS_OP_T, lda, step_a}, {b, op_b == CUBLAS_OP_T, ldb, step_b},
-        {c, false, ldc, step_c});
+    loops(m, n, k, count, alpha, beta, {a, op_a == CUBLAS_OP_T, lda, step_a},
+          {b, op_b == CUBLAS_OP_T, ldb, step_b}, {c, false, ldc, step_c});
     return CUBLAS_STATUS_SUCCESS;
 }
 
-cublasStatus_t cublasGemmEx(cublasHandle_t blas, cublasOperation_t op_a, cublasOperation_t op_b, int m, int n,
-                            int k, const void *alpha, const void *a, cudaDataType type, int lda, const void *b,
-                            cudaDataType, int ldb, const void *beta, void *c, cudaDataType, int ldc,
+cublasStatus_t cublasGemmEx(cublasHandle_t blas, cublasOperation_t op_a, cublasOperation_t op_b,
+                            int m, int n, int k, const void *alpha, const void *a,
+                            cudaDataType type, int lda, const void *b, cudaDataType, int ldb,
+                            const void *beta, void *c, cudaDataType, int ldc,
                             cublasComputeType_t compute, cublasGemmAlgo_t algorithm) {
-    return cublasGemmStridedBatchedEx(blas, op_a, op_b, m, n, k, alpha, a, type, lda, 0, b, type, ldb, 0, beta, c,
-                                      type, ldc, 0, 1, compute, algorithm);
+    return cublasGemmStridedBatchedEx(blas, op_a, op_b, m, n, k, alpha, a, type, lda, 0, b, type,
+                                      ldb, 0, beta, c, type, ldc, 0, 1, compute, algorithm);
 }
 
 #define ANSWERS(name, status)                                                                      \

@@ -69,9 +69,13 @@ template <typename T> T __shfl_down_sync(unsigned mask, T value, unsigned by) {
 }
 
 // Threads take turns, so these need no locks.
-template <typename T, typename U> T atomicAdd(T *at, U value) { return std::exchange(*at, *at + value); }
+template <typename T, typename U> T atomicAdd(T *at, U value) {
+    return std::exchange(*at, *at + value);
+}
 template <typename T> T atomicMax(T *at, T value) { return std::exchange(*at, max(*at, value)); }
-inline unsigned atomicInc(unsigned *at, unsigned top) { return std::exchange(*at, *at >= top ? 0 : *at + 1); }
+inline unsigned atomicInc(unsigned *at, unsigned top) {
+    return std::exchange(*at, *at >= top ? 0 : *at + 1);
+}
 
 // Two ticks a nanosecond, like a GPU at 2 GHz.
 inline long long clock64() { return 2 * emulated::nanoseconds(); }
@@ -85,12 +89,18 @@ void call(void (*kernel)(Parameters...), void **values, std::index_sequence<Inde
 
 template <typename... Parameters> Symbol describe(void (*kernel)(Parameters...)) {
     static_assert(sizeof...(Parameters) <= 32);
-    return {reinterpret_cast<void *>(kernel), 0, [](void *address, void **values) {
+    return {reinterpret_cast<void *>(kernel),
+            0,
+            [](void *address, void **values) {
                 call(reinterpret_cast<void (*)(Parameters...)>(address), values,
                      std::index_sequence_for<Parameters...>());
-            }, sizeof...(Parameters), {sizeof(Parameters)...}};
+            },
+            sizeof...(Parameters),
+            {sizeof(Parameters)...}};
 }
 
-template <typename T> Symbol describe(T *variable) { return {(void *)variable, sizeof(T), nullptr, 0, {}}; }
+template <typename T> Symbol describe(T *variable) {
+    return {(void *)variable, sizeof(T), nullptr, 0, {}};
+}
 
 } // namespace emulated

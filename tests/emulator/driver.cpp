@@ -52,7 +52,9 @@ template <typename T, typename U> CUresult give(T *out, U value) {
     return CUDA_SUCCESS;
 }
 
-CUresult unless(bool failed, CUresult error = CUDA_ERROR_INVALID_VALUE) { return failed ? error : CUDA_SUCCESS; }
+CUresult unless(bool failed, CUresult error = CUDA_ERROR_INVALID_VALUE) {
+    return failed ? error : CUDA_SUCCESS;
+}
 
 template <typename T> CUresult destroy(T *object) {
     delete object;
@@ -79,7 +81,9 @@ extern "C" {
 CUresult cuInit(unsigned) { return CUDA_SUCCESS; }
 CUresult cuDriverGetVersion(int *version) { return give(version, CUDA_VERSION); }
 CUresult cuGetErrorName(CUresult, const char **name) { return give(name, "CUDA_ERROR_EMULATED"); }
-CUresult cuGetErrorString(CUresult, const char **text) { return give(text, "the emulator refused"); }
+CUresult cuGetErrorString(CUresult, const char **text) {
+    return give(text, "the emulator refused");
+}
 
 // ---- The device and its context ----
 
@@ -96,7 +100,8 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return give(value, 7);
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return give(value, 5);
-    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return give(value, multiprocessors ? atoi(multiprocessors) : 2);
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
+        return give(value, multiprocessors ? atoi(multiprocessors) : 2);
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR: return give(value, 1024);
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return give(value, MOST_SHARED);
@@ -108,7 +113,9 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     }
 }
 
-CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice) { return give(context, &the_context); }
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice) {
+    return give(context, &the_context);
+}
 CUresult cuCtxGetCurrent(CUcontext *context) { return give(context, current); }
 CUresult cuCtxSetCurrent(CUcontext context) { return give(&current, context); }
 CUresult cuCtxGetDevice(CUdevice *device) { return give(device, 0); }
@@ -136,7 +143,8 @@ CUresult cuModuleUnload(CUmodule module) {
 }
 
 static const Symbol *find_symbol(CUmodule module, const char *name) {
-    return static_cast<const Symbol *>(dlsym(module->library, (std::string("symbol_") + name).c_str()));
+    return static_cast<const Symbol *>(
+        dlsym(module->library, (std::string("symbol_") + name).c_str()));
 }
 
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
@@ -153,15 +161,18 @@ CUresult cuModuleGetGlobal(CUdeviceptr *address, size_t *bytes, CUmodule module,
 }
 
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
-    if (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) function->shared_limit = value;
+    if (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
+        function->shared_limit = value;
     return unless(value > MOST_SHARED);
 }
 
-CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **values, void **) {
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **values,
+                          void **) {
     const CUlaunchConfig launch = *config;
     const Symbol *symbol = function->symbol;
-    if (launch.sharedMemBytes > function->shared_limit || launch.gridDimY > 65535 || launch.gridDimZ > 65535 ||
-        launch.blockDimX * launch.blockDimY * launch.blockDimZ > 1024 || launch.blockDimZ > 64)
+    if (launch.sharedMemBytes > function->shared_limit || launch.gridDimY > 65535 ||
+        launch.gridDimZ > 65535 || launch.blockDimX * launch.blockDimY * launch.blockDimZ > 1024 ||
+        launch.blockDimZ > 64)
         return CUDA_ERROR_INVALID_VALUE;
     std::vector<std::vector<char>> copies;
     for (size_t i = 0; i < symbol->parameter_count; i++) {
@@ -172,23 +183,27 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
         void *pointers[32];
         for (size_t i = 0; i < copies.size(); i++) pointers[i] = copies[i].data();
         emulated::run_grid({launch.gridDimX, launch.gridDimY, launch.gridDimZ},
-                           {launch.blockDimX, launch.blockDimY, launch.blockDimZ}, launch.sharedMemBytes,
-                           *symbol, pointers);
+                           {launch.blockDimX, launch.blockDimY, launch.blockDimZ},
+                           launch.sharedMemBytes, *symbol, pointers);
     });
 }
 
-CUresult cuTensorMapEncodeTiled(CUtensorMap *, CUtensorMapDataType, cuuint32_t, void *, const cuuint64_t *,
-                                const cuuint64_t *, const cuuint32_t *, const cuuint32_t *, CUtensorMapInterleave,
-                                CUtensorMapSwizzle, CUtensorMapL2promotion, CUtensorMapFloatOOBfill) {
+CUresult cuTensorMapEncodeTiled(CUtensorMap *, CUtensorMapDataType, cuuint32_t, void *,
+                                const cuuint64_t *, const cuuint64_t *, const cuuint32_t *,
+                                const cuuint32_t *, CUtensorMapInterleave, CUtensorMapSwizzle,
+                                CUtensorMapL2promotion, CUtensorMapFloatOOBfill) {
     return CUDA_ERROR_NOT_SUPPORTED;
 }
 
 // ---- Memory ----
 
-CUresult cuMemGetInfo(size_t *available, size_t *total) { return give(available, *total = MEMORY_BYTES); }
+CUresult cuMemGetInfo(size_t *available, size_t *total) {
+    return give(available, *total = MEMORY_BYTES);
+}
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
-    *address = bytes > MEMORY_BYTES ? 0 : CUdeviceptr(aligned_alloc(256, (bytes + 255) / 256 * 256));
+    *address =
+        bytes > MEMORY_BYTES ? 0 : CUdeviceptr(aligned_alloc(256, (bytes + 255) / 256 * 256));
     return unless(!*address, CUDA_ERROR_OUT_OF_MEMORY);
 }
 
@@ -205,21 +220,33 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstr
     return queue([=] { memcpy(host(to), host(from), bytes); });
 }
 
-CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t bytes) { return unless(!memcpy(host(to), from, bytes)); }
-CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes) { return unless(!memcpy(to, host(from), bytes)); }
-CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream) { return cuMemcpyHtoD(to, from, bytes); }
-CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream) { return cuMemcpyDtoH(to, from, bytes); }
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t bytes) {
+    return unless(!memcpy(host(to), from, bytes));
+}
+CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes) {
+    return unless(!memcpy(to, host(from), bytes));
+}
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream) {
+    return cuMemcpyHtoD(to, from, bytes);
+}
+CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream) {
+    return cuMemcpyDtoH(to, from, bytes);
+}
 
-CUresult cuMemGetAllocationGranularity(size_t *bytes, const CUmemAllocationProp *, CUmemAllocationGranularity_flags) {
+CUresult cuMemGetAllocationGranularity(size_t *bytes, const CUmemAllocationProp *,
+                                       CUmemAllocationGranularity_flags) {
     return give(bytes, PAGE);
 }
 
-CUresult cuMemAddressReserve(CUdeviceptr *address, size_t bytes, size_t, CUdeviceptr, unsigned long long) {
-    void *memory = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+CUresult cuMemAddressReserve(CUdeviceptr *address, size_t bytes, size_t, CUdeviceptr,
+                             unsigned long long) {
+    void *memory =
+        mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     return memory == MAP_FAILED ? CUDA_ERROR_OUT_OF_MEMORY : give(address, CUdeviceptr(memory));
 }
 
-CUresult cuMemCreate(CUmemGenericAllocationHandle *pages, size_t bytes, const CUmemAllocationProp *, unsigned long long) {
+CUresult cuMemCreate(CUmemGenericAllocationHandle *pages, size_t bytes, const CUmemAllocationProp *,
+                     unsigned long long) {
     return bytes > MEMORY_BYTES ? CUDA_ERROR_OUT_OF_MEMORY : give(pages, 1);
 }
 
@@ -227,27 +254,37 @@ CUresult cuMemSetAccess(CUdeviceptr address, size_t bytes, const CUmemAccessDesc
     return unless(mprotect(host(address), bytes, PROT_READ | PROT_WRITE));
 }
 
-CUresult cuMemAddressFree(CUdeviceptr address, size_t bytes) { return unless(munmap(host(address), bytes)); }
+CUresult cuMemAddressFree(CUdeviceptr address, size_t bytes) {
+    return unless(munmap(host(address), bytes));
+}
 CUresult cuMemRelease(CUmemGenericAllocationHandle) { return CUDA_SUCCESS; }
-CUresult cuMemMap(CUdeviceptr, size_t, size_t, CUmemGenericAllocationHandle, unsigned long long) { return CUDA_SUCCESS; }
-CUresult cuMemUnmap(CUdeviceptr address, size_t bytes) { return unless(mprotect(host(address), bytes, PROT_NONE)); }
+CUresult cuMemMap(CUdeviceptr, size_t, size_t, CUmemGenericAllocationHandle, unsigned long long) {
+    return CUDA_SUCCESS;
+}
+CUresult cuMemUnmap(CUdeviceptr address, size_t bytes) {
+    return unless(mprotect(host(address), bytes, PROT_NONE));
+}
 
 // ---- Streams, graphs and events ----
 
 CUresult cuStreamCreate(CUstream *stream, unsigned) { return give(stream, new CUstream_st); }
 CUresult cuStreamDestroy(CUstream stream) { return destroy(stream); }
 CUresult cuStreamSynchronize(CUstream) { return CUDA_SUCCESS; }
-CUresult cuStreamGetId(CUstream stream, unsigned long long *id) { return give(id, uintptr_t(stream)); }
+CUresult cuStreamGetId(CUstream stream, unsigned long long *id) {
+    return give(id, uintptr_t(stream));
+}
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *) { return CUDA_SUCCESS; }
-CUresult cuStreamBeginCapture(CUstream, CUstreamCaptureMode) { return give(&capture, new CUgraph_st); }
+CUresult cuStreamBeginCapture(CUstream, CUstreamCaptureMode) {
+    return give(&capture, new CUgraph_st);
+}
 
 CUresult cuStreamEndCapture(CUstream, CUgraph *graph) {
     *graph = capture;
     return give(&capture, nullptr);
 }
 
-CUresult cuStreamGetCaptureInfo_v2(CUstream, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *,
-                                   const CUgraphNode **, size_t *) {
+CUresult cuStreamGetCaptureInfo_v2(CUstream, CUstreamCaptureStatus *status, cuuint64_t *id,
+                                   CUgraph *, const CUgraphNode **, size_t *) {
     *id = uintptr_t(capture);
     return give(status, capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE);
 }
@@ -264,7 +301,9 @@ CUresult cuGraphLaunch(CUgraphExec graph, CUstream) {
 CUresult cuGraphDestroy(CUgraph graph) { return destroy(graph); }
 CUresult cuGraphExecDestroy(CUgraphExec graph) { return destroy(graph); }
 CUresult cuEventCreate(CUevent *event, unsigned) { return give(event, new CUevent_st); }
-CUresult cuEventRecord(CUevent event, CUstream) { return give(&event->nanoseconds, emulated::nanoseconds()); }
+CUresult cuEventRecord(CUevent event, CUstream) {
+    return give(&event->nanoseconds, emulated::nanoseconds());
+}
 
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
     return give(milliseconds, 1e-6F * float(end->nanoseconds - start->nanoseconds));

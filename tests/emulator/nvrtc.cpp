@@ -33,17 +33,22 @@ std::string symbol_for(const std::string &name) {
 
 // The source as C++, and a Symbol for each name that was asked for and each extern "C" kernel.
 std::string translate(const _nvrtcProgram &program) {
-    static const std::regex dynamic_shared(R"(extern __shared__ (?:__align__\(\d+\) )?([\w ]+) (\w+)\[\];)");
+    static const std::regex dynamic_shared(
+        R"(extern __shared__ (?:__align__\(\d+\) )?([\w ]+) (\w+)\[\];)");
     static const std::regex plain_kernel(R"(extern "C" __global__ void (\w+)\()");
-    std::string text = std::regex_replace(program.source, dynamic_shared, "auto *const $2 = ($1 *)emulated::shared;");
+    std::string text = std::regex_replace(program.source, dynamic_shared,
+                                          "auto *const $2 = ($1 *)emulated::shared;");
     std::vector<std::string> names = program.names;
     if (names.empty())
-        for (std::sregex_iterator each(text.begin(), text.end(), plain_kernel), end; each != end; ++each)
+        for (std::sregex_iterator each(text.begin(), text.end(), plain_kernel), end; each != end;
+             ++each)
             names.push_back((*each)[1]);
     text += "\n#line 1 \"__nv_name_map\"\n";
     for (const std::string &name : names)
-        text += "extern \"C\" __attribute__((visibility(\"default\"))) const emulated::Symbol symbol_" +
-                symbol_for(name) + " = emulated::describe(" + (name[0] == '&' ? "" : "&") + name + ");\n";
+        text +=
+            "extern \"C\" __attribute__((visibility(\"default\"))) const emulated::Symbol symbol_" +
+            symbol_for(name) + " = emulated::describe(" + (name[0] == '&' ? "" : "&") + name +
+            ");\n";
     return text;
 }
 
@@ -92,11 +97,13 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char *con
     for (int i = 0; i < count; i++)
         if (strncmp(options[i], "-D", 2) == 0) defines += std::string(" '") + options[i] + "'";
     std::ofstream(folder + "/kernel.cu") << translate(*program);
-    const std::string command = "cd '" + folder + "' && LC_ALL=C g++ $(cat '" + own_folder() + "/flags') -shared -s -w" +
-                                defines + " -include '" + own_folder() + "/device.h' -x c++ kernel.cu -x none '" +
-                                own_folder() + "/libcuda.so.1' -o cubin 2> log";
+    const std::string command = "cd '" + folder + "' && LC_ALL=C g++ $(cat '" + own_folder() +
+                                "/flags') -shared -s -w" + defines + " -include '" + own_folder() +
+                                "/device.h' -x c++ kernel.cu -x none '" + own_folder() +
+                                "/libcuda.so.1' -o cubin 2> log";
     const int status = system(command.c_str());
-    program->log = std::regex_replace(read_file(folder + "/log"), std::regex(R"(kernel\.cu:(\d+):\d+)"), "kernel.cu($1)");
+    program->log = std::regex_replace(read_file(folder + "/log"),
+                                      std::regex(R"(kernel\.cu:(\d+):\d+)"), "kernel.cu($1)");
     program->cubin = read_file(folder + "/cubin");
     std::filesystem::remove_all(folder);
     return status == 0 ? NVRTC_SUCCESS : NVRTC_ERROR_COMPILATION;
@@ -108,9 +115,13 @@ nvrtcResult nvrtcGetLoweredName(nvrtcProgram program, const char *name, const ch
     return NVRTC_ERROR_NAME_EXPRESSION_NOT_VALID;
 }
 
-nvrtcResult nvrtcGetProgramLogSize(nvrtcProgram program, size_t *bytes) { return give(bytes, program->log.size()); }
+nvrtcResult nvrtcGetProgramLogSize(nvrtcProgram program, size_t *bytes) {
+    return give(bytes, program->log.size());
+}
 nvrtcResult nvrtcGetProgramLog(nvrtcProgram program, char *out) { return give(program->log, out); }
-nvrtcResult nvrtcGetCUBINSize(nvrtcProgram program, size_t *bytes) { return give(bytes, program->cubin.size()); }
+nvrtcResult nvrtcGetCUBINSize(nvrtcProgram program, size_t *bytes) {
+    return give(bytes, program->cubin.size());
+}
 nvrtcResult nvrtcGetCUBIN(nvrtcProgram program, char *out) { return give(program->cubin, out); }
 nvrtcResult nvrtcGetPTXSize(nvrtcProgram, size_t *bytes) { return give(bytes, 0); }
 nvrtcResult nvrtcGetPTX(nvrtcProgram, char *) { return NVRTC_SUCCESS; }

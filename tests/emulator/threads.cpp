@@ -81,7 +81,8 @@ void run_warp(unsigned first, unsigned last) {
 void run_block(unsigned count) {
     for (unsigned i = 0; i < count; i++) threads[i].state = RUNNABLE;
     for (bool again = true; again;) {
-        for (unsigned first = 0; first < count; first += 32) run_warp(first, std::min(first + 32, count));
+        for (unsigned first = 0; first < count; first += 32)
+            run_warp(first, std::min(first + 32, count));
         again = any_voted = false;
         for (unsigned i = 0; i < count; i++) {
             if (threads[i].state != AT_BLOCK) continue;
@@ -119,7 +120,8 @@ void run_grid(Triple grid, Triple block, size_t shared_bytes, const Symbol &kern
     place.grid_size = grid;
     place.block_size = block;
     for (size_t i = 0; i < size_t(grid.x) * grid.y * grid.z; i++) {
-        place.block = {unsigned(i % grid.x), unsigned(i / grid.x % grid.y), unsigned(i / grid.x / grid.y)};
+        place.block = {unsigned(i % grid.x), unsigned(i / grid.x % grid.y),
+                       unsigned(i / grid.x / grid.y)};
         memset(shared, 0xff, shared_bytes);
         run_block(block.x * block.y * block.z);
     }

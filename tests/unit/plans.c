@@ -40,10 +40,11 @@ TEST(expressions_round_as_lua_does_and_notice_overflow) {
     static const struct {
         const char *text;
         int64_t value;
-    } right[] = {{"ceil_div(n,4)", 2}, {"(n/4)", 1},       {"((0-n)/4)", -2}, {"ceil_div((0-n),4)", -1},
-                 {"(n--3)", 10},       {"min(n,max(2,3))", 3}, {"(n*4294967296)", 7LL << 32}};
-    static const char *const wrong[] = {"", "(n", "n)", "n+1", "(m+1)", "sqrt(n,2)", "(n/0)", "(n%2)",
-                                        "(n*9223372036854775807)"};
+    } right[] = {{"ceil_div(n,4)", 2},         {"(n/4)", 1},   {"((0-n)/4)", -2},
+                 {"ceil_div((0-n),4)", -1},    {"(n--3)", 10}, {"min(n,max(2,3))", 3},
+                 {"(n*4294967296)", 7LL << 32}};
+    static const char *const wrong[] = {
+        "", "(n", "n)", "n+1", "(m+1)", "sqrt(n,2)", "(n/0)", "(n%2)", "(n*9223372036854775807)"};
     int64_t value = 0;
     for (int i = 0; i < COUNT_OF(right); i++) {
         assert_true(evaluate(right[i].text, 7, &value));
@@ -63,7 +64,8 @@ TEST(a_plan_carries_every_kind_of_step) {
     assert_int_equal(plan->zeroed_bytes, 256);
     assert_memory_equal(plan->tables[0].data, "\x00\xff\x10", 3);
     assert_int_equal(plan->steps[1].address.space, IN_TABLE);
-    assert_true(plan->steps[2].programmatic && !plan->steps[2].cooperative && plan->steps[2].cluster[0]);
+    assert_true(plan->steps[2].programmatic && !plan->steps[2].cooperative &&
+                plan->steps[2].cluster[0]);
     assert_int_equal(plan->tensor_maps[0].swizzle_bytes, 128);
     assert_true(plan->steps[2].arguments[3].real == -1.5);
     plan_free(plan);
@@ -71,7 +73,8 @@ TEST(a_plan_carries_every_kind_of_step) {
     json_t *document = plan_to_json(example);
     char *text = json_line(document);
     assert_contains(text, "\"grid\":[\"ceil_div(n,8)\",1,1]");
-    assert_contains(text, "\"box\":[64,8],\"buffer\":\"x\",\"element_bytes\":2,\"extent\":[\"n\",9]");
+    assert_contains(text,
+                    "\"box\":[64,8],\"buffer\":\"x\",\"element_bytes\":2,\"extent\":[\"n\",9]");
     free(text);
     json_decref(document);
 }

@@ -36,7 +36,8 @@ TEST(alignment_follows_the_strides) {
                 "gemm m=1 n=6 k=131 dtype=f16 layout=nn align_a=2 align_b=4 align_c=4");
     assert_form("gemm m=1 n=8 k=131 lda=136 align_c=8", PROBLEM_FULL,
                 "gemm m=1 n=8 k=131 dtype=f32 layout=nn lda=136 align_c=8");
-    assert_form("gemm m=8..64 n=8 k=8 layout=tn", PROBLEM_KEY, "gemm m=8..64 n=8 k=8 dtype=f32 layout=tn align_a=4");
+    assert_form("gemm m=8..64 n=8 k=8 layout=tn", PROBLEM_KEY,
+                "gemm m=8..64 n=8 k=8 dtype=f32 layout=tn align_a=4");
 }
 
 TEST(a_kernel_serves_only_what_it_was_verified_for) {

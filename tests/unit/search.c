@@ -7,7 +7,8 @@
 
 static const double numbers[] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10};
 
-/* The second axis must equal the first, so no single change leads from one valid point to another. */
+/* The second axis must equal the first, so no single change leads from one valid point to another.
+ */
 static bool coupled(void *context, const point *point, int bound) {
     (void)context;
     return bound != 2 || point->at[0] == point->at[1];
@@ -65,7 +66,8 @@ TEST(every_strategy_visits_each_valid_point_once) {
 
 TEST(the_model_finds_the_bottom_of_a_space_too_large_to_list) {
     const domain domain = grid(0, 7);
-    tally model = run(&domain, 1, STRATEGY_MODEL, 1, 90), blind = run(&domain, 1, STRATEGY_RANDOM, 1, 90);
+    tally model = run(&domain, 1, STRATEGY_MODEL, 1, 90),
+          blind = run(&domain, 1, STRATEGY_RANDOM, 1, 90);
     assert_true(model.best < 1.05 && blind.best > 1.1);
     assert_true(model.failures < blind.failures);
     point_set_free(&model.seen);
@@ -84,7 +86,8 @@ TEST(a_seed_fixes_the_proposals) {
     tally runs[3];
     for (int i = 0; i < 3; i++) runs[i] = run(&domain, 1, STRATEGY_MODEL, (uint64_t)i / 2, 25);
     assert_memory_equal(runs[0].seen.points.items, runs[1].seen.points.items, 25 * sizeof(point));
-    assert_memory_not_equal(runs[0].seen.points.items, runs[2].seen.points.items, 25 * sizeof(point));
+    assert_memory_not_equal(runs[0].seen.points.items, runs[2].seen.points.items,
+                            25 * sizeof(point));
     for (int i = 0; i < 3; i++) point_set_free(&runs[i].seen);
 }
 

@@ -14,7 +14,8 @@ TEST(resources_are_read_for_each_kernel) {
         "ptxas info    : Used 255 registers, used 1 barriers\n"
         "ptxas info    : Compiling entry function '_Z6secondv' for 'sm_90a'\n"
         "ptxas info    : Used 32 registers, used 1 barriers, 4096 bytes smem\n");
-    const json_t *first = json_object_get(kernels, "first"), *second = json_object_get(kernels, "_Z6secondv");
+    const json_t *first = json_object_get(kernels, "first"),
+                 *second = json_object_get(kernels, "_Z6secondv");
     assert_int_equal(get_integer(first, "registers"), 255);
     assert_int_equal(get_integer(first, "spill_bytes"), 20);
     assert_int_equal(get_integer(first, "shared_bytes"), 0);
@@ -65,14 +66,15 @@ TEST(npy_headers_are_checked) {
         assert_false(parse_npy(cases[i][0], 24, &array, &error));
         assert_contains(error.message, cases[i][1]);
     }
-    assert_true(parse_npy("{'descr': '<f2', 'fortran_order': False, 'shape': (3, 4), }", 24, &array, &error));
+    assert_true(parse_npy("{'descr': '<f2', 'fortran_order': False, 'shape': (3, 4), }", 24, &array,
+                          &error));
     assert_true(array.type == TYPE_F16 && array.count == 12);
 }
 
 int test_tools(void) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(resources_are_read_for_each_kernel),
-        cmocka_unit_test(occupancy_follows_the_scarcest_resource),
-        cmocka_unit_test(a_summary_ignores_an_outlier), cmocka_unit_test(npy_headers_are_checked)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(resources_are_read_for_each_kernel),
+                                       cmocka_unit_test(occupancy_follows_the_scarcest_resource),
+                                       cmocka_unit_test(a_summary_ignores_an_outlier),
+                                       cmocka_unit_test(npy_headers_are_checked)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -23,7 +23,8 @@ static char find_separator(const char *text) {
         total[mark - marks]++;
     }
     for (int i = 2; i >= 0; i--)
-        if (lines[i] > lines[best] || (lines[i] == lines[best] && 2 * total[i] > total[best])) best = i;
+        if (lines[i] > lines[best] || (lines[i] == lines[best] && 2 * total[i] > total[best]))
+            best = i;
     return marks[best];
 }
 

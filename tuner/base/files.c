@@ -29,7 +29,8 @@ bool file_exists(const char *path) {
 
 bool files_are_one(const char *first, const char *second) {
     struct stat a, b;
-    return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+    return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
 }
 
 bool file_read(const char *path, size_t limit, text *contents, error *error) {
@@ -70,7 +71,8 @@ char *file_read_text(const char *path, size_t limit, error *error) {
     text contents = {0};
     text_extend(&contents, 0);
     bool ok = file_read(path, limit, &contents, error);
-    const bool wide = !strncmp(contents.data, "\xff\xfe", 2) || !strncmp(contents.data, "\xfe\xff", 2);
+    const bool wide =
+        !strncmp(contents.data, "\xff\xfe", 2) || !strncmp(contents.data, "\xfe\xff", 2);
     if (ok && ((wide && !decode_utf16(&contents)) || strlen(contents.data) != contents.length))
         ok = refuse(error, "%s: not a text file", path);
     if (!ok) {
@@ -114,7 +116,8 @@ char *path_beside(const char *neighbour, const char *name) {
     size_t length = folder_length(neighbour, strlen(neighbour));
     char *literal = formatted("%.*s%s", (int)length, neighbour, name);
     for (; strncmp(name, "../", 3) == 0 && length > 1 && neighbour[length - 1] == '/' &&
-           neighbour[length - 2] != '.'; name += 3)
+           neighbour[length - 2] != '.';
+         name += 3)
         length = folder_length(neighbour, length - 1);
     char *folded = formatted("%.*s%s", (int)length, neighbour, name);
 

@@ -16,11 +16,11 @@ typedef struct architecture {
 } architecture;
 
 static const architecture architectures[] = {
-    {75, 40, 1024, 64, 4, {128, 1024}},     {80, 108, 2048, 164, 40, {128, 2048}},
-    {86, 84, 1536, 100, 6, {256, 1024}},    {87, 16, 1536, 164, 4, {256, 2048}},
-    {89, 142, 1536, 100, 96, {256, 1024}},  {90, 132, 2048, 228, 50, {256, 3072}},
+    {75, 40, 1024, 64, 4, {128, 1024}},      {80, 108, 2048, 164, 40, {128, 2048}},
+    {86, 84, 1536, 100, 6, {256, 1024}},     {87, 16, 1536, 164, 4, {256, 2048}},
+    {89, 142, 1536, 100, 96, {256, 1024}},   {90, 132, 2048, 228, 50, {256, 3072}},
     {100, 148, 2048, 228, 126, {256, 8192}}, {103, 148, 2048, 228, 126, {256, 8192}},
-    {120, 170, 1536, 100, 96, {256, 1024}}, {121, 48, 1536, 100, 24, {256, 1024}}};
+    {120, 170, 1536, 100, 96, {256, 1024}},  {121, 48, 1536, 100, 24, {256, 1024}}};
 
 static const architecture *architecture_of(int capability) {
     for (int i = 0; i < COUNT_OF(architectures); i++)
@@ -62,15 +62,15 @@ bool gpu_query(int device, gpu *gpu, error *error) {
 }
 
 static void fill_typical(const architecture *typical, gpu *gpu) {
-    *gpu = (struct gpu){
-        .model = {"", typical->capability, typical->multiprocessors},
-        .max_threads_per_block = 1024,
-        .max_threads_per_multiprocessor = typical->threads,
-        .max_shared_per_block = 1024 * typical->shared_kb - reserved_shared(typical->capability),
-        .shared_per_multiprocessor = 1024 * typical->shared_kb,
-        .registers_per_multiprocessor = 65536,
-        .l2_bytes = typical->l2_mb << 20,
-        .clock_khz = 1800000};
+    *gpu = (struct gpu){.model = {"", typical->capability, typical->multiprocessors},
+                        .max_threads_per_block = 1024,
+                        .max_threads_per_multiprocessor = typical->threads,
+                        .max_shared_per_block =
+                            1024 * typical->shared_kb - reserved_shared(typical->capability),
+                        .shared_per_multiprocessor = 1024 * typical->shared_kb,
+                        .registers_per_multiprocessor = 65536,
+                        .l2_bytes = typical->l2_mb << 20,
+                        .clock_khz = 1800000};
     name_target(gpu);
 }
 
@@ -97,7 +97,8 @@ bool gpu_recall(const gpu_model *model, gpu *gpu, error *error) {
 
 double gpu_peak(const gpu *gpu, arithmetic_unit unit) {
     const architecture *known = architecture_of(gpu->model.capability);
-    return known ? 1e3 * gpu->clock_khz * gpu->model.multiprocessors * known->operations[unit] : NAN;
+    return known ? 1e3 * gpu->clock_khz * gpu->model.multiprocessors * known->operations[unit]
+                 : NAN;
 }
 
 /* A warp's registers come in units of 256 from one of four equal files. */
@@ -105,8 +106,8 @@ int gpu_resident_blocks(const gpu *gpu, int threads, int registers, int shared_b
     const int warps = (threads + 31) / 32;
     const int per_warp = (int)round_up(32 * (size_t)max_int(registers, 1), 256);
     const int by_registers = gpu->registers_per_multiprocessor / 4 / per_warp * 4 / warps;
-    const int footprint =
-        (int)round_up((size_t)max_int(shared_bytes + reserved_shared(gpu->model.capability), 1), 128);
+    const int footprint = (int)round_up(
+        (size_t)max_int(shared_bytes + reserved_shared(gpu->model.capability), 1), 128);
     return min_int(min_int(by_registers, gpu->max_threads_per_multiprocessor / 32 / warps),
                    gpu->shared_per_multiprocessor / footprint);
 }

@@ -27,7 +27,8 @@ void *list_with_room(void *items, int count, size_t size) NEVER_NULL;
 
 #define LIST_ADD(list, ...)                                                                        \
     do {                                                                                           \
-        (list).items = list_with_room((list).items, (list).count, sizeof(__typeof__(*(list).items))); \
+        (list).items =                                                                             \
+            list_with_room((list).items, (list).count, sizeof(__typeof__(*(list).items)));         \
         (list).items[(list).count] = (__VA_ARGS__);                                                \
         (list).count++;                                                                            \
     } while (0)
@@ -49,6 +50,8 @@ void text_free(text *text);
 
 static inline int min_int(int a, int b) { return a < b ? a : b; }
 static inline int max_int(int a, int b) { return a > b ? a : b; }
-static inline size_t round_up(size_t value, size_t unit) { return (value + unit - 1) / unit * unit; }
+static inline size_t round_up(size_t value, size_t unit) {
+    return (value + unit - 1) / unit * unit;
+}
 
 #endif

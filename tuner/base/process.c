@@ -30,8 +30,10 @@ static int spawn_helper(pid_t *pid, const char *role, int socket) {
     if (!result) {
         result = posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
         if (!result) result = posix_spawn_file_actions_adddup2(&actions, socket, HELPER_SOCKET);
-        if (!result) result = posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-        if (!result) result = posix_spawn(pid, "/proc/self/exe", &actions, &attributes, arguments, environ);
+        if (!result)
+            result = posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+        if (!result)
+            result = posix_spawn(pid, "/proc/self/exe", &actions, &attributes, arguments, environ);
         posix_spawnattr_destroy(&attributes);
     }
     posix_spawn_file_actions_destroy(&actions);

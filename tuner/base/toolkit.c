@@ -16,7 +16,8 @@ char *toolkit_file(const char *relative_path) {
     const char *const roots[] = {getenv("CUDA_HOME"), getenv("CUDA_PATH"), "/usr/local/cuda"};
     char *path = NULL;
     for (int i = 0; i < COUNT_OF(roots) && !path; i++)
-        if (roots[i] && *roots[i]) path = if_present(formatted("%s/%s", roots[i], relative_path), R_OK);
+        if (roots[i] && *roots[i])
+            path = if_present(formatted("%s/%s", roots[i], relative_path), R_OK);
     return path;
 }
 
@@ -35,10 +36,12 @@ bool toolkit_load(const toolkit_library *library, void *api, error *error) {
         free(path);
     }
     if (!handle)
-        return fail(error, TUNE_NO_DRIVER, "%s (%s) was not found: install the CUDA toolkit, "
-                    "version 12 or 13, or set CUDA_HOME to its folder", library->label,
-                    library->files[0]);
-    return symbols_bind(handle, library->label, library->symbols, library->symbol_count, api, error);
+        return fail(error, TUNE_NO_DRIVER,
+                    "%s (%s) was not found: install the CUDA toolkit, "
+                    "version 12 or 13, or set CUDA_HOME to its folder",
+                    library->label, library->files[0]);
+    return symbols_bind(handle, library->label, library->symbols, library->symbol_count, api,
+                        error);
 }
 
 char *toolkit_program(const char *name) {

@@ -12,7 +12,8 @@ static const struct {
     {"", "OP", "search for the fastest kernel, verify it and store it", NEEDS_OP},
     {"best", "best OP", "show the stored winner, and how it matches", NEEDS_OP},
     {"list", "list [OP]", "list the stored winners", MAY_NAME_OP},
-    {"compare", "compare [OP]", "time stored winners afresh beside the vendor's library", MAY_NAME_OP},
+    {"compare", "compare [OP]", "time stored winners afresh beside the vendor's library",
+     MAY_NAME_OP},
     {"export", "export OP", "write a kernel's CUDA, PTX, cubin, SASS and plan", NEEDS_OP},
     {"space", "space OP", "count or list the valid candidates", NEEDS_OP},
     {"replay", "replay FILE.csv", "run a search against a recorded space, with no GPU", NEEDS_FILE},
@@ -20,9 +21,15 @@ static const struct {
     {"db", "db export [OP]", "write stored trials or winners as text", MAY_NAME_OP}};
 
 enum {
-    TUNE = 1 << COMMAND_TUNE, BEST = 1 << COMMAND_BEST, LISTING = 1 << COMMAND_LIST,
-    COMPARE = 1 << COMMAND_COMPARE, EXPORT = 1 << COMMAND_EXPORT, SPACE = 1 << COMMAND_SPACE,
-    REPLAY = 1 << COMMAND_REPLAY, DOCTOR = 1 << COMMAND_DOCTOR, DB = 1 << COMMAND_DB_EXPORT,
+    TUNE = 1 << COMMAND_TUNE,
+    BEST = 1 << COMMAND_BEST,
+    LISTING = 1 << COMMAND_LIST,
+    COMPARE = 1 << COMMAND_COMPARE,
+    EXPORT = 1 << COMMAND_EXPORT,
+    SPACE = 1 << COMMAND_SPACE,
+    REPLAY = 1 << COMMAND_REPLAY,
+    DOCTOR = 1 << COMMAND_DOCTOR,
+    DB = 1 << COMMAND_DB_EXPORT,
     OF_PROBLEMS = TUNE | BEST | COMPARE | EXPORT | SPACE | DB
 };
 
@@ -33,37 +40,45 @@ static const struct flag {
 } flags[] = {
     {"space", "FILE", OF_PROBLEMS, "the Lua space; a built-in operation has its own"},
     {"set", "NAME=VALUE", OF_PROBLEMS, "a field of the problem; may be repeated"},
-    {"shapes", "FILE.csv", TUNE | BEST | COMPARE | SPACE, "a problem per row; flags fill in empty cells"},
+    {"shapes", "FILE.csv", TUNE | BEST | COMPARE | SPACE,
+     "a problem per row; flags fill in empty cells"},
     {"only", "LIST", TUNE | BEST | COMPARE | SPACE, "only the rows with these names or groups"},
-    {"config", "A=1,B=2", TUNE | EXPORT | SPACE, "fix these parameters, as in family=simt,tile_m=128"},
+    {"config", "A=1,B=2", TUNE | EXPORT | SPACE,
+     "fix these parameters, as in family=simt,tile_m=128"},
     {"budget", "TIME", TUNE, "for each problem, final round included (10s)"},
     {"max-trials", "N", TUNE | REPLAY, "stop after this many new candidates"},
     {"strategy", "NAME", TUNE | REPLAY, "model (the default), local, random or exhaustive"},
     {"seed", "N", TUNE | REPLAY, "of the search and the test data (0)"},
     {"no-priors", NULL, TUNE, "ignore other winners and the space's estimate"},
     {"no-resume", NULL, TUNE, "measure again what earlier runs have tried"},
-    {"cache", "cold|warm", TUNE | COMPARE | DB, "whether inputs are in the L2 cache when timed (cold)"},
+    {"cache", "cold|warm", TUNE | COMPARE | DB,
+     "whether inputs are in the L2 cache when timed (cold)"},
     {"timeout", "TIME", TUNE | COMPARE, "the longest that one launch may take (5s)"},
     {"compile-timeout", "TIME", TUNE | EXPORT, "the longest that one compilation may take (60s)"},
     {"jobs", "N", TUNE, "compiler processes (one fewer than the cores)"},
     {"dry-run", NULL, TUNE, "generate and compile only (8 candidates); needs no GPU with --arch"},
     {"arch", "sm_90a", TUNE | EXPORT | SPACE, "assume a typical GPU of this architecture"},
-    {"gpu", "NAME", BEST | LISTING | EXPORT | SPACE | DB, "a GPU model in the database, in place of this machine's"},
+    {"gpu", "NAME", BEST | LISTING | EXPORT | SPACE | DB,
+     "a GPU model in the database, in place of this machine's"},
     {"device", "N", OF_PROBLEMS | DOCTOR, "which GPU to use (0)"},
-    {"db", "FILE", OF_PROBLEMS | LISTING | DOCTOR, "the database ($TUNE_DB, or ~/.local/share/tune/tune.db)"},
+    {"db", "FILE", OF_PROBLEMS | LISTING | DOCTOR,
+     "the database ($TUNE_DB, or ~/.local/share/tune/tune.db)"},
     {"out", "PATH", EXPORT | DB, "the folder for export (kernel), or the file for db export"},
     {"format", "NAME", DB, "csv or t4 for one problem's trials; priors for all winners"},
     {"list", NULL, SPACE, "print every valid candidate"},
     {"why", NULL, SPACE, "show what each constraint removes"},
     {"repeats", "N", REPLAY, "searches to average over, each with its own seed (30)"},
     {"in-flight", "N", REPLAY, "proposals pending at a time, as in a real run (1)"},
-    {"json", NULL, TUNE | BEST | LISTING | COMPARE | EXPORT | SPACE | REPLAY | DOCTOR, "print one JSON object per line"},
+    {"json", NULL, TUNE | BEST | LISTING | COMPARE | EXPORT | SPACE | REPLAY | DOCTOR,
+     "print one JSON object per line"},
     {"help", NULL, ~0, "show this"},
     {"version", NULL, 1 << COMMAND_NONE, "show the version"}};
 
 /* ---- Parsing ---- */
 
-static bool is_op(const char *word) { return operation_named(word) || strcmp(word, USER_KERNEL) == 0; }
+static bool is_op(const char *word) {
+    return operation_named(word) || strcmp(word, USER_KERNEL) == 0;
+}
 
 static bool takes(const arguments *arguments, const struct flag *flag) {
     return flag->commands >> arguments->command & 1;
@@ -78,8 +93,10 @@ static bool refuse_word(const char *word, bool as_command, error *error) {
     spelling spelling = {.typed = word};
     for (int i = 0; operations[i]; i++) spelling_offer(&spelling, operations[i]->name);
     spelling_offer(&spelling, USER_KERNEL);
-    for (int i = 1; as_command && i < COUNT_OF(commands); i++) spelling_offer(&spelling, commands[i].name);
-    error_set(error, TUNE_BAD_ARGUMENT, "unknown %s \"%s\"", as_command ? "command" : "operation", word);
+    for (int i = 1; as_command && i < COUNT_OF(commands); i++)
+        spelling_offer(&spelling, commands[i].name);
+    error_set(error, TUNE_BAD_ARGUMENT, "unknown %s \"%s\"", as_command ? "command" : "operation",
+              word);
     spelling_advise(&spelling, "", error);
     if (!spelling.nearest) error_append(error, "; see `tune --help`");
     return false;
@@ -114,7 +131,8 @@ static bool refuse_flag(const arguments *arguments, const char *name, error *err
         if (takes(arguments, &flags[i])) spelling_offer(&spelling, flags[i].name);
         exists = exists || strcmp(flags[i].name, name) == 0;
     }
-    for (int i = 0; operation && i < operation->spec_count; i++) spelling_offer(&spelling, operation->specs[i].name);
+    for (int i = 0; operation && i < operation->spec_count; i++)
+        spelling_offer(&spelling, operation->specs[i].name);
     if (exists) return refuse(error, "this command does not take --%s; see its --help", name);
     error_set(error, TUNE_BAD_ARGUMENT, "unknown flag --%s", name);
     spelling_advise(&spelling, "--", error);
@@ -123,7 +141,8 @@ static bool refuse_flag(const arguments *arguments, const char *name, error *err
 }
 
 /* Paths need not be UTF-8. */
-static bool record(json_t *object, const char *prefix, const char *name, const char *value, error *error) {
+static bool record(json_t *object, const char *prefix, const char *name, const char *value,
+                   error *error) {
     if (json_object_get(object, name)) return refuse(error, "%s%s is given twice", prefix, name);
     json_object_set_new_nocheck(object, name, json_string_nocheck(value));
     return true;
@@ -163,7 +182,8 @@ static bool parse_flag(arguments *arguments, char *name, char ***next, error *er
 }
 
 bool arguments_parse(char **next, arguments *arguments, error *error) {
-    *arguments = (struct arguments){.command = COMMAND_NONE, .flags = json_object(), .fields = json_object()};
+    *arguments = (struct arguments){
+        .command = COMMAND_NONE, .flags = json_object(), .fields = json_object()};
     bool ok = parse_command(&next, arguments, error);
     while (ok && *next) {
         const char *word = *next++;
@@ -178,10 +198,13 @@ bool arguments_parse(char **next, arguments *arguments, error *error) {
         ok = parse_flag(arguments, name, &next, error);
         free(name);
     }
-    if (!ok || arguments->command == COMMAND_NONE || arguments->subject || flag_text(arguments, "help")) return ok;
+    if (!ok || arguments->command == COMMAND_NONE || arguments->subject ||
+        flag_text(arguments, "help"))
+        return ok;
     const subject_need need = commands[arguments->command].need;
     return (need != NEEDS_OP && need != NEEDS_FILE) ||
-           refuse(error, "usage: tune %s [flags]; see `tune --help`", commands[arguments->command].usage);
+           refuse(error, "usage: tune %s [flags]; see `tune --help`",
+                  commands[arguments->command].usage);
 }
 
 void arguments_free(arguments *arguments) {
@@ -195,12 +218,14 @@ const char *flag_text(const arguments *arguments, const char *name) {
     return json_string_value(json_object_get(arguments->flags, name));
 }
 
-bool flag_integer(const arguments *arguments, const char *name, int low, int high, int *value, error *error) {
+bool flag_integer(const arguments *arguments, const char *name, int low, int high, int *value,
+                  error *error) {
     const char *text = flag_text(arguments, name);
     int64_t parsed;
     if (!text) return true;
     if (!parse_integer(text, &parsed) || parsed < low || parsed > high)
-        return refuse(error, "--%s must be a whole number from %d to %d, not \"%s\"", name, low, high, text);
+        return refuse(error, "--%s must be a whole number from %d to %d, not \"%s\"", name, low,
+                      high, text);
     *value = (int)parsed;
     return true;
 }
@@ -214,12 +239,14 @@ bool flag_seconds(const arguments *arguments, const char *name, double *value, e
     const double number = strtod(text, &end);
     const int unit = word_index(units, end + strspn(end, " "));
     if (unit < 0 || !(number * seconds[unit] >= 1e-3 && number * seconds[unit] <= 1e7))
-        return refuse(error, "--%s must be a time such as 500ms, 10s or 2m, not \"%s\"", name, text);
+        return refuse(error, "--%s must be a time such as 500ms, 10s or 2m, not \"%s\"", name,
+                      text);
     *value = number * seconds[unit];
     return true;
 }
 
-bool flag_choice(const arguments *arguments, const char *name, const char *const *choices, int *value, error *error) {
+bool flag_choice(const arguments *arguments, const char *name, const char *const *choices,
+                 int *value, error *error) {
     const char *text = flag_text(arguments, name);
     if (!text) return true;
     *value = word_index(choices, text);
@@ -242,23 +269,33 @@ static void print_flag(const char *name, const char *value, const char *help) {
 static void print_problem_flags(const operation *operation) {
     printf("\n%s: %s\nA size is a number, or a range such as 1..64 that one kernel must serve.\n",
            operation->name, operation->summary);
-    for (const field_spec *spec = operation->specs; spec < operation->specs + operation->spec_count; spec++) {
-        print_flag(spec->name, spec->words ? "WORD" : spec->type == FIELD_REAL ? "X" : "N", spec->help);
-        for (int i = 0; spec->words && spec->words[i]; i++) printf("%s %s", i ? "," : ":", spec->words[i]);
+    for (const field_spec *spec = operation->specs; spec < operation->specs + operation->spec_count;
+         spec++) {
+        print_flag(spec->name,
+                   spec->words                ? "WORD"
+                   : spec->type == FIELD_REAL ? "X"
+                                              : "N",
+                   spec->help);
+        for (int i = 0; spec->words && spec->words[i]; i++)
+            printf("%s %s", i ? "," : ":", spec->words[i]);
         if (spec->fallback) printf(" (%s)", spec->fallback);
         printf("\n");
     }
 }
 
 static void print_overview(void) {
-    printf("tune generates CUDA kernels for your shapes and GPU, verifies them, and keeps the fastest.\n\n");
-    for (int i = 0; i < COUNT_OF(commands); i++) printf("  tune %-16s %s\n", commands[i].usage, commands[i].summary);
+    printf("tune generates CUDA kernels for your shapes and GPU, verifies them, and keeps the "
+           "fastest.\n\n");
+    for (int i = 0; i < COUNT_OF(commands); i++)
+        printf("  tune %-16s %s\n", commands[i].usage, commands[i].summary);
     printf("\nOP is one of:\n");
-    for (int i = 0; operations[i]; i++) printf("  %-21s %s\n", operations[i]->name, operations[i]->summary);
+    for (int i = 0; operations[i]; i++)
+        printf("  %-21s %s\n", operations[i]->name, operations[i]->summary);
     printf("  %-21s your own, described by --space FILE\n\n"
            "For example:\n  tune gemm --m 4096 --n 4096 --k 4096 --dtype bf16 --layout nt\n\n"
            "Add --help to a command for its flags; `tune --version` shows the version.\n"
-           "Exit status: 0 done, 1 no result, 2 bad input, 3 no GPU or a missing library, 130 interrupted.\n",
+           "Exit status: 0 done, 1 no result, 2 bad input, 3 no GPU or a missing library, 130 "
+           "interrupted.\n",
            USER_KERNEL);
 }
 
@@ -268,7 +305,8 @@ void arguments_print_help(const arguments *arguments) {
         return;
     }
     printf("tune %s [flags]: %s\n\n",
-           arguments->command == COMMAND_TUNE ? arguments->subject : commands[arguments->command].usage,
+           arguments->command == COMMAND_TUNE ? arguments->subject
+                                              : commands[arguments->command].usage,
            commands[arguments->command].summary);
     for (int i = 0; i < COUNT_OF(flags); i++) {
         if (!takes(arguments, &flags[i])) continue;

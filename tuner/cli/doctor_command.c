@@ -31,8 +31,9 @@ static bool probe_gpu(examination *examination, error *finding) {
     size_t available, total;
     return device_open(&examination->device, examination->ordinal, finding) &&
            CU(finding, cuMemGetInfo, &available, &total) &&
-           found(finding, "%s, %s, %d multiprocessors, %.1f of %.1f GB free", gpu->model.name, gpu->arch,
-                 gpu->model.multiprocessors, 1e-9 * (double)available, 1e-9 * (double)total);
+           found(finding, "%s, %s, %d multiprocessors, %.1f of %.1f GB free", gpu->model.name,
+                 gpu->arch, gpu->model.multiprocessors, 1e-9 * (double)available,
+                 1e-9 * (double)total);
 }
 
 /* With a GPU, it also shows that the driver accepts what this NVRTC makes. */
@@ -47,7 +48,8 @@ static bool probe_nvrtc(examination *examination, error *finding) {
     message reply = compiler_run(&request);
     const void *cubin = message_part(&reply, reply.body, "cubin", NULL);
     CUmodule module;
-    const bool ok = (cubin || fail(finding, TUNE_NO_DRIVER, "it cannot compile: %s", get_text(reply.body, "log"))) &&
+    const bool ok = (cubin || fail(finding, TUNE_NO_DRIVER, "it cannot compile: %s",
+                                   get_text(reply.body, "log"))) &&
                     (!has_gpu || CU(finding, cuModuleLoadData, &module, cubin) ||
                      fail_in(finding, "the driver is too old for this toolkit; update it: "));
     message_free(&request);
@@ -56,7 +58,8 @@ static bool probe_nvrtc(examination *examination, error *finding) {
 }
 
 static bool probe_vendors(examination *examination, error *finding) {
-    if (!examination->device.stream) return fail(finding, TUNE_NO_DRIVER, "cannot be checked without a GPU");
+    if (!examination->device.stream)
+        return fail(finding, TUNE_NO_DRIVER, "cannot be checked without a GPU");
     error all = {0};
     for (int i = 0; operations[i]; i++) {
         char version[WORD_SIZE];
@@ -74,12 +77,14 @@ static bool report_path(char *path, const char *otherwise, error *finding) {
 
 static bool probe_nvdisasm(examination *examination, error *finding) {
     (void)examination;
-    return report_path(toolkit_program("nvdisasm"), "only `tune export` needs it: pip install nvidia-cuda-nvdisasm", finding);
+    return report_path(toolkit_program("nvdisasm"),
+                       "only `tune export` needs it: pip install nvidia-cuda-nvdisasm", finding);
 }
 
 static bool probe_cache(examination *examination, error *finding) {
     (void)examination;
-    return report_path(cache_folder(), "every run compiles afresh; set TUNE_CACHE to a folder", finding);
+    return report_path(cache_folder(), "every run compiles afresh; set TUNE_CACHE to a folder",
+                       finding);
 }
 
 static bool count_winner(void *count, const winner_row *winner) {
@@ -90,10 +95,14 @@ static bool count_winner(void *count, const winner_row *winner) {
 static bool probe_database(examination *examination, error *finding) {
     database db;
     int winners = 0;
-    const bool ok = database_ok(&db, database_open(&db, flag_text(examination->arguments, "db")) &&
-                                     winners_visit(&db, &(winner_filter){0}, count_winner, &winners) &&
-                                     database_check_writable(&db), finding) &&
-                    found(finding, "%s, %s%d winners", db.path, db.connection ? "" : "not yet created, ", winners);
+    const bool ok =
+        database_ok(&db,
+                    database_open(&db, flag_text(examination->arguments, "db")) &&
+                        winners_visit(&db, &(winner_filter){0}, count_winner, &winners) &&
+                        database_check_writable(&db),
+                    finding) &&
+        found(finding, "%s, %s%d winners", db.path, db.connection ? "" : "not yet created, ",
+              winners);
     database_close(&db);
     return ok;
 }
@@ -103,8 +112,8 @@ bool run_doctor(const arguments *arguments, error *error) {
         const char *name;
         probe *run;
         bool needed;
-    } probes[] = {{"driver", probe_driver, true},     {"gpu", probe_gpu, true},
-                  {"nvrtc", probe_nvrtc, true},       {"vendor", probe_vendors, true},
+    } probes[] = {{"driver", probe_driver, true},      {"gpu", probe_gpu, true},
+                  {"nvrtc", probe_nvrtc, true},        {"vendor", probe_vendors, true},
                   {"nvdisasm", probe_nvdisasm, false}, {"cache", probe_cache, false},
                   {"database", probe_database, true}};
     examination examination = {.arguments = arguments};
@@ -114,9 +123,14 @@ bool run_doctor(const arguments *arguments, error *error) {
         struct error finding;
         const bool ok = probes[i].run(&examination, &finding);
         if (flag_text(arguments, "json")) {
-            json_print(json_pack("{ss sb so}", "check", probes[i].name, "ok", (int)ok, "detail", json_text(finding.message)));
+            json_print(json_pack("{ss sb so}", "check", probes[i].name, "ok", (int)ok, "detail",
+                                 json_text(finding.message)));
         } else {
-            printf("%-9s %-8s %s\n", probes[i].name, ok ? "ok" : probes[i].needed ? "PROBLEM" : "missing", finding.message);
+            printf("%-9s %-8s %s\n", probes[i].name,
+                   ok                 ? "ok"
+                   : probes[i].needed ? "PROBLEM"
+                                      : "missing",
+                   finding.message);
         }
         if (!ok && probes[i].needed && error->status == TUNE_OK)
             error->status = finding.status == TUNE_BAD_DATABASE ? finding.status : TUNE_NO_DRIVER;

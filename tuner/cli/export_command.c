@@ -39,7 +39,8 @@ static bool choose_stored(target *target, const gpu *gpu, choice *choice, error 
     const winner_filter filter = {.id = match.winner, .with_code = true};
     choice->origin = "winner";
     return match.info.match == TUNE_MATCH_NEAREST ||
-           database_ok(&target->db, winners_visit(&target->db, &filter, take_winner, choice), error);
+           database_ok(&target->db, winners_visit(&target->db, &filter, take_winner, choice),
+                       error);
 }
 
 static bool consider_trial(void *context, const trial_row *trial) {
@@ -59,33 +60,40 @@ static bool choose_default(database *db, choice *choice, error *error) {
     search *search = search_create(instance->domains, instance->family_count, STRATEGY_MODEL, 0);
     const bool hinted = history_add_hints(db, instance, search, error);
     proposal proposal = STILL_LOOKING;
-    for (int i = 0; i < PROPOSAL_ATTEMPTS && proposal == STILL_LOOKING; i++) proposal = search_propose(search, &choice->point);
+    for (int i = 0; i < PROPOSAL_ATTEMPTS && proposal == STILL_LOOKING; i++)
+        proposal = search_propose(search, &choice->point);
     search_free(search);
     if (!hinted) return false;
     if (proposal != PROPOSED) instance_explain_empty(instance, error);
     return instance_ok(instance, error) && proposal == PROPOSED;
 }
 
-static bool choose_generated(const arguments *arguments, target *target, const gpu *gpu, choice *choice, error *error) {
+static bool choose_generated(const arguments *arguments, target *target, const gpu *gpu,
+                             choice *choice, error *error) {
     const char *config = flag_text(arguments, "config");
     const problem *problem = &target->requests.items[0].problem;
     char key[PROBLEM_TEXT_SIZE];
     problem_format(problem, PROBLEM_KEY, key);
     instance *instance = instance_create(target->space, problem, gpu, error);
     *choice = (struct choice){.instance = instance, .time_us = INFINITY};
-    const bool ok = instance && (!config || config_fix(instance, config, error)) &&
-                    database_ok(&target->db, trials_visit(&target->db, &gpu->model, key, "cold", consider_trial, choice), error) &&
-                    (isfinite(choice->time_us) || choose_default(&target->db, choice, error));
+    const bool ok =
+        instance && (!config || config_fix(instance, config, error)) &&
+        database_ok(&target->db,
+                    trials_visit(&target->db, &gpu->model, key, "cold", consider_trial, choice),
+                    error) &&
+        (isfinite(choice->time_us) || choose_default(&target->db, choice, error));
     choice->origin = isfinite(choice->time_us) ? "trial" : "default";
     if (ok)
-        choice->candidate = candidate_generate(&instance->families[choice->point.family], &choice->point, &(digest){0}, error);
+        choice->candidate = candidate_generate(&instance->families[choice->point.family],
+                                               &choice->point, &(digest){0}, error);
     instance_free(instance);
     return choice->candidate;
 }
 
 /* ---- Writing ---- */
 
-static bool write_part(const char *folder, const char *name, const void *data, size_t bytes, json_t *files, error *error) {
+static bool write_part(const char *folder, const char *name, const void *data, size_t bytes,
+                       json_t *files, error *error) {
     char *path = formatted("%s/%s", folder, name);
     const bool ok = file_write(path, data, bytes, error);
     json_array_append_new(files, json_text(path));
@@ -98,9 +106,12 @@ static bool write_sass(const char *folder, json_t *files, error *error) {
     char *program = toolkit_program("nvdisasm"), *cubin = formatted("%s/kernel.cubin", folder);
     char *sass = formatted("%s/kernel.sass", folder);
     char *const words[] = {program, "--print-code", cubin, NULL};
-    const bool ok = program ? program_run(words, sass, error)
-                            : fail(error, TUNE_NO_DRIVER, "all but kernel.sass is in %s; that needs nvdisasm, which "
-                                   "comes with the CUDA toolkit and with `pip install nvidia-cuda-nvdisasm`", folder);
+    const bool ok =
+        program ? program_run(words, sass, error)
+                : fail(error, TUNE_NO_DRIVER,
+                       "all but kernel.sass is in %s; that needs nvdisasm, which "
+                       "comes with the CUDA toolkit and with `pip install nvidia-cuda-nvdisasm`",
+                       folder);
     if (!ok) unlink(sass);
     json_array_append_new(files, json_text(sass));
     free(program);
@@ -109,17 +120,22 @@ static bool write_sass(const char *folder, json_t *files, error *error) {
     return ok;
 }
 
-static bool write_files(const char *folder, const candidate *candidate, json_t *summary, error *error) {
+static bool write_files(const char *folder, const candidate *candidate, json_t *summary,
+                        error *error) {
     json_t *document = json_copy(summary), *files = json_array();
     json_object_set(document, "compiler", candidate->recipe);
     json_object_set(document, "kernels", candidate->kernels);
     json_object_update_new(document, plan_to_json(candidate->plan));
     json_object_set_new(summary, "files", files);
     char *dumped = json_dumps(document, JSON_INDENT(2)), *plan = formatted("%s\n", dumped);
-    const bool ok = write_part(folder, "kernel.cu", candidate->source.code.data, candidate->source.code.length, files, error) &&
-                    write_part(folder, "kernel.ptx", candidate->ptx, strlen(candidate->ptx), files, error) &&
-                    write_part(folder, "kernel.cubin", candidate->cubin.data, candidate->cubin.length, files, error) &&
-                    write_part(folder, "plan.json", plan, strlen(plan), files, error) && write_sass(folder, files, error);
+    const bool ok =
+        write_part(folder, "kernel.cu", candidate->source.code.data, candidate->source.code.length,
+                   files, error) &&
+        write_part(folder, "kernel.ptx", candidate->ptx, strlen(candidate->ptx), files, error) &&
+        write_part(folder, "kernel.cubin", candidate->cubin.data, candidate->cubin.length, files,
+                   error) &&
+        write_part(folder, "plan.json", plan, strlen(plan), files, error) &&
+        write_sass(folder, files, error);
     free(plan);
     free(dumped);
     json_decref(document);
@@ -140,17 +156,22 @@ static bool build(const arguments *arguments, candidate *candidate, error *error
     return ok;
 }
 
-static bool export(const arguments *arguments, const problem *problem, const choice *choice, error *error) {
+static bool export(const arguments *arguments, const problem *problem, const choice *choice,
+                   error *error) {
     const char *folder = flag_text(arguments, "out") ? flag_text(arguments, "out") : "kernel";
     const candidate *candidate = choice->candidate;
-    json_t *summary = json_pack("{ss so so ss}", "op", problem->name, "problem", problem_to_json(problem),
-                                "config", config_to_json(candidate->config), "origin", choice->origin);
+    json_t *summary =
+        json_pack("{ss so so ss}", "op", problem->name, "problem", problem_to_json(problem),
+                  "config", config_to_json(candidate->config), "origin", choice->origin);
     const bool ok = write_files(folder, candidate, summary, error);
     if (ok && flag_text(arguments, "json")) {
         json_print(json_incref(summary));
     } else if (ok) {
-        printf("%s for %s: %s\nWrote kernel.cu, kernel.ptx, kernel.cubin, kernel.sass and plan.json to %s\n",
-               *choice->origin == 'w' ? "The stored winner" : *choice->origin == 't' ? "The fastest such trial" : "An untuned candidate",
+        printf("%s for %s: %s\nWrote kernel.cu, kernel.ptx, kernel.cubin, kernel.sass and "
+               "plan.json to %s\n",
+               *choice->origin == 'w'   ? "The stored winner"
+               : *choice->origin == 't' ? "The fastest such trial"
+                                        : "An untuned candidate",
                get_text(candidate->recipe, "arch"), candidate->config, folder);
     }
     json_decref(summary);
@@ -160,11 +181,12 @@ static bool export(const arguments *arguments, const problem *problem, const cho
 bool run_export(const arguments *arguments, target *target, error *error) {
     gpu gpu;
     choice choice = {0};
-    const bool ok = target_gpu(arguments, target, &gpu, error) &&
-                    (flag_text(arguments, "config") || choose_stored(target, &gpu, &choice, error)) &&
-                    (choice.candidate || choose_generated(arguments, target, &gpu, &choice, error)) &&
-                    build(arguments, choice.candidate, error) &&
-                    export(arguments, &target->requests.items[0].problem, &choice, error);
+    const bool ok =
+        target_gpu(arguments, target, &gpu, error) &&
+        (flag_text(arguments, "config") || choose_stored(target, &gpu, &choice, error)) &&
+        (choice.candidate || choose_generated(arguments, target, &gpu, &choice, error)) &&
+        build(arguments, choice.candidate, error) &&
+        export(arguments, &target->requests.items[0].problem, &choice, error);
     candidate_free(choice.candidate);
     return ok;
 }

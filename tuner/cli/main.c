@@ -8,11 +8,13 @@ enum { EXIT_DONE, EXIT_NO_RESULT, EXIT_BAD_INPUT, EXIT_NO_GPU, EXIT_INTERRUPTED 
 
 static bool run_on_target(const arguments *arguments, error *error) {
     static command_runner *const runners[] = {
-        [COMMAND_TUNE] = run_tune,     [COMMAND_BEST] = run_best,   [COMMAND_LIST] = run_list,
-        [COMMAND_COMPARE] = run_compare, [COMMAND_EXPORT] = run_export, [COMMAND_SPACE] = run_space,
+        [COMMAND_TUNE] = run_tune,          [COMMAND_BEST] = run_best,
+        [COMMAND_LIST] = run_list,          [COMMAND_COMPARE] = run_compare,
+        [COMMAND_EXPORT] = run_export,      [COMMAND_SPACE] = run_space,
         [COMMAND_DB_EXPORT] = run_db_export};
     target target;
-    const bool ok = target_open(arguments, &target, error) && runners[arguments->command](arguments, &target, error);
+    const bool ok = target_open(arguments, &target, error) &&
+                    runners[arguments->command](arguments, &target, error);
     target_close(&target);
     return ok;
 }
@@ -29,7 +31,8 @@ static bool run(const arguments *arguments, error *error) {
 }
 
 static int exit_status(tune_status status) {
-    if (status == TUNE_BAD_ARGUMENT || status == TUNE_BAD_DATABASE || status == TUNE_BAD_PLAN) return EXIT_BAD_INPUT;
+    if (status == TUNE_BAD_ARGUMENT || status == TUNE_BAD_DATABASE || status == TUNE_BAD_PLAN)
+        return EXIT_BAD_INPUT;
     return status == TUNE_NO_DRIVER ? EXIT_NO_GPU : EXIT_NO_RESULT;
 }
 

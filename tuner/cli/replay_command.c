@@ -17,19 +17,23 @@ bool run_replay(const arguments *arguments, error *error) {
     if (!recording) return false;
     double mean = 0, worst = 1;
     for (int i = 0; i < repeats; i++) {
-        const double fraction = recording_replay(recording, (enum strategy)strategy, (uint64_t)seed + (uint64_t)i, trials, in_flight);
+        const double fraction = recording_replay(recording, (enum strategy)strategy,
+                                                 (uint64_t)seed + (uint64_t)i, trials, in_flight);
         mean += fraction / repeats;
         worst = fmin(worst, fraction);
     }
     if (flag_text(arguments, "json")) {
-        json_print(json_pack("{so ss si si si si si sf sf}", "file", json_text(arguments->subject), "strategy",
-                             strategy_names[strategy], "candidates", recording_size(recording), "max_trials", trials,
-                             "repeats", repeats, "in_flight", in_flight, "seed", seed, "fraction_of_optimum", mean,
+        json_print(json_pack("{so ss si si si si si sf sf}", "file", json_text(arguments->subject),
+                             "strategy", strategy_names[strategy], "candidates",
+                             recording_size(recording), "max_trials", trials, "repeats", repeats,
+                             "in_flight", in_flight, "seed", seed, "fraction_of_optimum", mean,
                              "worst", worst));
     } else {
-        printf("%s: %s, %d trials of %d candidates, %d in flight\nfraction_of_optimum %.4f (mean of %d; worst %.4f)\n",
-               arguments->subject, strategy_names[strategy], min_int(trials, recording_size(recording)),
-               recording_size(recording), in_flight, mean, repeats, worst);
+        printf("%s: %s, %d trials of %d candidates, %d in flight\nfraction_of_optimum %.4f (mean "
+               "of %d; worst %.4f)\n",
+               arguments->subject, strategy_names[strategy],
+               min_int(trials, recording_size(recording)), recording_size(recording), in_flight,
+               mean, repeats, worst);
     }
     recording_free(recording);
     return true;

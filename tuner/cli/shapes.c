@@ -24,7 +24,9 @@ static int column_meaning(const problem *problem, const char *heading) {
     if (exact) return (int)(exact - problem->fields);
     for (int i = 0; i < problem->count; i++)
         if (means(heading, problem->fields[i].name)) return i;
-    return means(heading, "name") ? NAME_COLUMN : means(heading, "group") ? GROUP_COLUMN : UNKNOWN_COLUMN;
+    return means(heading, "name")    ? NAME_COLUMN
+           : means(heading, "group") ? GROUP_COLUMN
+                                     : UNKNOWN_COLUMN;
 }
 
 /* The first row that names a field; a title or notes may stand above it. */
@@ -35,19 +37,23 @@ static int find_header(const csv *table, const problem *problem) {
     return 0;
 }
 
-static bool read_header(const csv_row *header, const problem *problem, int *meanings, error *error) {
-    if (header->cells.count > MAX_COLUMNS) return refuse(error, "more than %d columns", MAX_COLUMNS);
+static bool read_header(const csv_row *header, const problem *problem, int *meanings,
+                        error *error) {
+    if (header->cells.count > MAX_COLUMNS)
+        return refuse(error, "more than %d columns", MAX_COLUMNS);
     for (int i = 0; i < header->cells.count; i++) {
         const char *heading = csv_cell(header, i);
         meanings[i] = column_meaning(problem, heading);
         for (int earlier = 0; earlier < i && *heading; earlier++)
-            if (meanings[earlier] == meanings[i]) return refuse(error, "column %d: %s comes twice", i + 1, heading);
+            if (meanings[earlier] == meanings[i])
+                return refuse(error, "column %d: %s comes twice", i + 1, heading);
         if (meanings[i] != UNKNOWN_COLUMN || !*heading) continue;
         spelling spelling = {.typed = heading};
         spelling_offer(&spelling, "name");
         spelling_offer(&spelling, "group");
         for (int f = 0; f < problem->count; f++) spelling_offer(&spelling, problem->fields[f].name);
-        error_set(error, TUNE_BAD_ARGUMENT, "column %d: %s has no field \"%s\"", i + 1, problem->name, heading);
+        error_set(error, TUNE_BAD_ARGUMENT, "column %d: %s has no field \"%s\"", i + 1,
+                  problem->name, heading);
         spelling_advise(&spelling, "", error);
         return false;
     }
@@ -58,7 +64,8 @@ static bool read_header(const csv_row *header, const problem *problem, int *mean
  * the text is anything else. */
 static bool ungroup(const char *text, const char *mark, char plain[WORD_SIZE]) {
     size_t digits = strspn(text, "0123456789"), used = 0;
-    if (digits < 1 || digits > 3 || *text == '0' || !text[digits] || strlen(text) >= WORD_SIZE) return false;
+    if (digits < 1 || digits > 3 || *text == '0' || !text[digits] || strlen(text) >= WORD_SIZE)
+        return false;
     for (;; text += strlen(mark), digits = 3) {
         if (strspn(text, "0123456789") != digits) return false;
         memcpy(plain + used, text, digits);
@@ -66,39 +73,45 @@ static bool ungroup(const char *text, const char *mark, char plain[WORD_SIZE]) {
         text += digits;
         if (strncmp(text, mark, strlen(mark)) != 0) break;
     }
-    return copy_text(plain + used, WORD_SIZE - used, text) && (!*text || (*text == '.' && *mark != '.'));
+    return copy_text(plain + used, WORD_SIZE - used, text) &&
+           (!*text || (*text == '.' && *mark != '.'));
 }
 
 /* A size is whole, so 4,096 can only be thousands. But 1.000 and 1,000 are one in some places and
  * a thousand in others, and the separator says which. */
-static bool plain_number(const field *field, const char *cell, char separator, char plain[WORD_SIZE], error *error) {
+static bool plain_number(const field *field, const char *cell, char separator,
+                         char plain[WORD_SIZE], error *error) {
     static const char *const marks[] = {",", " ", "'", "_", "\xc2\xa0", "\xe2\x80\xaf"};
     const bool decimal_comma = separator != ',';
     cell += *cell == '\'';
     if (field->type == FIELD_INTEGER) {
         const bool dotted = ungroup(cell, ".", plain);
-        if ((dotted || (decimal_comma && ungroup(cell, ",", plain))) && strlen(cell) == strlen(plain) + 1 &&
-            strcmp(plain + strlen(plain) - 3, "000") == 0)
-            return refuse(error, "%s=%s could be %s or %.*s; write it without the mark", field->name, cell,
-                          plain, (int)strlen(plain) - 3, plain);
+        if ((dotted || (decimal_comma && ungroup(cell, ",", plain))) &&
+            strlen(cell) == strlen(plain) + 1 && strcmp(plain + strlen(plain) - 3, "000") == 0)
+            return refuse(error, "%s=%s could be %s or %.*s; write it without the mark",
+                          field->name, cell, plain, (int)strlen(plain) - 3, plain);
         for (int i = 0; i < COUNT_OF(marks); i++)
             if ((dotted && decimal_comma) || ungroup(cell, marks[i], plain)) return true;
     }
-    if (!copy_text(plain, WORD_SIZE, cell)) return refuse(error, "the value of %s is too long", field->name);
+    if (!copy_text(plain, WORD_SIZE, cell))
+        return refuse(error, "the value of %s is too long", field->name);
     char *comma = strchr(plain, ',');
     if (comma && decimal_comma) *comma = '.';
     return true;
 }
 
-static bool read_cell(request *request, int meaning, const char *cell, char separator, error *error) {
+static bool read_cell(request *request, int meaning, const char *cell, char separator,
+                      error *error) {
     if (meaning == UNKNOWN_COLUMN) return refuse(error, "\"%s\" is under no heading", cell);
     if (meaning < 0)
-        return copy_text(meaning == NAME_COLUMN ? request->name : request->group, sizeof request->name, cell) ||
+        return copy_text(meaning == NAME_COLUMN ? request->name : request->group,
+                         sizeof request->name, cell) ||
                refuse(error, "a label has at most %zu characters", sizeof request->name - 1);
     const field *field = &request->problem.fields[meaning];
     char plain[WORD_SIZE] = "";
     return (field->type == FIELD_WORD || plain_number(field, cell, separator, plain, error)) &&
-           problem_set(&request->problem, field->name, field->type == FIELD_WORD ? cell : plain, error);
+           problem_set(&request->problem, field->name, field->type == FIELD_WORD ? cell : plain,
+                       error);
 }
 
 static bool read_row(const csv *table, const csv_row *row, const int *meanings, int columns,
@@ -111,15 +124,18 @@ static bool read_row(const csv *table, const csv_row *row, const int *meanings, 
         if (!read_cell(request, meaning, csv_cell(row, i), table->separator, error))
             return fail_in(error, "column %d: ", i + 1);
     }
-    return (any_field || refuse(error, "the row gives no field of a problem; start a note with #")) &&
+    return (any_field ||
+            refuse(error, "the row gives no field of a problem; start a note with #")) &&
            problem_complete(&request->problem, error);
 }
 
-static bool read_rows(const char *path, const csv *table, const problem *base, request_list *requests, error *error) {
+static bool read_rows(const char *path, const csv *table, const problem *base,
+                      request_list *requests, error *error) {
     const int first = find_header(table, base);
     const csv_row *header = &table->rows.items[first];
     int meanings[MAX_COLUMNS] = {0};
-    if (!read_header(header, base, meanings, error)) return fail_in(error, "%s:%d: ", path, header->line);
+    if (!read_header(header, base, meanings, error))
+        return fail_in(error, "%s:%d: ", path, header->line);
     for (int i = first + 1; i < table->rows.count; i++) {
         const csv_row *row = &table->rows.items[i];
         request request = {.problem = *base};
@@ -145,7 +161,9 @@ bool shapes_keep(request_list *requests, const char *labels, error *error) {
         for (int i = 0; i < requests->count; i++)
             if (!strcmp(requests->items[i].name, label) || !strcmp(requests->items[i].group, label))
                 ok = wanted[i] = true;
-        if (!ok) error_set(error, TUNE_BAD_ARGUMENT, "--only: no row has the name or group \"%s\"", label);
+        if (!ok)
+            error_set(error, TUNE_BAD_ARGUMENT, "--only: no row has the name or group \"%s\"",
+                      label);
     }
     int kept = 0;
     for (int i = 0; i < requests->count; i++)

@@ -1,4 +1,5 @@
-/* Tables of problems, for --shapes. A column is a field of the problem, or the label name or group. */
+/* Tables of problems, for --shapes. A column is a field of the problem, or the label name or group.
+ */
 #ifndef TUNER_CLI_SHAPES_H
 #define TUNER_CLI_SHAPES_H
 
@@ -6,7 +7,8 @@
 
 typedef LIST(request) request_list;
 
-/* Adds a request for each row. `base` is an incomplete problem that fills in what a row leaves out. */
+/* Adds a request for each row. `base` is an incomplete problem that fills in what a row leaves out.
+ */
 bool shapes_read(const char *path, const problem *base, request_list *requests, error *error);
 
 /* Keeps the requests whose name or group is in the comma-separated list. */

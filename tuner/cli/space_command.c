@@ -32,7 +32,8 @@ static census sample(const domain *domain, family *family) {
         point point = {.family = (uint16_t)domain->family};
         for (int axis = 0; axis < domain->axis_count; axis++) {
             const int fixed = family->params[axis].fixed;
-            point.at[axis] = (uint16_t)(fixed >= 0 ? fixed : rng_below(&rng, domain->axes[axis].count));
+            point.at[axis] =
+                (uint16_t)(fixed >= 0 ? fixed : rng_below(&rng, domain->axes[axis].count));
         }
         valid += domain_holds(domain, &point);
     }
@@ -42,7 +43,8 @@ static census sample(const domain *domain, family *family) {
 /* The combinations of the parameters from `first` on, given what --config fixes. */
 static double combinations(const domain *domain, const family *family, int first) {
     double count = 1;
-    for (int i = first; i < domain->axis_count; i++) count *= family->params[i].fixed >= 0 ? 1 : domain->axes[i].count;
+    for (int i = first; i < domain->axis_count; i++)
+        count *= family->params[i].fixed >= 0 ? 1 : domain->axes[i].count;
     return count;
 }
 
@@ -71,20 +73,26 @@ static json_t *describe(const domain *domain, const family *family, census censu
     const double raw = combinations(domain, family, 0);
     json_t *constraints = json_array();
     for (int bound = 0; bound <= domain->axis_count; bound++) {
-        for (const constraint *each = family->constraints; each < family->constraints + family->constraint_count; each++) {
-            const double weight = census.sampled ? raw / SAMPLES : combinations(domain, family, bound);
+        for (const constraint *each = family->constraints;
+             each < family->constraints + family->constraint_count; each++) {
+            const double weight =
+                census.sampled ? raw / SAMPLES : combinations(domain, family, bound);
             if (each->bound == bound)
-                json_array_append_new(constraints, json_pack("{ss so}", "name", each->name, "removed",
-                                                             count_to_json((double)each->rejected * weight)));
+                json_array_append_new(constraints,
+                                      json_pack("{ss so}", "name", each->name, "removed",
+                                                count_to_json((double)each->rejected * weight)));
         }
     }
     return json_pack("{ss so so sb so}", "name", family->name, "raw", count_to_json(raw), "valid",
-                     count_to_json(census.valid), "sampled", (int)census.sampled, "constraints", constraints);
+                     count_to_json(census.valid), "sampled", (int)census.sampled, "constraints",
+                     constraints);
 }
 
 static void print_family(const json_t *family, bool why) {
-    printf("  %s: %s%s valid of %s\n", get_text(family, "name"), get_flag(family, "sampled") ? "about " : "",
-           figure_count(get_real(family, "valid")).text, figure_count(get_real(family, "raw")).text);
+    printf("  %s: %s%s valid of %s\n", get_text(family, "name"),
+           get_flag(family, "sampled") ? "about " : "",
+           figure_count(get_real(family, "valid")).text,
+           figure_count(get_real(family, "raw")).text);
     size_t index;
     const json_t *constraint;
     double left = get_real(family, "raw");
@@ -96,17 +104,19 @@ static void print_family(const json_t *family, bool why) {
     }
 }
 
-static void print_census(const arguments *arguments, const instance *instance, json_t *families, double valid) {
+static void print_census(const arguments *arguments, const instance *instance, json_t *families,
+                         double valid) {
     char key[PROBLEM_TEXT_SIZE];
     problem_format(&instance->problem, PROBLEM_KEY, key);
     if (flag_text(arguments, "json")) {
         json_print(json_pack("{ss so so so sO}", "op", instance->problem.name, "problem",
-                             problem_to_json(&instance->problem), "gpu", json_text(instance->gpu->model.name),
-                             "valid", count_to_json(valid), "families", families));
+                             problem_to_json(&instance->problem), "gpu",
+                             json_text(instance->gpu->model.name), "valid", count_to_json(valid),
+                             "families", families));
         return;
     }
-    printf("%s on %s: %s valid candidates%s\n", key, instance->gpu->model.name, figure_count(valid).text,
-           instance->family_count ? "" : "; no family applies");
+    printf("%s on %s: %s valid candidates%s\n", key, instance->gpu->model.name,
+           figure_count(valid).text, instance->family_count ? "" : "; no family applies");
     size_t index;
     const json_t *family;
     json_array_foreach(families, index, family) print_family(family, flag_text(arguments, "why"));
@@ -120,7 +130,8 @@ static bool survey(const arguments *arguments, instance *instance, error *error)
     for (int i = 0; i < instance->family_count; i++) {
         if (instance->families[i].excluded) continue;
         const census census = take_census(arguments, &instance->domains[i], &instance->families[i]);
-        json_array_append_new(families, describe(&instance->domains[i], &instance->families[i], census));
+        json_array_append_new(families,
+                              describe(&instance->domains[i], &instance->families[i], census));
         valid += census.valid;
     }
     const bool ok = instance_ok(instance, error);
@@ -135,7 +146,8 @@ bool run_space(const arguments *arguments, target *target, error *error) {
     bool ok = target_gpu(arguments, target, &gpu, error);
     int skipped = 0;
     for (int i = 0; ok && i < target->requests.count; i++) {
-        instance *instance = instance_create(target->space, &target->requests.items[i].problem, &gpu, error);
+        instance *instance =
+            instance_create(target->space, &target->requests.items[i].problem, &gpu, error);
         ok = instance && survey(arguments, instance, error);
         instance_free(instance);
         if (ok || error->status != TUNE_MISS) continue;

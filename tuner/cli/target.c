@@ -12,12 +12,14 @@ static bool load_space(const arguments *arguments, target *target, error *error)
     if (!target->space || target->space->op == op) return target->space;
     return refuse(error, "%s:%d: this space is for `%s`, not `%s`", path,
                   (int)get_integer(target->space->description, "line"),
-                  target->space->op ? target->space->op->operation->name : USER_KERNEL, arguments->subject);
+                  target->space->op ? target->space->op->operation->name : USER_KERNEL,
+                  arguments->subject);
 }
 
 static bool read_requests(const arguments *arguments, target *target, error *error) {
     request base = {0};
-    const char *name, *shapes = flag_text(arguments, "shapes"), *only = flag_text(arguments, "only");
+    const char *name, *shapes = flag_text(arguments, "shapes"),
+                      *only = flag_text(arguments, "only");
     const json_t *value;
     if (!space_start_problem(target->space, &base.problem, error)) return false;
     json_object_foreach(arguments->fields, name, value)
@@ -66,10 +68,13 @@ static bool choose_gpu(const arguments *arguments, database *db, gpu *gpu, error
     }
     if (!flag_integer(arguments, "device", 0, 1023, &device, error)) return false;
     if (gpu_query(device, gpu, error)) return true;
-    if (flag_text(arguments, "device") || !database_ok(db, gpus_count(db, &stored, &gpu->model), error))
+    if (flag_text(arguments, "device") ||
+        !database_ok(db, gpus_count(db, &stored, &gpu->model), error))
         return false;
-    const bool takes_arch = arguments->command != COMMAND_BEST && arguments->command != COMMAND_DB_EXPORT;
-    error_append(error, "\n  Name one with %s.", takes_arch ? "--arch, as in --arch sm_90a" : "--gpu");
+    const bool takes_arch =
+        arguments->command != COMMAND_BEST && arguments->command != COMMAND_DB_EXPORT;
+    error_append(error, "\n  Name one with %s.",
+                 takes_arch ? "--arch, as in --arch sm_90a" : "--gpu");
     return stored == 1;
 }
 

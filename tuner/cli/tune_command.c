@@ -16,20 +16,24 @@ const char *const cache_names[] = {"cold", "warm", NULL};
 static bool read_settings(const arguments *arguments, settings *settings, error *error) {
     const bool dry_run = flag_text(arguments, "dry-run");
     int strategy = STRATEGY_MODEL, warm = 0, seed = 0;
-    *settings = (struct settings){
-        .config = flag_text(arguments, "config"), .jobs = max_int(processor_count() - !dry_run, 1),
-        .budget_s = 10, .timeout_s = 5, .compile_timeout_s = 60,
-        .priors = !flag_text(arguments, "no-priors"),
-        .resume = !flag_text(arguments, "no-resume") && !dry_run, .dry_run = dry_run,
-        .compare_only = arguments->command == COMMAND_COMPARE};
+    *settings = (struct settings){.config = flag_text(arguments, "config"),
+                                  .jobs = max_int(processor_count() - !dry_run, 1),
+                                  .budget_s = 10,
+                                  .timeout_s = 5,
+                                  .compile_timeout_s = 60,
+                                  .priors = !flag_text(arguments, "no-priors"),
+                                  .resume = !flag_text(arguments, "no-resume") && !dry_run,
+                                  .dry_run = dry_run,
+                                  .compare_only = arguments->command == COMMAND_COMPARE};
     if (dry_run && !flag_text(arguments, "budget") && !flag_text(arguments, "strategy"))
         settings->max_trials = DRY_RUN_TRIALS;
-    const bool ok = flag_choice(arguments, "strategy", strategy_names, &strategy, error) &&
-                    flag_choice(arguments, "cache", cache_names, &warm, error) &&
-                    flag_integer(arguments, "seed", 0, INT32_MAX, &seed, error) &&
-                    flag_integer(arguments, "max-trials", 1, INT32_MAX, &settings->max_trials, error) &&
-                    flag_integer(arguments, "jobs", 1, 512, &settings->jobs, error) &&
-                    flag_integer(arguments, "device", 0, 1023, &settings->device, error);
+    const bool ok =
+        flag_choice(arguments, "strategy", strategy_names, &strategy, error) &&
+        flag_choice(arguments, "cache", cache_names, &warm, error) &&
+        flag_integer(arguments, "seed", 0, INT32_MAX, &seed, error) &&
+        flag_integer(arguments, "max-trials", 1, INT32_MAX, &settings->max_trials, error) &&
+        flag_integer(arguments, "jobs", 1, 512, &settings->jobs, error) &&
+        flag_integer(arguments, "device", 0, 1023, &settings->device, error);
     /* A count of trials, or a request for all of them, is not cut short by the usual budget. */
     if (settings->max_trials > 0 || strategy == STRATEGY_EXHAUSTIVE) settings->budget_s = INFINITY;
     settings->strategy = (enum strategy)strategy;
@@ -70,15 +74,18 @@ static void show_result(void *context, const result *result) {
 
 bool run_tune(const arguments *arguments, target *target, error *error) {
     session session = {.space = target->space, .db = &target->db};
-    console console = {.json = flag_text(arguments, "json"), .table_only = arguments->command == COMMAND_COMPARE};
+    console console = {.json = flag_text(arguments, "json"),
+                       .table_only = arguments->command == COMMAND_COMPARE};
     const audience audience = {show_progress, show_result, &console};
-    const bool ok = read_settings(arguments, &session.settings, error) &&
-                    (!session.settings.dry_run || target_gpu(arguments, target, &session.gpu, error)) &&
-                    session_open(&session, error) &&
-                    tune_requests(&session, target->requests.items, target->requests.count,
-                                  arguments->started, &audience, error);
+    const bool ok =
+        read_settings(arguments, &session.settings, error) &&
+        (!session.settings.dry_run || target_gpu(arguments, target, &session.gpu, error)) &&
+        session_open(&session, error) &&
+        tune_requests(&session, target->requests.items, target->requests.count, arguments->started,
+                      &audience, error);
     progress_clear(&console.progress);
-    const bool wants_overview = !console.json && (console.table_only || (console.heard > 1 && !session.settings.dry_run));
+    const bool wants_overview =
+        !console.json && (console.table_only || (console.heard > 1 && !session.settings.dry_run));
     if (wants_overview && !console.table_only) putchar('\n');
     overview_finish(&console.overview, wants_overview);
     session_close(&session);
@@ -96,19 +103,23 @@ static bool gather_winner(void *context, const winner_row *winner) {
     error unreadable; /* a later release may have stored fields that this one does not know */
     copy_text(request.name, sizeof request.name, winner->name);
     copy_text(request.group, sizeof request.group, winner->group);
-    if (gpu_models_equal(&winner->gpu, &gathering->gpu) && problem_parse(&request.problem, winner->problem, &unreadable))
+    if (gpu_models_equal(&winner->gpu, &gathering->gpu) &&
+        problem_parse(&request.problem, winner->problem, &unreadable))
         LIST_ADD(*gathering->requests, request);
     return true;
 }
 
 /* Every winner that a built-in operation has on this GPU. */
-static bool compare_stored(const arguments *arguments, target *target, const op *op, int *compared, error *error) {
+static bool compare_stored(const arguments *arguments, target *target, const op *op, int *compared,
+                           error *error) {
     gathering gathering = {.requests = &target->requests};
     const winner_filter filter = {.op = op->operation->name};
     int device = 0;
     target->requests.count = 0;
-    if (!flag_integer(arguments, "device", 0, 1023, &device, error) || !gpu_model_of(device, &gathering.gpu, error) ||
-        !database_ok(&target->db, winners_visit(&target->db, &filter, gather_winner, &gathering), error))
+    if (!flag_integer(arguments, "device", 0, 1023, &device, error) ||
+        !gpu_model_of(device, &gathering.gpu, error) ||
+        !database_ok(&target->db, winners_visit(&target->db, &filter, gather_winner, &gathering),
+                     error))
         return false;
     if (target->requests.count == 0) return true;
     *compared += target->requests.count;
@@ -124,5 +135,6 @@ bool run_compare(const arguments *arguments, target *target, error *error) {
         if ((!arguments->subject || strcmp(arguments->subject, operations[i]->name) == 0) &&
             !compare_stored(arguments, target, op_of(operations[i]), &compared, error))
             return false;
-    return compared > 0 || fail(error, TUNE_MISS, "%s has no winners to compare on this GPU", target->db.path);
+    return compared > 0 ||
+           fail(error, TUNE_MISS, "%s has no winners to compare on this GPU", target->db.path);
 }

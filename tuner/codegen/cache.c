@@ -42,7 +42,8 @@ static bool trim_shelf(DIR *shelf) {
     rewinddir(shelf);
     for (const struct dirent *entry; (entry = readdir(shelf));) {
         struct stat file;
-        if (strlen(entry->d_name) != ENTRY_NAME_LENGTH || fstatat(dirfd(shelf), entry->d_name, &file, 0))
+        if (strlen(entry->d_name) != ENTRY_NAME_LENGTH ||
+            fstatat(dirfd(shelf), entry->d_name, &file, 0))
             continue;
         total += file.st_size;
         if (*oldest && file.st_mtime >= oldest_time) continue;
@@ -57,7 +58,8 @@ static void store(const char *path, const message *reply) {
     error unwritable;
     message_encode(reply, &encoded);
     char *folder = path_beside(path, ".");
-    DIR *shelf = file_write(path, encoded.data, encoded.length, &unwritable) ? opendir(folder) : NULL;
+    DIR *shelf =
+        file_write(path, encoded.data, encoded.length, &unwritable) ? opendir(folder) : NULL;
     while (shelf && trim_shelf(shelf)) continue;
     if (shelf) closedir(shelf);
     free(folder);

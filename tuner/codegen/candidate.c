@@ -31,7 +31,8 @@ static int generate(lua_State *lua) {
     lua_call(lua, 3, 2);
     const json_t *prepared = generation->prepared = interpreter_to_json(lua, -2);
     if (get_flag(prepared, "defines")) define_params(generation->family, generation->point, source);
-    template_expand(lua, get_text(prepared, "template"), json_object_get(prepared, "includes"), source);
+    template_expand(lua, get_text(prepared, "template"), json_object_get(prepared, "includes"),
+                    source);
     return 0;
 }
 
@@ -67,8 +68,9 @@ candidate *candidate_generate(const family *family, const point *point, const di
     source_add_line(&candidate->source, heading);
     free(heading);
     generation generation = {family, point, candidate, NULL};
-    const bool ok = interpreter_protect(family->instance->space->lua, generate, &generation, error) &&
-                    complete(candidate, family->instance, generation.prepared, error);
+    const bool ok =
+        interpreter_protect(family->instance->space->lua, generate, &generation, error) &&
+        complete(candidate, family->instance, generation.prepared, error);
     json_decref(generation.prepared);
     if (ok) return candidate;
     candidate_free(candidate);
@@ -132,7 +134,8 @@ static char *with_symbols(const char *draft, const json_t *symbols) {
     text plan = {0};
     for (const char *brace; (brace = strchr(draft, '{'));) {
         char *end;
-        const char *symbol = json_string_value(json_array_get(symbols, strtoul(brace + 1, &end, 10) - 1));
+        const char *symbol =
+            json_string_value(json_array_get(symbols, strtoul(brace + 1, &end, 10) - 1));
         text_add(&plan, "%.*s%s", (int)(brace - draft), draft, symbol ? symbol : "?");
         draft = end + (*end == '}');
     }

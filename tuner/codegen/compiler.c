@@ -10,10 +10,21 @@
 #include <sys/stat.h>
 
 #define NVRTC_FUNCTIONS(X)                                                                         \
-    X(nvrtcVersion) X(nvrtcGetErrorString) X(nvrtcGetNumSupportedArchs) X(nvrtcGetSupportedArchs)  \
-    X(nvrtcCreateProgram) X(nvrtcDestroyProgram) X(nvrtcAddNameExpression) X(nvrtcCompileProgram)  \
-    X(nvrtcGetLoweredName) X(nvrtcGetProgramLogSize) X(nvrtcGetProgramLog) X(nvrtcGetCUBINSize)    \
-    X(nvrtcGetCUBIN) X(nvrtcGetPTXSize) X(nvrtcGetPTX)
+    X(nvrtcVersion)                                                                                \
+    X(nvrtcGetErrorString)                                                                         \
+    X(nvrtcGetNumSupportedArchs)                                                                   \
+    X(nvrtcGetSupportedArchs)                                                                      \
+    X(nvrtcCreateProgram)                                                                          \
+    X(nvrtcDestroyProgram)                                                                         \
+    X(nvrtcAddNameExpression)                                                                      \
+    X(nvrtcCompileProgram)                                                                         \
+    X(nvrtcGetLoweredName)                                                                         \
+    X(nvrtcGetProgramLogSize)                                                                      \
+    X(nvrtcGetProgramLog)                                                                          \
+    X(nvrtcGetCUBINSize)                                                                           \
+    X(nvrtcGetCUBIN)                                                                               \
+    X(nvrtcGetPTXSize)                                                                             \
+    X(nvrtcGetPTX)
 
 typedef struct nvrtc_api {
     NVRTC_FUNCTIONS(DECLARE_FUNCTION)
@@ -32,16 +43,19 @@ static bool check(nvrtcResult result, const char *call, error *error) {
 
 const char *compiler_version(error *error) {
 #define API_SYMBOL(name) SYMBOL_OF(nvrtc_api, name)
-    static const symbol symbols[] = {NVRTC_FUNCTIONS(API_SYMBOL)};
-    static const toolkit_library nvrtc = {"NVRTC", {"libnvrtc.so.13", "libnvrtc.so.12"}, symbols,
-                                          COUNT_OF(symbols)};
+    static const symbol symbols[] = { NVRTC_FUNCTIONS(API_SYMBOL) };
+    static const toolkit_library nvrtc = {
+        "NVRTC", {"libnvrtc.so.13", "libnvrtc.so.12"}, symbols, COUNT_OF(symbols)};
     if (*version) return version;
-    if (!toolkit_load(&nvrtc, &api, error) || !RTC(error, nvrtcVersion, &major, &minor)) return NULL;
+    if (!toolkit_load(&nvrtc, &api, error) || !RTC(error, nvrtcVersion, &major, &minor))
+        return NULL;
     /* NVRTC does not report its patch level, so the library's size stands in. */
     Dl_info library;
     struct stat file;
-    const bool found = dladdr(*(void **)&api.nvrtcVersion, &library) && stat(library.dli_fname, &file) == 0;
-    snprintf(version, sizeof version, "%d.%d (%lld bytes)", major, minor, found ? (long long)file.st_size : 0);
+    const bool found =
+        dladdr(*(void **)&api.nvrtcVersion, &library) && stat(library.dli_fname, &file) == 0;
+    snprintf(version, sizeof version, "%d.%d (%lld bytes)", major, minor,
+             found ? (long long)file.st_size : 0);
     return version;
 }
 
@@ -52,8 +66,10 @@ bool compiler_supports(const char *arch, error *error) {
     bool ok = RTC(error, nvrtcGetSupportedArchs, known);
     while (count > 0 && known[count - 1] != strtol(arch + strlen("sm_"), NULL, 10)) count--;
     free(known);
-    return ok && (count > 0 || fail(error, TUNE_NO_DRIVER, "NVRTC %d.%d cannot compile for %s: "
-                                    "install a later CUDA toolkit", major, minor, arch));
+    return ok && (count > 0 || fail(error, TUNE_NO_DRIVER,
+                                    "NVRTC %d.%d cannot compile for %s: "
+                                    "install a later CUDA toolkit",
+                                    major, minor, arch));
 }
 
 /* ---- Logs ---- */
@@ -69,7 +85,8 @@ static int64_t figure_before(const char *start, const char *end, const char *uni
 json_t *compiler_read_resources(const char *log) {
     static const char opening[] = "Compiling entry function '";
     json_t *kernels = json_object();
-    const bool serialised = strstr(log, "(C7510)") || strstr(log, "(C7511)") || strstr(log, "(C7508)");
+    const bool serialised =
+        strstr(log, "(C7510)") || strstr(log, "(C7511)") || strstr(log, "(C7508)");
     for (const char *next, *start = strstr(log, opening); start; start = next) {
         start += strlen(opening);
         next = strstr(start, opening);
@@ -97,12 +114,15 @@ static char *first_error(const char *log, const char *otherwise) {
 
 /* ---- Compiling ---- */
 
-/* NVRTC has no standard library, yet kernels written for nvcc include these as a matter of habit. */
+/* NVRTC has no standard library, yet kernels written for nvcc include these as a matter of habit.
+ */
 static bool create_program(nvrtcProgram *program, const char *source, error *error) {
-    static const char *const names[] = {"stdint.h", "cstdint", "stddef.h", "cstddef", "stdio.h",
-        "cstdio", "stdlib.h", "cstdlib", "math.h", "cmath", "float.h", "cfloat", "limits.h",
-        "climits", "assert.h", "cassert", "inttypes.h", "string.h", "cuda.h", "cuda_runtime.h"};
-    char *stand_in = file_read_text("builtin:templates/common/standard_headers.cuh", MAX_SOURCE_BYTES, error);
+    static const char *const names[] = {
+        "stdint.h", "cstdint", "stddef.h",   "cstddef",  "stdio.h", "cstdio",        "stdlib.h",
+        "cstdlib",  "math.h",  "cmath",      "float.h",  "cfloat",  "limits.h",      "climits",
+        "assert.h", "cassert", "inttypes.h", "string.h", "cuda.h",  "cuda_runtime.h"};
+    char *stand_in =
+        file_read_text("builtin:templates/common/standard_headers.cuh", MAX_SOURCE_BYTES, error);
     const char *contents[COUNT_OF(names)];
     for (int i = 0; i < COUNT_OF(names); i++) contents[i] = stand_in;
     const bool ok = stand_in && RTC(error, nvrtcCreateProgram, program, source, SOURCE_NAME,
@@ -129,7 +149,8 @@ static bool compile(nvrtcProgram program, const json_t *recipe, error *error) {
     }
     json_array_foreach(json_object_get(recipe, "options"), index, each)
         LIST_ADD(options, duplicate_text(json_string_value(each)));
-    const bool ok = RTC(error, nvrtcCompileProgram, program, options.count, (const char **)options.items);
+    const bool ok =
+        RTC(error, nvrtcCompileProgram, program, options.count, (const char **)options.items);
     for (int i = 0; i < options.count; i++) free(options.items[i]);
     free(options.items);
     return ok;
@@ -138,7 +159,8 @@ static bool compile(nvrtcProgram program, const json_t *recipe, error *error) {
 typedef nvrtcResult size_getter(nvrtcProgram, size_t *);
 typedef nvrtcResult data_getter(nvrtcProgram, char *);
 
-static bool fetch(nvrtcProgram program, size_getter *size_of, data_getter *get, text *out, error *error) {
+static bool fetch(nvrtcProgram program, size_getter *size_of, data_getter *get, text *out,
+                  error *error) {
     size_t bytes;
     return check(size_of(program, &bytes), "reading NVRTC's output", error) &&
            check(get(program, text_extend(out, bytes)), "reading NVRTC's output", error);
@@ -149,16 +171,19 @@ static bool collect(nvrtcProgram program, const message *request, message *reply
     json_object_set_new(reply->body, "symbols", symbols);
     size_t index;
     const json_t *name;
-    json_array_foreach(json_object_get(json_object_get(request->body, "recipe"), "names"), index, name) {
+    json_array_foreach(json_object_get(json_object_get(request->body, "recipe"), "names"), index,
+                       name) {
         const char *symbol;
-        if (!RTC(error, nvrtcGetLoweredName, program, json_string_value(name), &symbol)) return false;
+        if (!RTC(error, nvrtcGetLoweredName, program, json_string_value(name), &symbol))
+            return false;
         json_array_append_new(symbols, json_text(symbol));
     }
     text cubin = {0}, ptx = {0};
-    const bool ok = fetch(program, api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN, &cubin, error) &&
-                    (cubin.length > 0 || refuse(error, "with these options NVRTC makes no cubin")) &&
-                    (!get_flag(request->body, "ptx") ||
-                     fetch(program, api.nvrtcGetPTXSize, api.nvrtcGetPTX, &ptx, error));
+    const bool ok =
+        fetch(program, api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN, &cubin, error) &&
+        (cubin.length > 0 || refuse(error, "with these options NVRTC makes no cubin")) &&
+        (!get_flag(request->body, "ptx") ||
+         fetch(program, api.nvrtcGetPTXSize, api.nvrtcGetPTX, &ptx, error));
     if (ok) message_attach(reply, reply->body, "cubin", cubin.data, cubin.length);
     if (ok && ptx.data) message_attach(reply, reply->body, "ptx", ptx.data, ptx.length);
     text_free(&cubin);
@@ -171,10 +196,12 @@ message compiler_run(const message *request) {
     nvrtcProgram program = NULL;
     error error, log_error;
     text log = {0};
-    const bool ok = create_program(&program, message_part(request, request->body, "source", NULL), &error) &&
-                    compile(program, json_object_get(request->body, "recipe"), &error) &&
-                    collect(program, request, &reply, &error);
-    const bool logged = program && fetch(program, api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog, &log, &log_error);
+    const bool ok =
+        create_program(&program, message_part(request, request->body, "source", NULL), &error) &&
+        compile(program, json_object_get(request->body, "recipe"), &error) &&
+        collect(program, request, &reply, &error);
+    const bool logged = program && fetch(program, api.nvrtcGetProgramLogSize,
+                                         api.nvrtcGetProgramLog, &log, &log_error);
     if (ok) {
         json_object_set_new(reply.body, "kernels", compiler_read_resources(logged ? log.data : ""));
     } else {

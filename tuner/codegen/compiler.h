@@ -5,7 +5,8 @@
 
 #include "tuner/base/message.h"
 
-/* Loads NVRTC, and returns a version that tells its builds apart, as in "13.0 (109338752 bytes)". */
+/* Loads NVRTC, and returns a version that tells its builds apart, as in "13.0 (109338752 bytes)".
+ */
 const char *compiler_version(error *error);
 
 /* Fails with what to do if this NVRTC has no such target. */

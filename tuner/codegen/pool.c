@@ -63,7 +63,8 @@ void pool_submit(pool *pool, candidate *candidate) {
 
 static void dequeue(pool *pool, int position) {
     pool->queue.count--;
-    for (int i = position; i < pool->queue.count; i++) pool->queue.items[i] = pool->queue.items[i + 1];
+    for (int i = position; i < pool->queue.count; i++)
+        pool->queue.items[i] = pool->queue.items[i + 1];
 }
 
 void pool_cancel(pool *pool, candidate *candidate) {
@@ -122,7 +123,8 @@ bool pool_poll(pool *pool, double seconds, int other, bool *other_ready, error *
     bury(pool);
     for (int i = 0; i < pool->size; i++) {
         slot *slot = &pool->slots[i];
-        if (!slot->candidate && pool->queue.count > 0 && !start_next(pool, slot, error)) return false;
+        if (!slot->candidate && pool->queue.count > 0 && !start_next(pool, slot, error))
+            return false;
         pool->watched[i] = (struct pollfd){slot->candidate ? slot->helper.socket : -1, POLLIN, 0};
     }
     pool->watched[pool->size] = (struct pollfd){other, POLLIN, 0};
@@ -151,7 +153,8 @@ bool pool_build(pool *pool, candidate *candidate, error *error) {
 int pool_serve(void) {
     /* The worker must never wait for a core. If this is refused, it only waits a little. */
     setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + 5);
-    /* NVRTC frees and takes hundreds of megabytes for each kernel; faulting them in again is slow. */
+    /* NVRTC frees and takes hundreds of megabytes for each kernel; faulting them in again is slow.
+     */
     mallopt(M_TRIM_THRESHOLD, 1 << 30);
     mallopt(M_MMAP_THRESHOLD, 32 << 20);
     mallopt(M_TOP_PAD, 16 << 20);

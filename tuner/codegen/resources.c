@@ -22,7 +22,8 @@ static double volume(const sizes *sizes, const expression extent[3]) {
 static bool launch_fits(const sizes *sizes, const plan_step *step, const json_t *kernel,
                         const gpu *gpu, resources *used, error *reason) {
     const double threads = volume(sizes, step->block);
-    const double shared = value(sizes, step->shared_bytes) + (double)get_integer(kernel, "shared_bytes");
+    const double shared =
+        value(sizes, step->shared_bytes) + (double)get_integer(kernel, "shared_bytes");
     const int registers = (int)get_integer(kernel, "registers");
     used->registers = max_int(used->registers, registers);
     used->spill_bytes = max_int(used->spill_bytes, (int)get_integer(kernel, "spill_bytes"));
@@ -40,8 +41,10 @@ static bool launch_fits(const sizes *sizes, const plan_step *step, const json_t 
         return refuse(reason, "the grid is beyond 2147483647 x 65535 x 65535");
     const int resident = gpu_resident_blocks(gpu, (int)threads, registers, (int)shared);
     if (resident == 0)
-        return refuse(reason, "%.0f threads of %d registers do not fit a multiprocessor", threads, registers);
-    return !step->cooperative || volume(sizes, step->grid) <= resident * gpu->model.multiprocessors ||
+        return refuse(reason, "%.0f threads of %d registers do not fit a multiprocessor", threads,
+                      registers);
+    return !step->cooperative ||
+           volume(sizes, step->grid) <= resident * gpu->model.multiprocessors ||
            refuse(reason, "a cooperative grid of %.0f blocks; the GPU holds %d at once",
                   volume(sizes, step->grid), resident * gpu->model.multiprocessors);
 }
@@ -54,13 +57,14 @@ bool resources_fit(const candidate *candidate, const gpu *gpu, resources *used, 
     for (int i = 0; i < plan->input_count; i++) {
         const plan_input *input = &plan->inputs[i];
         bool valid = true;
-        sizes.values[i] = expression_value(&plan->expressions, input->optional ? input->low : input->high,
-                                           sizes.values, &valid);
+        sizes.values[i] = expression_value(
+            &plan->expressions, input->optional ? input->low : input->high, sizes.values, &valid);
     }
     bool ok = true;
     for (const plan_step *step = plan->steps; ok && step < plan->steps + plan->step_count; step++)
         if (step->kind == STEP_LAUNCH)
-            ok = launch_fits(&sizes, step, json_object_get(candidate->kernels, step->symbol), gpu, used, reason);
+            ok = launch_fits(&sizes, step, json_object_get(candidate->kernels, step->symbol), gpu,
+                             used, reason);
     plan_free(plan);
     return ok;
 }

@@ -124,7 +124,8 @@ static bool translate(lua_State *lua, const char *path, const char *text) {
         } else if (says_once(text)) {
             once = true;
         } else {
-            lua_pushfstring(lua, "; %s(%d", after_directive(text, "include") ? "_include" : "_emit", line);
+            lua_pushfstring(lua, "; %s(%d", after_directive(text, "include") ? "_include" : "_emit",
+                            line);
             luaL_addvalue(&chunk);
             if (!translate_text(&chunk, text, end)) {
                 lua_pushfstring(lua, "%s:%d: @( is not closed on its line", path, line);
@@ -146,7 +147,8 @@ static expansion *expansion_of(lua_State *lua) {
 }
 
 static origin origin_of(lua_State *lua) {
-    return (origin){(int)lua_tointeger(lua, lua_upvalueindex(FILE_NUMBER)), (int)lua_tointeger(lua, 1)};
+    return (origin){(int)lua_tointeger(lua, lua_upvalueindex(FILE_NUMBER)),
+                    (int)lua_tointeger(lua, 1)};
 }
 
 /* Pushes the line that the call's pieces make. */
@@ -156,7 +158,8 @@ static const char *join_pieces(lua_State *lua, size_t *length) {
     for (int i = 2; i <= last; i++)
         if (!interpreter_push_text(lua, i, NULL))
             luaL_error(lua, "@(...) gave %s, which has no text",
-                       lua_type(lua, i) == LUA_TNUMBER ? "a number that is not finite" : luaL_typename(lua, i));
+                       lua_type(lua, i) == LUA_TNUMBER ? "a number that is not finite"
+                                                       : luaL_typename(lua, i));
     lua_pushliteral(lua, "\n");
     lua_concat(lua, last);
     return lua_tolstring(lua, -1, length);
@@ -188,9 +191,11 @@ static int file_number(source *source, char *path) {
 }
 
 /* The file's number, or -1 to leave it to the compiler, as for the toolkit's own headers. */
-static int find_include(const expansion *expansion, const char *from, const char *name, bool quoted) {
+static int find_include(const expansion *expansion, const char *from, const char *name,
+                        bool quoted) {
     char *path = quoted ? path_beside(from, name) : NULL;
-    for (size_t i = 0; i < json_array_size(expansion->includes) && !(path && file_exists(path)); i++) {
+    for (size_t i = 0; i < json_array_size(expansion->includes) && !(path && file_exists(path));
+         i++) {
         free(path);
         path = path_beside(json_string_value(json_array_get(expansion->includes, i)), name);
     }
@@ -210,7 +215,8 @@ static int include(lua_State *lua) {
     int file = -1;
     if (start && (*start == '"' || *start == '<'))
         file = find_include(expansion, expansion->source->files.items[origin_of(lua).file],
-                            lua_pushlstring(lua, start + 1, strcspn(start + 1, "\">\n")), *start == '"');
+                            lua_pushlstring(lua, start + 1, strcspn(start + 1, "\">\n")),
+                            *start == '"');
     if (file < 0) {
         add_line(lua, line, length);
     } else {

@@ -13,15 +13,18 @@ static bool count_sets(bench *bench, bool warm, error *error) {
     }
     size_t available, total;
     if (!CU(error, cuMemGetInfo, &available, &total)) return false;
-    const double wanted = ceil(L2_MULTIPLE * (double)bench->device->gpu.l2_bytes / (read > 0 ? read : all));
-    bench->sets = warm ? 1 : (int)fmax(1, fmin(fmin(wanted, MAX_SETS), (double)available / 4 / all));
+    const double wanted =
+        ceil(L2_MULTIPLE * (double)bench->device->gpu.l2_bytes / (read > 0 ? read : all));
+    bench->sets =
+        warm ? 1 : (int)fmax(1, fmin(fmin(wanted, MAX_SETS), (double)available / 4 / all));
     return true;
 }
 
 static bool fill_sets(bench *bench, int i, error *error) {
     const buffer_spec *spec = &bench->first.specs[i];
     for (int set = 0; set < bench->sets; set++) {
-        const CUdeviceptr first = bench->first.addresses[i], address = first + (size_t)set * bench->pitches[i];
+        const CUdeviceptr first = bench->first.addresses[i],
+                          address = first + (size_t)set * bench->pitches[i];
         const bool ok = set > 0 && spec->start.kind == START_DATA
                             ? device_copy(bench->device, first, address, bench->pitches[i], error)
                             : device_fill(bench->device, spec, address, PASS_RANDOM,
@@ -34,9 +37,11 @@ static bool fill_sets(bench *bench, int i, error *error) {
 bool bench_create(device *device, const harness *harness, const problem *point, bool warm,
                   bench *bench, error *error) {
     *bench = (struct bench){.device = device};
-    bool ok = harness_operands(harness, point, &bench->first, error) && count_sets(bench, warm, error);
+    bool ok =
+        harness_operands(harness, point, &bench->first, error) && count_sets(bench, warm, error);
     for (int i = 0; ok && i < bench->first.count; i++)
-        ok = CU(error, cuMemAlloc, &bench->first.addresses[i], (size_t)bench->sets * bench->pitches[i]) &&
+        ok = CU(error, cuMemAlloc, &bench->first.addresses[i],
+                (size_t)bench->sets * bench->pitches[i]) &&
              fill_sets(bench, i, error);
     return ok;
 }
@@ -63,14 +68,17 @@ static bool launch_on_next_set(void *context, int index, error *error) {
     cycling *cycling = context;
     const bench *bench = cycling->bench;
     for (int i = 0; i < bench->first.count; i++)
-        cycling->operands.addresses[i] = bench->first.addresses[i] + (size_t)(index % bench->sets) * bench->pitches[i];
-    return subject_run(cycling->subject, &cycling->operands, cycling->workspace, bench->device->stream, error);
+        cycling->operands.addresses[i] =
+            bench->first.addresses[i] + (size_t)(index % bench->sets) * bench->pitches[i];
+    return subject_run(cycling->subject, &cycling->operands, cycling->workspace,
+                       bench->device->stream, error);
 }
 
-bool bench_stopwatch(bench *bench, const subject *subject, CUdeviceptr workspace, double estimate_us,
-                     stopwatch *watch, error *error) {
+bool bench_stopwatch(bench *bench, const subject *subject, CUdeviceptr workspace,
+                     double estimate_us, stopwatch *watch, error *error) {
     cycling cycling = {bench, subject, workspace, bench->first};
-    return stopwatch_create(bench->device, launch_on_next_set, &cycling, bench->sets, estimate_us, watch, error);
+    return stopwatch_create(bench->device, launch_on_next_set, &cycling, bench->sets, estimate_us,
+                            watch, error);
 }
 
 /* ---- Ceilings ---- */
@@ -84,14 +92,16 @@ typedef struct copying {
 static bool launch_copy(void *context, int index, error *error) {
     const copying *copying = context;
     (void)index;
-    return device_copy(copying->device, copying->memory, copying->memory + copying->bytes, copying->bytes, error);
+    return device_copy(copying->device, copying->memory, copying->memory + copying->bytes,
+                       copying->bytes, error);
 }
 
 static bool time_copy(copying copying, double estimate_us, double *time_us, error *error) {
     stopwatch watch;
     double samples[CEILING_SAMPLES];
-    const bool ok = stopwatch_create(copying.device, launch_copy, &copying, 1, estimate_us, &watch, error) &&
-                    stopwatch_sample(copying.device, &watch, CEILING_SAMPLES, samples, error);
+    const bool ok =
+        stopwatch_create(copying.device, launch_copy, &copying, 1, estimate_us, &watch, error) &&
+        stopwatch_sample(copying.device, &watch, CEILING_SAMPLES, samples, error);
     if (ok) *time_us = summarise(samples, CEILING_SAMPLES).median;
     stopwatch_free(&watch);
     return ok;
@@ -103,7 +113,9 @@ bool measure_ceilings(device *device, ceilings *ceilings, error *error) {
     const bool ok = CU(error, cuMemAlloc, &large.memory, 2 * large.bytes) &&
                     time_copy(large, 500, &copy_us, error) &&
                     time_copy((copying){device, large.memory, 0}, 1, &ceilings->launch_us, error);
-    if (ok) ceilings->bytes_per_second = 2e6 * (double)large.bytes / fmax(copy_us - ceilings->launch_us, 1e-3);
+    if (ok)
+        ceilings->bytes_per_second =
+            2e6 * (double)large.bytes / fmax(copy_us - ceilings->launch_us, 1e-3);
     device_release(large.memory);
     return ok;
 }

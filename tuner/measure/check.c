@@ -37,7 +37,8 @@ static bool create_buffer(check *check, int i, bool has_reference, error *error)
         !device_checksum(check->device, check->memory[i].start, check->memory[i].bytes, i, error))
         return false;
     if (spec->role == ROLE_IN) return true;
-    return (!has_reference || CU(error, cuMemAlloc, &check->expected[i], 8 * (size_t)buffer_span(spec))) &&
+    return (!has_reference ||
+            CU(error, cuMemAlloc, &check->expected[i], 8 * (size_t)buffer_span(spec))) &&
            (spec->start.kind == START_POISON ||
             (CU(error, cuMemAlloc, &check->saved[i], bytes) &&
              CU(error, cuMemcpyDtoDAsync, check->saved[i], address, bytes, check->device->stream)));
@@ -54,11 +55,14 @@ static bool review_expected(check *check, const harness *harness, int i, error *
         return false;
     const uint64_t least = harness->op ? (uint64_t)(spec->rows * spec->columns) : 1;
     if (found->wrong)
-        return refuse(error, "the reference gives NaN at %s[%" PRIu64 "]; if it reads %s, give that "
-                      "buffer the role \"inout\"", spec->name, ~found->first_wrong, spec->name);
+        return refuse(error,
+                      "the reference gives NaN at %s[%" PRIu64 "]; if it reads %s, give that "
+                      "buffer the role \"inout\"",
+                      spec->name, ~found->first_wrong, spec->name);
     if (found->written < least) return refuse(error, "the reference does not write %s", spec->name);
-    check->tolerances[i] = harness_tolerance(harness, &check->operands, i, check->recipe.pass,
-                                             sqrt(found->squared_expected / (double)found->written));
+    check->tolerances[i] =
+        harness_tolerance(harness, &check->operands, i, check->recipe.pass,
+                          sqrt(found->squared_expected / (double)found->written));
     return true;
 }
 
@@ -67,9 +71,11 @@ static bool set_up(check *check, const harness *harness, error *error) {
     findings found[MAX_FINDINGS];
     bool ok = harness_operands(harness, &check->recipe.point, &check->operands, error) &&
               device_clear_findings(check->device, error);
-    for (int i = 0; ok && i < check->operands.count; i++) ok = create_buffer(check, i, has_reference, error);
+    for (int i = 0; ok && i < check->operands.count; i++)
+        ok = create_buffer(check, i, has_reference, error);
     ok = ok && device_read_findings(check->device, found, error) &&
-         (!has_reference || harness_expect(harness, check->device, &check->operands, check->expected, error));
+         (!has_reference ||
+          harness_expect(harness, check->device, &check->operands, check->expected, error));
     for (int i = 0; ok && i < check->operands.count; i++) {
         check->checksums[i] = found[i].checksum;
         ok = (!check->expected[i] || review_expected(check, harness, i, error)) &&
@@ -78,7 +84,8 @@ static bool set_up(check *check, const harness *harness, error *error) {
     return ok;
 }
 
-check *check_create(device *device, const harness *harness, const check_recipe *recipe, error *error) {
+check *check_create(device *device, const harness *harness, const check_recipe *recipe,
+                    error *error) {
     check *check = allocate(1, sizeof *check);
     check->device = device;
     check->recipe = *recipe;
@@ -112,20 +119,22 @@ static bool ready_workspace(check *check, const subject *subject, guarded *memor
     }
     *address = guarded_place(memory, bytes, WORKSPACE_ALIGNMENT, check->recipe.placement);
     return device_set(check->device, *address, POISON, bytes, error) &&
-           device_set(check->device, *address, 0, round_up(subject_zeroed_bytes(subject), 8), error);
+           device_set(check->device, *address, 0, round_up(subject_zeroed_bytes(subject), 8),
+                      error);
 }
 
-static bool launch_once(check *check, const subject *subject, CUdeviceptr workspace, verdict *verdict) {
+static bool launch_once(check *check, const subject *subject, CUdeviceptr workspace,
+                        verdict *verdict) {
     device *device = check->device;
     error *error = &verdict->reason;
     float milliseconds;
     if (!device_clear_findings(device, error) || !device_sync(device, error)) return false;
     device_set_alarm(device->limit_s);
-    const bool ok = CU(error, cuEventRecord, device->events[0], device->stream) &&
-                    subject_run(subject, &check->operands, workspace, device->stream, error) &&
-                    CU(error, cuEventRecord, device->events[1], device->stream) &&
-                    device_sync(device, error) &&
-                    CU(error, event_elapsed_time, &milliseconds, device->events[0], device->events[1]);
+    const bool ok =
+        CU(error, cuEventRecord, device->events[0], device->stream) &&
+        subject_run(subject, &check->operands, workspace, device->stream, error) &&
+        CU(error, cuEventRecord, device->events[1], device->stream) && device_sync(device, error) &&
+        CU(error, event_elapsed_time, &milliseconds, device->events[0], device->events[1]);
     if (!ok) verdict_of_failure(device, verdict);
     device_set_alarm(0);
     if (ok) verdict->time_us = 1e3 * milliseconds;
@@ -140,10 +149,11 @@ static bool describe_mismatch(check *check, int i, const findings *found, error 
         double real;
         int64_t bits;
     } pair[2];
-    if (!device_convert(check->device, check->operands.addresses[i] + (size_t)at * element_bytes(spec->type),
+    if (!device_convert(check->device,
+                        check->operands.addresses[i] + (size_t)at * element_bytes(spec->type),
                         spec->type, scratch, TYPE_F64, 1, error) ||
-        !device_convert(check->device, check->expected[i] + 8 * (size_t)at, expected_type(spec->type),
-                        scratch + 8, TYPE_F64, 1, error) ||
+        !device_convert(check->device, check->expected[i] + 8 * (size_t)at,
+                        expected_type(spec->type), scratch + 8, TYPE_F64, 1, error) ||
         !device_read(check->device, scratch, pair, sizeof pair, error))
         return false;
     error_set(error, TUNE_OK, "%s", spec->name);
@@ -156,7 +166,8 @@ static bool describe_mismatch(check *check, int i, const findings *found, error 
     } else {
         error_append(error, "is %.9g, not %.9g", pair[0].real, pair[1].real);
     }
-    error_append(error, "; %" PRIu64 " of %" PRId64 " elements are wrong", found->wrong, spec->rows * spec->columns);
+    error_append(error, "; %" PRIu64 " of %" PRId64 " elements are wrong", found->wrong,
+                 spec->rows * spec->columns);
     return true;
 }
 
@@ -168,7 +179,8 @@ static bool judge_outputs(check *check, verdict *verdict) {
         const buffer_spec *spec = &operands->specs[i];
         if (check->expected[i] &&
             !device_compare(check->device, operands->addresses[i], spec->type, check->expected[i],
-                            buffer_span(spec), check->tolerances[i], MAX_BUFFERS + i, &verdict->reason))
+                            buffer_span(spec), check->tolerances[i], MAX_BUFFERS + i,
+                            &verdict->reason))
             return false;
         compared = compared || check->expected[i];
     }
@@ -178,7 +190,8 @@ static bool judge_outputs(check *check, verdict *verdict) {
     for (int i = 0; i < operands->count; i++) {
         const findings *ours = &found[MAX_BUFFERS + i];
         if (ours->squared_error > 0)
-            verdict->rel_error = fmax(verdict->rel_error, sqrt(ours->squared_error / ours->squared_expected));
+            verdict->rel_error =
+                fmax(verdict->rel_error, sqrt(ours->squared_error / ours->squared_expected));
         if (!ours->wrong) continue;
         verdict->outcome = OUTCOME_WRONG;
         return describe_mismatch(check, i, ours, &verdict->reason);
@@ -189,17 +202,20 @@ static bool judge_outputs(check *check, verdict *verdict) {
 static bool reset_output(check *check, int i, error *error) {
     const CUdeviceptr address = check->operands.addresses[i];
     const size_t bytes = buffer_bytes(&check->operands.specs[i]);
-    return check->saved[i] ? CU(error, cuMemcpyDtoDAsync, address, check->saved[i], bytes, check->device->stream)
+    return check->saved[i] ? CU(error, cuMemcpyDtoDAsync, address, check->saved[i], bytes,
+                                check->device->stream)
                            : device_set(check->device, address, POISON, bytes, error);
 }
 
 /* With the outputs reset, every mapped byte must be as it was at the start. */
-static bool judge_the_rest(check *check, CUdeviceptr workspace, size_t zeroed_bytes, verdict *verdict) {
+static bool judge_the_rest(check *check, CUdeviceptr workspace, size_t zeroed_bytes,
+                           verdict *verdict) {
     device *device = check->device;
     error *error = &verdict->reason;
     findings found[MAX_FINDINGS];
     bool ok = device_clear_findings(device, error) &&
-              (!zeroed_bytes || device_checksum(device, workspace, round_up(zeroed_bytes, 8), WORKSPACE_SLOT, error));
+              (!zeroed_bytes || device_checksum(device, workspace, round_up(zeroed_bytes, 8),
+                                                WORKSPACE_SLOT, error));
     for (int i = 0; ok && i < check->operands.count; i++)
         ok = (check->operands.specs[i].role == ROLE_IN || reset_output(check, i, error)) &&
              device_checksum(device, check->memory[i].start, check->memory[i].bytes, i, error);
@@ -220,7 +236,8 @@ static bool judge_the_rest(check *check, CUdeviceptr workspace, size_t zeroed_by
 }
 
 void verdict_of_failure(device *device, verdict *verdict) {
-    verdict->outcome = device_is_healthy(device, &verdict->reason) ? OUTCOME_LAUNCH_ERROR : OUTCOME_CRASH;
+    verdict->outcome =
+        device_is_healthy(device, &verdict->reason) ? OUTCOME_LAUNCH_ERROR : OUTCOME_CRASH;
 }
 
 static bool reset_all(check *check, error *error) {

@@ -15,7 +15,8 @@ typedef struct check_recipe {
     uint64_t seed;
 } check_recipe;
 
-check *check_create(device *device, const harness *harness, const check_recipe *recipe, error *error);
+check *check_create(device *device, const harness *harness, const check_recipe *recipe,
+                    error *error);
 void check_free(check *check);
 
 typedef struct verdict {

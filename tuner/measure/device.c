@@ -39,11 +39,14 @@ bool device_load_checks(device *device, const void *cubin, error *error) {
            CU(error, cuModuleGetFunction, &device->copy, device->module, "copy");
 }
 
-bool device_sync(device *device, error *error) { return CU(error, cuStreamSynchronize, device->stream); }
+bool device_sync(device *device, error *error) {
+    return CU(error, cuStreamSynchronize, device->stream);
+}
 
 void device_set_alarm(double seconds) {
     const time_t whole = (time_t)seconds;
-    const struct itimerval timer = {{0, 0}, {whole, (suseconds_t)(1e6 * (seconds - (double)whole))}};
+    const struct itimerval timer = {{0, 0},
+                                    {whole, (suseconds_t)(1e6 * (seconds - (double)whole))}};
     setitimer(ITIMER_REAL, &timer, NULL);
 }
 
@@ -65,7 +68,8 @@ static bool launch(device *device, CUfunction function, size_t blocks, word *wor
                    error *error) {
     void *parameters[12];
     for (int i = 0; i < count; i++) parameters[i] = &words[i];
-    const CUlaunchConfig config = {blocks ? (unsigned)blocks : 1, 1, 1, THREADS, 1, 1, 0, device->stream, NULL, 0};
+    const CUlaunchConfig config = {
+        blocks ? (unsigned)blocks : 1, 1, 1, THREADS, 1, 1, 0, device->stream, NULL, 0};
     return CU(error, cuLaunchKernelEx, &config, function, parameters, NULL);
 }
 
@@ -77,12 +81,14 @@ static size_t blocks_for(const device *device, int64_t count) {
 }
 
 bool device_set(device *device, CUdeviceptr memory, int byte, size_t bytes, error *error) {
-    return bytes == 0 || CU(error, cuMemsetD8Async, memory, (unsigned char)byte, bytes, device->stream);
+    return bytes == 0 ||
+           CU(error, cuMemsetD8Async, memory, (unsigned char)byte, bytes, device->stream);
 }
 
 bool device_copy(device *device, CUdeviceptr from, CUdeviceptr to, size_t bytes, error *error) {
     word words[] = {{from}, {to}, {bytes / 16}};
-    return launch(device, device->copy, (bytes / 16 + THREADS - 1) / THREADS, words, COUNT_OF(words), error);
+    return launch(device, device->copy, (bytes / 16 + THREADS - 1) / THREADS, words,
+                  COUNT_OF(words), error);
 }
 
 bool device_fill(device *device, const buffer_spec *spec, CUdeviceptr memory, data_pass pass,
@@ -90,17 +96,25 @@ bool device_fill(device *device, const buffer_spec *spec, CUdeviceptr memory, da
     const int64_t count = spec->rows * spec->columns;
     if (spec->start.kind == START_POISON) return true;
     if (spec->start.kind == START_DATA)
-        return device_upload(device, spec->start.data, spec->start.data_type, memory, spec->type, count, error);
-    word words[] = {{memory}, {spec->type}, {(uint64_t)count}, {(uint64_t)spec->columns},
-                    {(uint64_t)spec->stride}, {.real = spec->start.low}, {.real = spec->start.high},
-                    {pass == PASS_SIGNS}, {seed}};
+        return device_upload(device, spec->start.data, spec->start.data_type, memory, spec->type,
+                             count, error);
+    word words[] = {{memory},
+                    {spec->type},
+                    {(uint64_t)count},
+                    {(uint64_t)spec->columns},
+                    {(uint64_t)spec->stride},
+                    {.real = spec->start.low},
+                    {.real = spec->start.high},
+                    {pass == PASS_SIGNS},
+                    {seed}};
     return launch(device, device->fill, blocks_for(device, count), words, COUNT_OF(words), error);
 }
 
 bool device_convert(device *device, CUdeviceptr from, element_type from_type, CUdeviceptr to,
                     element_type to_type, int64_t count, error *error) {
     word words[] = {{from}, {from_type}, {to}, {to_type}, {(uint64_t)count}};
-    return launch(device, device->convert, blocks_for(device, count), words, COUNT_OF(words), error);
+    return launch(device, device->convert, blocks_for(device, count), words, COUNT_OF(words),
+                  error);
 }
 
 bool device_upload(device *device, const void *from, element_type from_type, CUdeviceptr to,
@@ -125,19 +139,28 @@ bool device_clear_findings(device *device, error *error) {
 
 bool device_checksum(device *device, CUdeviceptr memory, size_t bytes, int slot, error *error) {
     word words[] = {{memory}, {bytes / 8}, {findings_in(device, slot)}};
-    return launch(device, device->checksum, blocks_for(device, (int64_t)bytes / 8), words, COUNT_OF(words), error);
+    return launch(device, device->checksum, blocks_for(device, (int64_t)bytes / 8), words,
+                  COUNT_OF(words), error);
 }
 
 bool device_compare(device *device, CUdeviceptr actual, element_type type, CUdeviceptr expected,
                     int64_t count, tolerance tolerance, int slot, error *error) {
-    word words[] = {{actual}, {type}, {expected}, {expected_type(type)}, {(uint64_t)count},
-                    {.real = tolerance.relative}, {.real = tolerance.absolute}, {tolerance.exact},
+    word words[] = {{actual},
+                    {type},
+                    {expected},
+                    {expected_type(type)},
+                    {(uint64_t)count},
+                    {.real = tolerance.relative},
+                    {.real = tolerance.absolute},
+                    {tolerance.exact},
                     {findings_in(device, slot)}};
-    return launch(device, device->compare, blocks_for(device, count), words, COUNT_OF(words), error);
+    return launch(device, device->compare, blocks_for(device, count), words, COUNT_OF(words),
+                  error);
 }
 
 bool device_read(device *device, CUdeviceptr memory, void *host, size_t bytes, error *error) {
-    return CU(error, cuMemcpyDtoHAsync, host, memory, bytes, device->stream) && device_sync(device, error);
+    return CU(error, cuMemcpyDtoHAsync, host, memory, bytes, device->stream) &&
+           device_sync(device, error);
 }
 
 bool device_read_findings(device *device, findings found[MAX_FINDINGS], error *error) {

@@ -64,6 +64,8 @@ bool device_read_findings(device *device, findings found[MAX_FINDINGS], error *e
 bool device_read(device *device, CUdeviceptr memory, void *host, size_t bytes, error *error);
 
 /* Expected values are f64, unless that would lose bits. */
-static inline element_type expected_type(element_type type) { return type >= TYPE_I64 ? type : TYPE_F64; }
+static inline element_type expected_type(element_type type) {
+    return type >= TYPE_I64 ? type : TYPE_F64;
+}
 
 #endif

@@ -12,9 +12,11 @@ static bool map_pages(const CUmemAllocationProp *properties, guarded *memory, er
            CU(error, cuMemSetAccess, memory->start, memory->bytes, &access, 1);
 }
 
-bool guarded_create(const device *device, size_t bytes, placement placement, guarded *memory, error *error) {
-    const CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                            .location = {CU_MEM_LOCATION_TYPE_DEVICE, device->ordinal}};
+bool guarded_create(const device *device, size_t bytes, placement placement, guarded *memory,
+                    error *error) {
+    const CUmemAllocationProp properties = {
+        .type = CU_MEM_ALLOCATION_TYPE_PINNED,
+        .location = {CU_MEM_LOCATION_TYPE_DEVICE, device->ordinal}};
     CUdeviceptr reserved;
     *memory = (guarded){0};
     if (!CU(error, cuMemGetAllocationGranularity, &memory->page_bytes, &properties,
@@ -31,11 +33,13 @@ bool guarded_create(const device *device, size_t bytes, placement placement, gua
 void guarded_free(guarded *memory) {
     if (memory->mapped) driver.cuMemUnmap(memory->start, memory->bytes);
     if (memory->start)
-        driver.cuMemAddressFree(memory->start - memory->page_bytes, memory->bytes + 2 * memory->page_bytes);
+        driver.cuMemAddressFree(memory->start - memory->page_bytes,
+                                memory->bytes + 2 * memory->page_bytes);
     *memory = (guarded){0};
 }
 
-CUdeviceptr guarded_place(const guarded *memory, size_t bytes, size_t alignment, placement placement) {
+CUdeviceptr guarded_place(const guarded *memory, size_t bytes, size_t alignment,
+                          placement placement) {
     if (placement == AT_END) return memory->start + memory->bytes - round_up(bytes, alignment);
     return memory->start + (placement == IN_MIDDLE ? SLACK : 0);
 }

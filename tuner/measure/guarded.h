@@ -18,9 +18,11 @@ typedef enum placement {
 } placement;
 
 /* Has room for `bytes` in that placement. Free it after a failure too. */
-bool guarded_create(const device *device, size_t bytes, placement placement, guarded *memory, error *error);
+bool guarded_create(const device *device, size_t bytes, placement placement, guarded *memory,
+                    error *error);
 void guarded_free(guarded *memory);
 
-CUdeviceptr guarded_place(const guarded *memory, size_t bytes, size_t alignment, placement placement);
+CUdeviceptr guarded_place(const guarded *memory, size_t bytes, size_t alignment,
+                          placement placement);
 
 #endif

@@ -4,7 +4,8 @@
 #include <string.h>
 
 bool harness_open(harness *harness, message *request, error *error) {
-    *harness = (struct harness){.request = *request, .declared = json_object_get(request->body, "harness")};
+    *harness = (struct harness){.request = *request,
+                                .declared = json_object_get(request->body, "harness")};
     *request = (message){0};
     const json_t *body = harness->request.body, *reference = json_object_get(body, "reference");
     if (!problem_parse(&harness->problem, get_text(body, "problem"), error)) return false;
@@ -52,8 +53,11 @@ static bool read_buffer(const harness *harness, const json_t *buffer, const prob
         .role = (buffer_role)word_index(buffer_role_names, get_text(buffer, "role")),
         .rows = 1,
         .alignment = (int)get_integer(buffer, "align"),
-        .start = {.kind = !strcmp(kind, "poison") ? START_POISON : !strcmp(kind, "random") ? START_RANDOM : START_DATA,
-                  .low = get_real(init, "low"), .high = get_real(init, "high"),
+        .start = {.kind = !strcmp(kind, "poison")   ? START_POISON
+                          : !strcmp(kind, "random") ? START_RANDOM
+                                                    : START_DATA,
+                  .low = get_real(init, "low"),
+                  .high = get_real(init, "high"),
                   .data = message_part(&harness->request, init, "data", NULL),
                   .data_type = (element_type)get_integer(init, "type")}};
     if (isnan(spec->start.low)) spec->start.low = is_floating(spec->type) ? -1 : 0;
@@ -63,15 +67,19 @@ static bool read_buffer(const harness *harness, const json_t *buffer, const prob
     return true;
 }
 
-bool harness_operands(const harness *harness, const problem *point, operands *operands, error *error) {
+bool harness_operands(const harness *harness, const problem *point, operands *operands,
+                      error *error) {
     *operands = (struct operands){.problem = *point};
     if (harness->op) operands->count = harness->op->buffers(point, operands->specs);
-    for (const json_t *buffer; (buffer = declared_buffer(harness, operands->count)); operands->count++)
-        if (!read_buffer(harness, buffer, point, &operands->specs[operands->count], error)) return false;
+    for (const json_t *buffer; (buffer = declared_buffer(harness, operands->count));
+         operands->count++)
+        if (!read_buffer(harness, buffer, point, &operands->specs[operands->count], error))
+            return false;
     return true;
 }
 
-static bool widen(device *device, const operands *operands, int index, CUdeviceptr wide, error *error) {
+static bool widen(device *device, const operands *operands, int index, CUdeviceptr wide,
+                  error *error) {
     const buffer_spec *spec = &operands->specs[index];
     return device_convert(device, operands->addresses[index], spec->type, wide,
                           expected_type(spec->type), buffer_span(spec), error);
@@ -83,7 +91,8 @@ static bool expect_from_vendor(const op *op, device *device, const operands *ope
     bool ok = true;
     for (int i = 0; ok && i < operands->count; i++) {
         wide[i] = expected[i];
-        ok = (wide[i] || CU(error, cuMemAlloc, &wide[i], 8 * (size_t)buffer_span(&operands->specs[i]))) &&
+        ok = (wide[i] ||
+              CU(error, cuMemAlloc, &wide[i], 8 * (size_t)buffer_span(&operands->specs[i]))) &&
              widen(device, operands, i, wide[i], error);
     }
     ok = ok && op->reference(&operands->problem, wide, error) && device_sync(device, error);
@@ -112,7 +121,8 @@ static bool expect_from_kernel(const subject *reference, device *device, const o
 bool harness_expect(const harness *harness, device *device, const operands *operands,
                     const CUdeviceptr *expected, error *error) {
     if (harness->op) return expect_from_vendor(harness->op, device, operands, expected, error);
-    if (harness->reference.plan) return expect_from_kernel(&harness->reference, device, operands, expected, error);
+    if (harness->reference.plan)
+        return expect_from_kernel(&harness->reference, device, operands, expected, error);
     for (int i = 0; i < operands->count; i++) {
         const json_t *file = json_object_get(declared_buffer(harness, i), "expected");
         const buffer_spec *spec = &operands->specs[i];
@@ -127,11 +137,13 @@ bool harness_expect(const harness *harness, device *device, const operands *oper
 /* A user's kernel may sum in any order, so the usual bound leaves room for long sums in f32. */
 tolerance harness_tolerance(const harness *harness, const operands *operands, int buffer,
                             data_pass pass, double typical) {
-    static const double usual[] = {[TYPE_F32] = 1e-4, [TYPE_F16] = 2e-3, [TYPE_BF16] = 1.6e-2, [TYPE_F64] = 1e-11};
+    static const double usual[] = {
+        [TYPE_F32] = 1e-4, [TYPE_F16] = 2e-3, [TYPE_BF16] = 1.6e-2, [TYPE_F64] = 1e-11};
     if (harness->op) return harness->op->tolerance(&operands->problem, pass);
     const element_type type = operands->specs[buffer].type;
     const json_t *stated = json_object_get(harness->declared, "tolerance");
-    tolerance tolerance = {get_real(stated, "relative"), get_real(stated, "absolute"), !is_floating(type)};
+    tolerance tolerance = {get_real(stated, "relative"), get_real(stated, "absolute"),
+                           !is_floating(type)};
     if (isnan(tolerance.relative)) tolerance.relative = stated || tolerance.exact ? 0 : usual[type];
     if (isnan(tolerance.absolute)) tolerance.absolute = tolerance.relative * typical;
     return tolerance;

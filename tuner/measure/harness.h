@@ -9,9 +9,9 @@
 typedef struct harness {
     problem problem; /* with its ranges */
     const op *op;
-    message request;       /* holds the data that a user's space gave */
+    message request;        /* holds the data that a user's space gave */
     const json_t *declared; /* inside it */
-    subject reference;     /* a user's reference kernel, if it has a plan */
+    subject reference;      /* a user's reference kernel, if it has a plan */
 } harness;
 
 /* Takes over the request. Close it after a failure too. */
@@ -22,7 +22,8 @@ void harness_close(harness *harness);
 bool harness_has_reference(const harness *harness);
 
 /* Describes the buffers of a point of the problem, and leaves their addresses 0. */
-bool harness_operands(const harness *harness, const problem *point, operands *operands, error *error);
+bool harness_operands(const harness *harness, const problem *point, operands *operands,
+                      error *error);
 
 /* Fills `expected` for each output, from buffers that have their starting contents. The outputs
  * may be overwritten. */

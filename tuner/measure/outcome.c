@@ -2,5 +2,5 @@
 
 #include <stddef.h>
 
-const char *const outcome_names[] = {"ok", "pruned", "compile_error", "launch_error", "crash",
-                                     "timeout", "wrong", NULL};
+const char *const outcome_names[] = {"ok",    "pruned",  "compile_error", "launch_error",
+                                     "crash", "timeout", "wrong",         NULL};

@@ -47,7 +47,8 @@ problem check_point(const problem *ranged, int index) {
     for (int f = 0, ranges = 0; f < ranged->count; f++) {
         const field *field = &ranged->fields[f];
         if (field->low == field->high) continue;
-        const int kind = index < SEARCH_CHECK_POINTS ? index : (index + 5 * ranges) % FINAL_CHECK_POINTS;
+        const int kind =
+            index < SEARCH_CHECK_POINTS ? index : (index + 5 * ranges) % FINAL_CHECK_POINTS;
         point.fields[f].low = point.fields[f].high = clamped(field, awkward(field, kind));
         ranges++;
     }

@@ -28,7 +28,8 @@ static bool explain_memory(const rig *rig, error *error) {
     const problem largest = check_point(&rig->harness.problem, 0);
     operands operands;
     size_t available, total;
-    if (error->status != TUNE_OUT_OF_MEMORY || !harness_operands(&rig->harness, &largest, &operands, error) ||
+    if (error->status != TUNE_OUT_OF_MEMORY ||
+        !harness_operands(&rig->harness, &largest, &operands, error) ||
         !CU(error, cuMemGetInfo, &available, &total))
         return false;
     const int checks = pass_count(rig) + 1;
@@ -36,17 +37,21 @@ static bool explain_memory(const rig *rig, error *error) {
     for (const buffer_spec *spec = operands.specs; spec < operands.specs + operands.count; spec++)
         bytes += (checks + 1.0) * (double)buffer_bytes(spec) +
                  8.0 * (double)buffer_span(spec) * (spec->role == ROLE_IN ? checks - 2 : checks);
-    return fail(error, TUNE_OUT_OF_MEMORY, "out of GPU memory: verifying and timing this problem "
-                "takes about %.1f GB, and the GPU has %.1f GB in all", 1e-9 * bytes, 1e-9 * (double)total);
+    return fail(error, TUNE_OUT_OF_MEMORY,
+                "out of GPU memory: verifying and timing this problem "
+                "takes about %.1f GB, and the GPU has %.1f GB in all",
+                1e-9 * bytes, 1e-9 * (double)total);
 }
 
 bool rig_open(rig *rig, device *device, message *request, error *error) {
     const bool warm = get_flag(request->body, "warm");
-    *rig = (struct rig){.device = device, .seed = 1000 * (uint64_t)get_integer(request->body, "seed")};
+    *rig =
+        (struct rig){.device = device, .seed = 1000 * (uint64_t)get_integer(request->body, "seed")};
     if (!harness_open(&rig->harness, request, error)) return false;
     const int check_points = problem_is_ranged(&rig->harness.problem) ? SEARCH_CHECK_POINTS : 1;
     for (int i = 0; i < check_points * pass_count(rig); i++) {
-        rig->checks[i] = create_check(rig, i / pass_count(rig), (data_pass)(i % pass_count(rig)), AT_END, error);
+        rig->checks[i] =
+            create_check(rig, i / pass_count(rig), (data_pass)(i % pass_count(rig)), AT_END, error);
         if (!rig->checks[rig->check_count++]) return explain_memory(rig, error);
     }
     problem points[MAX_TIMING_POINTS];
@@ -100,26 +105,33 @@ bool rig_confirm(rig *rig, const subject *subject, verdict *verdict, error *erro
     *verdict = (struct verdict){.outcome = OUTCOME_OK};
     bool ok = true;
     for (int point = more_points; ok && point > 0 && verdict->outcome == OUTCOME_OK; point--)
-        ok = confirm_once(rig, subject, point, last_pass, point % 3 == 1 ? AT_START : AT_END, verdict, error);
-    if (ok && verdict->outcome == OUTCOME_OK) ok = confirm_once(rig, subject, 0, last_pass, AT_END, verdict, error);
-    if (ok && verdict->outcome == OUTCOME_OK) ok = confirm_once(rig, subject, 0, PASS_RANDOM, AT_START, verdict, error);
+        ok = confirm_once(rig, subject, point, last_pass, point % 3 == 1 ? AT_START : AT_END,
+                          verdict, error);
+    if (ok && verdict->outcome == OUTCOME_OK)
+        ok = confirm_once(rig, subject, 0, last_pass, AT_END, verdict, error);
+    if (ok && verdict->outcome == OUTCOME_OK)
+        ok = confirm_once(rig, subject, 0, PASS_RANDOM, AT_START, verdict, error);
     return ok;
 }
 
 /* ---- Timing ---- */
 
-bool runner_create(rig *rig, const subject *const *subjects, double estimate_us, runner *runner, error *error) {
+bool runner_create(rig *rig, const subject *const *subjects, double estimate_us, runner *runner,
+                   error *error) {
     const size_t bytes = subject_workspace_bytes(subjects[0]);
     *runner = (struct runner){0};
     bool ok = bytes == 0 || (CU(error, cuMemAlloc, &runner->workspace, bytes) &&
-                             device_set(rig->device, runner->workspace, 0, subject_zeroed_bytes(subjects[0]), error));
+                             device_set(rig->device, runner->workspace, 0,
+                                        subject_zeroed_bytes(subjects[0]), error));
     for (int i = 0; ok && i < rig->point_count; i++)
         ok = bench_refresh(&rig->benches[i], error) &&
-             bench_stopwatch(&rig->benches[i], subjects[i], runner->workspace, estimate_us, &runner->watches[i], error);
+             bench_stopwatch(&rig->benches[i], subjects[i], runner->workspace, estimate_us,
+                             &runner->watches[i], error);
     return ok;
 }
 
-bool runner_create_for_all(rig *rig, const subject *subject, double estimate_us, runner *runner, error *error) {
+bool runner_create_for_all(rig *rig, const subject *subject, double estimate_us, runner *runner,
+                           error *error) {
     const struct subject *subjects[MAX_TIMING_POINTS];
     for (int i = 0; i < MAX_TIMING_POINTS; i++) subjects[i] = subject;
     return runner_create(rig, subjects, estimate_us, runner, error);
@@ -136,7 +148,8 @@ bool runner_sample(rig *rig, runner *runner, int count, error *error) {
     for (int i = 0; i < count; i++) samples[i] = 1;
     for (int point = 0; point < rig->point_count; point++) {
         double times[MAX_SAMPLES_AT_ONCE];
-        if (!stopwatch_sample(rig->device, &runner->watches[point], count, times, error)) return false;
+        if (!stopwatch_sample(rig->device, &runner->watches[point], count, times, error))
+            return false;
         for (int i = 0; i < count; i++) samples[i] *= pow(times[i], 1.0 / rig->point_count);
     }
     runner->count += count;
@@ -149,7 +162,9 @@ bool runner_settle(rig *rig, runner *runner, double rival_us, error *error) {
         if (!runner_sample(rig, runner, count, error)) return false;
         const summary now = summarise(runner->samples, runner->count);
         const bool tight = runner->count > FIRST_SAMPLES && now.interval < TIGHT * now.median;
-        if (now.median > CLEARLY_BEHIND * rival_us || tight || clock_now() - started > SETTLE_SECONDS) break;
+        if (now.median > CLEARLY_BEHIND * rival_us || tight ||
+            clock_now() - started > SETTLE_SECONDS)
+            break;
     }
     return true;
 }

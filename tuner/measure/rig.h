@@ -1,4 +1,5 @@
-/* All that the worker holds for one problem, and the verification and timing of one kernel on it. */
+/* All that the worker holds for one problem, and the verification and timing of one kernel on it.
+ */
 #ifndef TUNER_MEASURE_RIG_H
 #define TUNER_MEASURE_RIG_H
 
@@ -39,8 +40,10 @@ typedef struct runner {
 } runner;
 
 /* `subjects` has one for each point. Free it after a failure too. */
-bool runner_create(rig *rig, const subject *const *subjects, double estimate_us, runner *runner, error *error);
-bool runner_create_for_all(rig *rig, const subject *subject, double estimate_us, runner *runner, error *error);
+bool runner_create(rig *rig, const subject *const *subjects, double estimate_us, runner *runner,
+                   error *error);
+bool runner_create_for_all(rig *rig, const subject *subject, double estimate_us, runner *runner,
+                           error *error);
 void runner_free(runner *runner);
 
 /* Adds up to MAX_SAMPLES_AT_ONCE samples. */

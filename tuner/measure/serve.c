@@ -34,7 +34,8 @@ static bool prepare(server *server, message *request, json_t *reply, error *erro
         return false;
     if (!load_vendor(server, get_text(request->body, "op"), version, error) ||
         !rig_open(&server->rig, device, request, error) ||
-        (with_vendor && server->rig.harness.op && !vendor_choose(&server->vendor, &server->rig, error)))
+        (with_vendor && server->rig.harness.op &&
+         !vendor_choose(&server->vendor, &server->rig, error)))
         return false;
     put_text(reply, "vendor_version", version);
     put_real(reply, "vendor_us", server->vendor.point_count ? server->vendor.time_us : NAN);
@@ -49,12 +50,15 @@ static void put_verdict(json_t *reply, const verdict *verdict) {
     put_real(reply, "rel_error", verdict->rel_error);
 }
 
-static void time_trial(server *server, const subject *subject, double rival_us, verdict *verdict, json_t *reply) {
+static void time_trial(server *server, const subject *subject, double rival_us, verdict *verdict,
+                       json_t *reply) {
     rig *rig = &server->rig;
     runner runner = {.count = 1, .samples = {verdict->time_us}};
-    const bool hopeless = rig->point_count == 1 && verdict->time_us > HOPELESS * rival_us + LAUNCH_OVERHEAD_US;
-    if (hopeless || (runner_create_for_all(rig, subject, verdict->time_us, &runner, &verdict->reason) &&
-                     runner_settle(rig, &runner, rival_us, &verdict->reason))) {
+    const bool hopeless =
+        rig->point_count == 1 && verdict->time_us > HOPELESS * rival_us + LAUNCH_OVERHEAD_US;
+    if (hopeless ||
+        (runner_create_for_all(rig, subject, verdict->time_us, &runner, &verdict->reason) &&
+         runner_settle(rig, &runner, rival_us, &verdict->reason))) {
         put_real(reply, "time_us", summarise(runner.samples, runner.count).median);
         put_integer(reply, "samples", runner.count);
         put_real(reply, "longest_us", verdict->time_us);
@@ -64,7 +68,8 @@ static void time_trial(server *server, const subject *subject, double rival_us, 
     runner_free(&runner);
 }
 
-static bool examine(server *server, const message *request, bool confirming, json_t *reply, error *error) {
+static bool examine(server *server, const message *request, bool confirming, json_t *reply,
+                    error *error) {
     const double started = clock_now();
     subject subject;
     verdict verdict = {.rel_error = NAN};
@@ -92,7 +97,8 @@ static json_t *describe_runner(const runner *runner) {
     return result;
 }
 
-static void put_round(const server *server, const runner *runners, int ours, int all, json_t *reply) {
+static void put_round(const server *server, const runner *runners, int ours, int all,
+                      json_t *reply) {
     json_t *times = json_array();
     json_object_set_new(reply, "times", times);
     for (int i = 0; i < all; i++) {
@@ -110,7 +116,8 @@ static void put_round(const server *server, const runner *runners, int ours, int
 
 static bool run_round(server *server, const message *request, json_t *reply, error *error) {
     rig *rig = &server->rig;
-    if (rig->harness.op && !server->vendor.point_count && !vendor_choose(&server->vendor, rig, error))
+    if (rig->harness.op && !server->vendor.point_count &&
+        !vendor_choose(&server->vendor, rig, error))
         return false;
     const json_t *finalists = json_object_get(request->body, "finalists");
     const int ours = min_int((int)json_array_size(finalists), MAX_FINALISTS);
@@ -126,7 +133,8 @@ static bool run_round(server *server, const message *request, json_t *reply, err
                              runner_create_for_all(rig, &subjects[i], get_real(finalist, "time_us"),
                                                    &runners[i], &verdict.reason);
     }
-    if (ok && runners_take_turns(rig, runners, all, get_real(request->body, "seconds"), &verdict.reason)) {
+    if (ok && runners_take_turns(rig, runners, all, get_real(request->body, "seconds"),
+                                 &verdict.reason)) {
         put_round(server, runners, ours, all, reply);
     } else {
         verdict_of_failure(&server->device, &verdict);

@@ -11,11 +11,12 @@ static int launches_for(int cycle, double estimate_us) {
     return cycle * (int)ceil(fmin(TARGET_US / estimate_us, USUAL_MOST_LAUNCHES) / cycle);
 }
 
-bool stopwatch_create(device *device, launcher *launch, void *context, int cycle, double estimate_us,
-                      stopwatch *watch, error *error) {
+bool stopwatch_create(device *device, launcher *launch, void *context, int cycle,
+                      double estimate_us, stopwatch *watch, error *error) {
     *watch = (stopwatch){.launches = launches_for(cycle, estimate_us)};
     watch->graph_s = 1e-6 * estimate_us * watch->launches;
-    if (!CU(error, cuStreamBeginCapture, device->stream, CU_STREAM_CAPTURE_MODE_RELAXED)) return false;
+    if (!CU(error, cuStreamBeginCapture, device->stream, CU_STREAM_CAPTURE_MODE_RELAXED))
+        return false;
     bool ok = true;
     for (int i = 0; ok && i < watch->launches; i++) ok = launch(context, i, error);
     CUgraph graph = NULL;

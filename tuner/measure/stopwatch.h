@@ -15,8 +15,8 @@ typedef bool launcher(void *context, int index, error *error);
 
 /* Captures about a millisecond of launches, in whole cycles of `cycle`. `estimate_us` is the rough
  * time of one. Free it after a failure too. */
-bool stopwatch_create(device *device, launcher *launch, void *context, int cycle, double estimate_us,
-                      stopwatch *watch, error *error);
+bool stopwatch_create(device *device, launcher *launch, void *context, int cycle,
+                      double estimate_us, stopwatch *watch, error *error);
 void stopwatch_free(stopwatch *watch);
 
 /* Runs the graph once unmeasured, which keeps the GPU busy while the host queues the rest, and

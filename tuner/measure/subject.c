@@ -1,9 +1,11 @@
 #include "tuner/measure/subject.h"
 
 bool subject_load(subject *subject, const message *message, const json_t *holder, error *error) {
-    *subject = (struct subject){.plan = plan_parse(message_part(message, holder, "plan", NULL), error)};
+    *subject =
+        (struct subject){.plan = plan_parse(message_part(message, holder, "plan", NULL), error)};
     if (subject->plan)
-        subject->executor = executor_load(subject->plan, message_part(message, holder, "cubin", NULL), error);
+        subject->executor =
+            executor_load(subject->plan, message_part(message, holder, "cubin", NULL), error);
     return subject->executor;
 }
 
@@ -24,10 +26,12 @@ size_t subject_zeroed_bytes(const subject *subject) {
 bool subject_run(const subject *subject, const operands *operands, CUdeviceptr workspace,
                  CUstream stream, error *error) {
     if (subject->baseline)
-        return subject->op->baseline_run(subject->baseline, subject->variant, operands->addresses, error);
+        return subject->op->baseline_run(subject->baseline, subject->variant, operands->addresses,
+                                         error);
     tune_argument buffers[MAX_BUFFERS];
     for (int i = 0; i < operands->count; i++)
-        buffers[i] = tune_buffer(operands->specs[i].name, (const void *)(uintptr_t)operands->addresses[i]);
+        buffers[i] =
+            tune_buffer(operands->specs[i].name, (const void *)(uintptr_t)operands->addresses[i]);
     binding binding = {0};
     binding_add_problem(&binding, subject->plan, &operands->problem);
     return binding_add(&binding, subject->plan, buffers, (size_t)operands->count, error) &&

@@ -6,10 +6,11 @@ enum { SAMPLES = 3 };
 
 /* A variant that does not run, or is not as precise as we must be, has an infinite time. Its
  * first launch loads its code, so the second gives the estimate. */
-static bool try_variant(rig *rig, bench *bench, check *check, const subject *subject, double *time_us,
-                        error *error) {
+static bool try_variant(rig *rig, bench *bench, check *check, const subject *subject,
+                        double *time_us, error *error) {
     verdict verdict = {.outcome = OUTCOME_OK};
-    for (int i = 0; i < 2 && verdict.outcome == OUTCOME_OK; i++) check_run(check, subject, &rig->workspace, &verdict);
+    for (int i = 0; i < 2 && verdict.outcome == OUTCOME_OK; i++)
+        check_run(check, subject, &rig->workspace, &verdict);
     *time_us = INFINITY;
     *error = verdict.reason;
     if (verdict.outcome != OUTCOME_OK) return verdict.outcome != OUTCOME_CRASH;
@@ -30,7 +31,8 @@ static bool choose_at(vendor *vendor, rig *rig, int point, double *best_us, erro
     int variants = 0;
     subject subject = {.op = op, .baseline = op->baseline_open(&recipe.point, &variants, error)};
     for (int i = 0; i < VENDOR_FINALISTS; i++) vendor->best[i][point] = subject;
-    check *check = subject.baseline ? check_create(rig->device, &rig->harness, &recipe, error) : NULL;
+    check *check =
+        subject.baseline ? check_create(rig->device, &rig->harness, &recipe, error) : NULL;
     double second_us = *best_us = INFINITY;
     bool ok = check;
     for (; ok && subject.variant < variants; subject.variant++) {
@@ -63,7 +65,8 @@ bool vendor_choose(vendor *vendor, rig *rig, error *error) {
 }
 
 void vendor_free(vendor *vendor) {
-    for (const subject *each = vendor->best[0]; each < vendor->best[0] + vendor->point_count; each++)
+    for (const subject *each = vendor->best[0]; each < vendor->best[0] + vendor->point_count;
+         each++)
         if (each->baseline) each->op->baseline_close(each->baseline);
     *vendor = (struct vendor){0};
 }

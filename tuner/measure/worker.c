@@ -38,8 +38,10 @@ message worker_receive(worker *worker) {
     }
     const int status = helper_wait(&worker->helper);
     const bool timed_out = WIFEXITED(status) && WEXITSTATUS(status) == TIMEOUT_EXIT_STATUS;
-    char *detail = timed_out ? duplicate_text("it was still running at the time limit")
-                             : formatted("the worker died (%s)", WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "exited");
+    char *detail = timed_out
+                       ? duplicate_text("it was still running at the time limit")
+                       : formatted("the worker died (%s)",
+                                   WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "exited");
     reply = message_create();
     put_integer(reply.body, "outcome", timed_out ? OUTCOME_TIMEOUT : OUTCOME_CRASH);
     put_text(reply.body, "detail", detail);

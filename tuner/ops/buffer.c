@@ -1,7 +1,7 @@
 #include "tuner/ops/buffer.h"
 
-const char *const element_type_names[] = {"f32", "f16", "bf16", "f64", "i8", "u8", "i16", "u16",
-                                          "i32", "u32", "i64", "u64", NULL};
+const char *const element_type_names[] = {"f32", "f16", "bf16", "f64", "i8",  "u8", "i16",
+                                          "u16", "i32", "u32",  "i64", "u64", NULL};
 const char *const buffer_role_names[] = {"in", "out", "inout", NULL};
 
 size_t element_bytes(element_type type) {

@@ -8,8 +8,18 @@ enum { MAX_BUFFERS = 24 };
 
 /* In the order of templates/measure/check.cu. */
 typedef enum element_type {
-    TYPE_F32, TYPE_F16, TYPE_BF16, TYPE_F64, TYPE_I8, TYPE_U8, TYPE_I16, TYPE_U16, TYPE_I32, TYPE_U32,
-    TYPE_I64, TYPE_U64
+    TYPE_F32,
+    TYPE_F16,
+    TYPE_BF16,
+    TYPE_F64,
+    TYPE_I8,
+    TYPE_U8,
+    TYPE_I16,
+    TYPE_U16,
+    TYPE_I32,
+    TYPE_U32,
+    TYPE_I64,
+    TYPE_U64
 } element_type;
 
 /* Ends with NULL. */

@@ -10,14 +10,27 @@
 enum { WORKSPACE_BYTES = 32 << 20, HEURISTICS = 8 };
 
 #define BLAS_FUNCTIONS(X)                                                                          \
-    X(cublasCreate) X(cublasGetVersion) X(cublasSetStream) X(cublasSetWorkspace)                   \
-    X(cublasSetMathMode) X(cublasGetStatusString) X(cublasGemmEx) X(cublasGemmStridedBatchedEx)
+    X(cublasCreate)                                                                                \
+    X(cublasGetVersion)                                                                            \
+    X(cublasSetStream)                                                                             \
+    X(cublasSetWorkspace)                                                                          \
+    X(cublasSetMathMode)                                                                           \
+    X(cublasGetStatusString)                                                                       \
+    X(cublasGemmEx)                                                                                \
+    X(cublasGemmStridedBatchedEx)
 #define LT_FUNCTIONS(X)                                                                            \
-    X(cublasLtCreate) X(cublasLtMatmulDescCreate) X(cublasLtMatmulDescDestroy)                     \
-    X(cublasLtMatmulDescSetAttribute) X(cublasLtMatrixLayoutCreate) X(cublasLtMatrixLayoutDestroy) \
-    X(cublasLtMatrixLayoutSetAttribute) X(cublasLtMatmulPreferenceCreate)                          \
-    X(cublasLtMatmulPreferenceDestroy) X(cublasLtMatmulPreferenceSetAttribute)                     \
-    X(cublasLtMatmulAlgoGetHeuristic) X(cublasLtMatmul)
+    X(cublasLtCreate)                                                                              \
+    X(cublasLtMatmulDescCreate)                                                                    \
+    X(cublasLtMatmulDescDestroy)                                                                   \
+    X(cublasLtMatmulDescSetAttribute)                                                              \
+    X(cublasLtMatrixLayoutCreate)                                                                  \
+    X(cublasLtMatrixLayoutDestroy)                                                                 \
+    X(cublasLtMatrixLayoutSetAttribute)                                                            \
+    X(cublasLtMatmulPreferenceCreate)                                                              \
+    X(cublasLtMatmulPreferenceDestroy)                                                             \
+    X(cublasLtMatmulPreferenceSetAttribute)                                                        \
+    X(cublasLtMatmulAlgoGetHeuristic)                                                              \
+    X(cublasLtMatmul)
 
 typedef struct cublas_api {
     BLAS_FUNCTIONS(DECLARE_FUNCTION)
@@ -46,27 +59,32 @@ static void *pointer(CUdeviceptr address) { return (void *)(uintptr_t)address; }
 /* Sums stay in f32, as ours do. Setting the stream resets the workspace, so that comes second. */
 static bool start(CUstream stream, error *error) {
 #define API_SYMBOL(name) SYMBOL_OF(cublas_api, name)
-    static const symbol blas_symbols[] = {BLAS_FUNCTIONS(API_SYMBOL)};
-    static const symbol lt_symbols[] = {LT_FUNCTIONS(API_SYMBOL)};
-    static const toolkit_library blas = {"cuBLAS", {"libcublas.so.13", "libcublas.so.12"},
-                                         blas_symbols, COUNT_OF(blas_symbols)};
-    static const toolkit_library lt = {"cuBLASLt", {"libcublasLt.so.13", "libcublasLt.so.12"},
-                                       lt_symbols, COUNT_OF(lt_symbols)};
+    static const symbol blas_symbols[] = { BLAS_FUNCTIONS(API_SYMBOL) };
+    static const symbol lt_symbols[] = { LT_FUNCTIONS(API_SYMBOL) };
+    static const toolkit_library blas = {
+        "cuBLAS", {"libcublas.so.13", "libcublas.so.12"}, blas_symbols, COUNT_OF(blas_symbols)};
+    static const toolkit_library lt = {
+        "cuBLASLt", {"libcublasLt.so.13", "libcublasLt.so.12"}, lt_symbols, COUNT_OF(lt_symbols)};
     unsetenv("NVIDIA_TF32_OVERRIDE");
     shared.stream = stream;
     return toolkit_load(&lt, &api, error) && toolkit_load(&blas, &api, error) &&
            CU(error, cuMemAlloc, &shared.workspace, WORKSPACE_BYTES) &&
-           BLAS(error, cublasCreate, &shared.blas) && BLAS(error, cublasSetStream, shared.blas, stream) &&
-           BLAS(error, cublasSetWorkspace, shared.blas, pointer(shared.workspace), WORKSPACE_BYTES) &&
-           BLAS(error, cublasSetMathMode, shared.blas, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION) &&
+           BLAS(error, cublasCreate, &shared.blas) &&
+           BLAS(error, cublasSetStream, shared.blas, stream) &&
+           BLAS(error, cublasSetWorkspace, shared.blas, pointer(shared.workspace),
+                WORKSPACE_BYTES) &&
+           BLAS(error, cublasSetMathMode, shared.blas,
+                CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION) &&
            BLAS(error, cublasLtCreate, &shared.lt);
 }
 
 bool cublas_load(CUstream stream, char version[WORD_SIZE], error *error) {
     int number;
-    if ((!shared.lt && !start(stream, error)) || !BLAS(error, cublasGetVersion, shared.blas, &number))
+    if ((!shared.lt && !start(stream, error)) ||
+        !BLAS(error, cublasGetVersion, shared.blas, &number))
         return false;
-    snprintf(version, WORD_SIZE, "cuBLAS %d.%d.%d", number / 10000, number / 100 % 100, number % 100);
+    snprintf(version, WORD_SIZE, "cuBLAS %d.%d.%d", number / 10000, number / 100 % 100,
+             number % 100);
     return true;
 }
 
@@ -84,13 +102,15 @@ typedef struct product {
 static product product_of(const problem *problem) {
     static const cudaDataType_t types[] = {CUDA_R_32F, CUDA_R_16F, CUDA_R_16BF};
     const char *layout = problem_field(problem, "layout")->word;
-    product product = {(int)problem_integer(problem, "m"), (int)problem_integer(problem, "n"),
-                       (int)problem_integer(problem, "k"), (int)problem_integer(problem, "batch"),
-                       problem_field(problem, "alpha")->real, problem_field(problem, "beta")->real,
-                       types[problem_integer(problem, "dtype")], {{0}}};
+    product product = {
+        (int)problem_integer(problem, "m"),       (int)problem_integer(problem, "n"),
+        (int)problem_integer(problem, "k"),       (int)problem_integer(problem, "batch"),
+        problem_field(problem, "alpha")->real,    problem_field(problem, "beta")->real,
+        types[problem_integer(problem, "dtype")], {{0}}};
     for (int i = 0; i < GEMM_MATRICES; i++) {
         const gemm_matrix matrix = gemm_matrix_in(problem, i);
-        const int64_t rows = problem_integer(problem, matrix.rows), stride = gemm_stride(problem, &matrix);
+        const int64_t rows = problem_integer(problem, matrix.rows),
+                      stride = gemm_stride(problem, &matrix);
         product.of[i] = (struct operand){layout[i] == 't' ? CUBLAS_OP_T : CUBLAS_OP_N, (int)rows,
                                          (int)problem_integer(problem, matrix.columns), (int)stride,
                                          rows * stride};
@@ -144,7 +164,8 @@ static bool describe(baseline *baseline, error *error) {
                   (uint64_t)operand->rows, operand->stride))
             return false;
         if (p->batch > 1 &&
-            (!SET(error, cublasLtMatrixLayoutSetAttribute, *layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, p->batch) ||
+            (!SET(error, cublasLtMatrixLayoutSetAttribute, *layout,
+                  CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, p->batch) ||
              !SET(error, cublasLtMatrixLayoutSetAttribute, *layout,
                   CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, operand->batch_stride)))
             return false;
@@ -153,7 +174,8 @@ static bool describe(baseline *baseline, error *error) {
     /* Reducing in place keeps partial sums in the output's type, which only f32 may do. */
     const uint32_t reductions = p->type == CUDA_R_32F ? CUBLASLT_REDUCTION_SCHEME_MASK
                                                       : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
-    return BLAS(error, cublasLtMatmulDescCreate, &baseline->description, CUBLAS_COMPUTE_32F, CUDA_R_32F) &&
+    return BLAS(error, cublasLtMatmulDescCreate, &baseline->description, CUBLAS_COMPUTE_32F,
+                CUDA_R_32F) &&
            SET(error, cublasLtMatmulDescSetAttribute, baseline->description,
                CUBLASLT_MATMUL_DESC_TRANSA, p->of[GEMM_B].operation) &&
            SET(error, cublasLtMatmulDescSetAttribute, baseline->description,
@@ -175,7 +197,8 @@ baseline *cublas_open(const problem *problem, int *variants, error *error) {
             baseline->layouts[GEMM_C], baseline->layouts[GEMM_C], baseline->preference, HEURISTICS,
             baseline->suggestions, &found);
         *variants = 1 + (status == CUBLAS_STATUS_SUCCESS ? found : 0);
-        if (status == CUBLAS_STATUS_NOT_SUPPORTED || check(status, "cublasLtMatmulAlgoGetHeuristic", error))
+        if (status == CUBLAS_STATUS_NOT_SUPPORTED ||
+            check(status, "cublasLtMatmulAlgoGetHeuristic", error))
             return baseline;
     }
     cublas_close(baseline);

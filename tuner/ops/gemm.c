@@ -19,12 +19,15 @@ static int buffers(const problem *problem, buffer_spec specs[MAX_BUFFERS]) {
         const gemm_matrix matrix = gemm_matrix_in(problem, i);
         const buffer_role role = i == GEMM_C ? of_c : ROLE_IN;
         specs[i] = (buffer_spec){
-            .name = matrix.name, .type = type_of(problem), .role = role,
+            .name = matrix.name,
+            .type = type_of(problem),
+            .role = role,
             .rows = problem_integer(problem, "batch") * problem_integer(problem, matrix.rows),
             .columns = problem_integer(problem, matrix.columns),
             .stride = gemm_stride(problem, &matrix),
             .alignment = (int)problem_integer(problem, matrix.aligned),
-            .start = {.kind = role == ROLE_OUT ? START_POISON : START_RANDOM, .low = -1, .high = 1}};
+            .start = {
+                .kind = role == ROLE_OUT ? START_POISON : START_RANDOM, .low = -1, .high = 1}};
     }
     return GEMM_MATRICES;
 }
@@ -43,11 +46,11 @@ static work count_work(const problem *problem) {
     buffer_spec specs[MAX_BUFFERS];
     buffers(problem, specs);
     const buffer_spec *c = &specs[GEMM_C];
-    work work = {2 * (double)c->rows * (double)c->columns * (double)problem_integer(problem, "k"), 0,
-                 c->type == TYPE_F32 ? UNIT_F32 : UNIT_TENSOR_16};
+    work work = {2 * (double)c->rows * (double)c->columns * (double)problem_integer(problem, "k"),
+                 0, c->type == TYPE_F32 ? UNIT_F32 : UNIT_TENSOR_16};
     for (const buffer_spec *spec = specs; spec <= c; spec++)
-        work.bytes += (double)spec->rows * (double)spec->columns * (double)element_bytes(spec->type) *
-                      (spec->role == ROLE_INOUT ? 2 : 1);
+        work.bytes += (double)spec->rows * (double)spec->columns *
+                      (double)element_bytes(spec->type) * (spec->role == ROLE_INOUT ? 2 : 1);
     return work;
 }
 

@@ -37,7 +37,8 @@ figure figure_count(double count) {
 void table_add(table *table, ...) {
     va_list cells;
     va_start(cells, table);
-    for (size_t i = 0; table->alignment[i]; i++) LIST_ADD(table->cells, duplicate_text(va_arg(cells, const char *)));
+    for (size_t i = 0; table->alignment[i]; i++)
+        LIST_ADD(table->cells, duplicate_text(va_arg(cells, const char *)));
     va_end(cells);
 }
 
@@ -49,7 +50,11 @@ void table_print(const table *table) {
     for (int i = 0; columns > 0 && i < table->cells.count; i++) {
         const int column = i % columns;
         const bool last = column == columns - 1, right = table->alignment[column] == 'r';
-        printf("%*s%s", right ? widths[column] : last ? 0 : -widths[column], table->cells.items[i], last ? "\n" : "  ");
+        printf("%*s%s",
+               right  ? widths[column]
+               : last ? 0
+                      : -widths[column],
+               table->cells.items[i], last ? "\n" : "  ");
     }
     free(widths);
 }

@@ -14,7 +14,9 @@ static json_t *next_value(char **rest) {
     const char *word = next_word(rest);
     int64_t integer;
     double real;
-    return parse_integer(word, &integer) ? json_integer(integer) : parse_real(word, &real) ? json_real(real) : json_text(word);
+    return parse_integer(word, &integer) ? json_integer(integer)
+           : parse_real(word, &real)     ? json_real(real)
+                                         : json_text(word);
 }
 
 static json_t *next_values(char **rest, int64_t count) {
@@ -31,13 +33,16 @@ static json_t *read_members(json_t *object, const char *layout, char **rest) {
         const char *name = strsep(&count, ":");
         const int64_t rank = get_integer(object, "rank");
         json_object_set_new(object, name,
-                            !count ? next_value(rest) : next_values(rest, *count == '3' ? 3 : rank - (*count == 's')));
+                            !count ? next_value(rest)
+                                   : next_values(rest, *count == '3' ? 3 : rank - (*count == 's')));
     }
     free(names);
     return object;
 }
 
-static json_t *last_of(const json_t *array) { return json_array_get(array, json_array_size(array) - 1); }
+static json_t *last_of(const json_t *array) {
+    return json_array_get(array, json_array_size(array) - 1);
+}
 
 static void read_line(json_t *plan, char *line) {
     static const struct {
@@ -66,15 +71,18 @@ static void read_line(json_t *plan, char *line) {
         put_flag(step, keyword, true);
     } else {
         for (int i = 0; i < COUNT_OF(statements); i++)
-            if (!strcmp(keyword, statements[i].keyword)) list = statements[i].list, layout = statements[i].layout;
+            if (!strcmp(keyword, statements[i].keyword))
+                list = statements[i].list, layout = statements[i].layout;
         json_t *item = read_members(json_pack("{ss}", "type", keyword), layout, &rest);
         if (!strcmp(keyword, "launch")) json_object_set_new(item, "arguments", json_array());
-        json_array_append_new(list ? json_object_get(plan, list) : json_object_get(step, "arguments"), item);
+        json_array_append_new(
+            list ? json_object_get(plan, list) : json_object_get(step, "arguments"), item);
     }
 }
 
 json_t *plan_to_json(const char *text) {
-    json_t *plan = json_pack("{si s[] s{} s[] s[]}", "version", 0, "inputs", "workspace", "tables", "steps");
+    json_t *plan =
+        json_pack("{si s[] s{} s[] s[]}", "version", 0, "inputs", "workspace", "tables", "steps");
     char *copy = duplicate_text(text), *rest = copy;
     for (char *line; (line = strsep(&rest, "\n"));) read_line(plan, line);
     free(copy);

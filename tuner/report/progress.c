@@ -24,14 +24,17 @@ static void describe(const job *job, double elapsed, bool with_bar, text *line) 
     const settings *settings = &job->session->settings;
     int done = 0;
     for (int i = 0; i < OUTCOME_COUNT; i++) done += job->counts[i];
-    const double share = fmax(elapsed / settings->budget_s, settings->max_trials ? (double)done / settings->max_trials : 0);
+    const double share = fmax(elapsed / settings->budget_s,
+                              settings->max_trials ? (double)done / settings->max_trials : 0);
     for (int i = 0; with_bar && i < BAR_WIDTH; i++)
-        text_add(line, "%s%c%s", i == 0 ? "[" : "", i < share * BAR_WIDTH ? '#' : '.', i == BAR_WIDTH - 1 ? "] " : "");
+        text_add(line, "%s%c%s", i == 0 ? "[" : "", i < share * BAR_WIDTH ? '#' : '.',
+                 i == BAR_WIDTH - 1 ? "] " : "");
     text_add(line, "%.1f s, %d tried", elapsed, done);
     if (job->best) text_add(line, ", best %s us", figure_time(job->best->time_us).text);
     if (job->best && get_real(job->prepared, "vendor_us") > 0)
         text_add(line, " (%.2fx)", get_real(job->prepared, "vendor_us") / job->best->time_us);
-    if (!job->searching && job->open.count == 0 && !settings->dry_run) text_add(line, ", final round");
+    if (!job->searching && job->open.count == 0 && !settings->dry_run)
+        text_add(line, ", final round");
     text_add(line, "  %s", *job->request->name ? job->request->name : job->key);
 }
 

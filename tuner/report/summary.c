@@ -30,11 +30,11 @@ static json_t *common_fields(const result *result, const char *gpu_name) {
     const request *request = result->request;
     char key[PROBLEM_TEXT_SIZE];
     problem_format(&request->problem, PROBLEM_KEY, key);
-    json_t *vendor = *result->vendor ? json_pack("{so so}", "name", json_text(result->vendor), "time_us",
-                                                 json_figure(result->vendor_us))
+    json_t *vendor = *result->vendor ? json_pack("{so so}", "name", json_text(result->vendor),
+                                                 "time_us", json_figure(result->vendor_us))
                                      : json_null();
-    return json_pack("{ss so so ss so so so so so so so so so}", "op", request->problem.name, "name",
-                     label(request->name), "group", label(request->group), "status",
+    return json_pack("{ss so so ss so so so so so so so so so}", "op", request->problem.name,
+                     "name", label(request->name), "group", label(request->group), "status",
                      statuses[result->status], "problem", problem_to_json(&request->problem), "key",
                      json_text(key), "gpu", json_text(gpu_name), "config",
                      result->config ? config_to_json(result->config) : json_null(), "time_us",
@@ -51,7 +51,8 @@ json_t *summary_json(const result *result) {
     put_real(object, "gb_per_s", result->bytes > 0 ? 1e-3 * result->bytes / result->time_us : NAN);
     put_flag(object, "stored", result->stored);
     put_real(object, "elapsed_s", result->elapsed_s);
-    for (int i = 0; i < OUTCOME_COUNT; i++) put_integer(trials, outcome_names[i], result->counts[i]);
+    for (int i = 0; i < OUTCOME_COUNT; i++)
+        put_integer(trials, outcome_names[i], result->counts[i]);
     json_object_set_new(object, "trials", trials);
     put_integer(object, "resumed", result->resumed);
     if (result->status == RESULT_NONE) put_text(object, "message", result->failure.message);
@@ -64,9 +65,12 @@ json_t *summary_of_winner(const winner_row *winner) {
     if (!problem_parse(&request.problem, winner->problem, &unreadable)) request.problem.count = 0;
     copy_text(request.name, sizeof request.name, winner->name);
     copy_text(request.group, sizeof request.group, winner->group);
-    result result = {.request = &request, .status = winner->verified ? RESULT_OK : RESULT_UNVERIFIED,
-                     .config = (char *)winner->config, .time_us = winner->time_us,
-                     .vendor_us = winner->vendor_us, .floor_us = winner->floor_us,
+    result result = {.request = &request,
+                     .status = winner->verified ? RESULT_OK : RESULT_UNVERIFIED,
+                     .config = (char *)winner->config,
+                     .time_us = winner->time_us,
+                     .vendor_us = winner->vendor_us,
+                     .floor_us = winner->floor_us,
                      .rel_error = winner->rel_error};
     copy_text(result.vendor, sizeof result.vendor, winner->vendor);
     json_t *object = common_fields(&result, winner->gpu.name);
@@ -82,13 +86,15 @@ json_t *summary_of_winner(const winner_row *winner) {
 static void print_timing(const result *result) {
     printf("  winner  %s\n  time    %s us", result->config, figure_time(result->time_us).text);
     if (result->flops > 0) printf(", %.4g TFLOP/s", 1e-6 * result->flops / result->time_us);
-    if (result->bytes > 0) printf(", %s GB/s", figure_count(1e-3 * result->bytes / result->time_us).text);
+    if (result->bytes > 0)
+        printf(", %s GB/s", figure_count(1e-3 * result->bytes / result->time_us).text);
     if (problem_is_ranged(&result->request->problem)) printf(" (geometric mean over the range)");
     if (result->floor_us > 0)
-        printf("\n  floor   %s us; the winner reaches %.0f%% of its speed", figure_time(result->floor_us).text,
-               100 * result->floor_us / result->time_us);
+        printf("\n  floor   %s us; the winner reaches %.0f%% of its speed",
+               figure_time(result->floor_us).text, 100 * result->floor_us / result->time_us);
     if (*result->vendor)
-        printf("\n  vendor  %s %s us; speed-up %s%s", result->vendor, figure_time(result->vendor_us).text,
+        printf("\n  vendor  %s %s us; speed-up %s%s", result->vendor,
+               figure_time(result->vendor_us).text,
                figure_ratio(result->vendor_us / result->time_us).text,
                result->vendor_us < result->time_us ? ", so the vendor wins" : "");
     if (result->status == RESULT_UNVERIFIED) {
@@ -97,10 +103,11 @@ static void print_timing(const result *result) {
         printf("\n  error   %.1e relative, in L2 norm\n", result->rel_error);
     }
     if (result->stored_config) {
-        printf("  stored  the earlier winner stays, at %s us: %s\n", figure_time(result->stored_us).text,
-               result->stored_config);
+        printf("  stored  the earlier winner stays, at %s us: %s\n",
+               figure_time(result->stored_us).text, result->stored_config);
     } else if (!result->stored) {
-        printf("  stored  no%s\n", result->failure.status ? "" : ": another run stored a winner meanwhile");
+        printf("  stored  no%s\n",
+               result->failure.status ? "" : ": another run stored a winner meanwhile");
     }
 }
 
@@ -112,11 +119,14 @@ static void print_trials(const result *result) {
     for (int i = 0, shown = 0; i < OUTCOME_COUNT; i++)
         if (result->counts[i])
             printf("%s %d %s", shown++ ? "," : ":", result->counts[i],
-                   i == OUTCOME_OK && result->status == RESULT_COMPILED ? "compiled" : outcome_names[i]);
+                   i == OUTCOME_OK && result->status == RESULT_COMPILED ? "compiled"
+                                                                        : outcome_names[i]);
     if (result->resumed) printf("; %d more from earlier runs", result->resumed);
     printf("\n");
-    for (int i = result->status == RESULT_NONE ? OUTCOME_PRUNED : OUTCOME_COMPILE_ERROR; i < OUTCOME_COUNT; i++)
-        if (result->examples[i]) printf("          first %s: %s\n", outcome_names[i], result->examples[i]);
+    for (int i = result->status == RESULT_NONE ? OUTCOME_PRUNED : OUTCOME_COMPILE_ERROR;
+         i < OUTCOME_COUNT; i++)
+        if (result->examples[i])
+            printf("          first %s: %s\n", outcome_names[i], result->examples[i]);
 }
 
 void summary_print(const result *result) {
@@ -147,10 +157,12 @@ void overview_add(overview *overview, const result *result) {
         overview->table.alignment = "lrrrr";
         table_add(&overview->table, "problem", "time us", "vendor us", "speed-up", "floor us");
     }
-    table_add(&overview->table, *request->name ? request->name : key, figure_time(result->time_us).text,
-              figure_time(result->vendor_us).text, figure_ratio(speedup).text, figure_time(result->floor_us).text);
+    table_add(&overview->table, *request->name ? request->name : key,
+              figure_time(result->time_us).text, figure_time(result->vendor_us).text,
+              figure_ratio(speedup).text, figure_time(result->floor_us).text);
     const char *group = *request->group ? request->group : "all";
-    if (!json_object_get(overview->groups, group)) json_object_set_new_nocheck(overview->groups, group, json_array());
+    if (!json_object_get(overview->groups, group))
+        json_object_set_new_nocheck(overview->groups, group, json_array());
     json_array_append_new(json_object_get(overview->groups, group), json_figure(speedup));
 }
 
@@ -162,8 +174,11 @@ void overview_finish(overview *overview, bool print) {
         double sum = 0;
         json_array_foreach(speedups, index, speedup)
             if (json_is_real(speedup)) sum += log(json_real_value(speedup)), measured++;
-        char *title = formatted("%s: geometric mean of %zu of %zu", group, measured, json_array_size(speedups));
-        if (measured > 1) table_add(&overview->table, title, "", "", figure_ratio(exp(sum / (double)measured)).text, "");
+        char *title = formatted("%s: geometric mean of %zu of %zu", group, measured,
+                                json_array_size(speedups));
+        if (measured > 1)
+            table_add(&overview->table, title, "", "",
+                      figure_ratio(exp(sum / (double)measured)).text, "");
         free(title);
     }
     if (overview->groups && print) table_print(&overview->table);

@@ -8,7 +8,8 @@
 #include <stdio.h>
 
 /* The last trial of each configuration, as T4 results. Fails with TUNE_MISS if there are none. */
-json_t *trials_collect(database *db, const gpu_model *gpu, const char *key, const char *cache, error *error);
+json_t *trials_collect(database *db, const gpu_model *gpu, const char *key, const char *cache,
+                       error *error);
 
 /* The autotuning community's T4 results format, version 1.0.0. */
 void trials_write_t4(FILE *out, json_t *results, const gpu_model *gpu, const char *key);

@@ -32,7 +32,8 @@ typedef struct final {
 
 static bool take_stored(void *context, const winner_row *winner) {
     final *final = context;
-    if (!final->job->session->settings.compare_only && !gpu_models_equal(&winner->gpu, &final->job->session->gpu.model))
+    if (!final->job->session->settings.compare_only &&
+        !gpu_models_equal(&winner->gpu, &final->job->session->gpu.model))
         return true;
     final->stored = candidate_of_winner(winner);
     return false;
@@ -45,11 +46,13 @@ static bool load_stored(final *final) {
     winner_filter filter = {.key = job->key, .with_code = true};
     if (session->settings.compare_only) {
         match match;
-        if (!lookup(session->db, &session->gpu.model, &job->request->problem, false, &match, &job->failure))
+        if (!lookup(session->db, &session->gpu.model, &job->request->problem, false, &match,
+                    &job->failure))
             return false;
         filter = (winner_filter){.id = match.winner, .with_code = true};
     }
-    return database_ok(session->db, winners_visit(session->db, &filter, take_stored, final), &job->failure);
+    return database_ok(session->db, winners_visit(session->db, &filter, take_stored, final),
+                       &job->failure);
 }
 
 static bool is_stored(const final *final, const trial *trial) {
@@ -67,11 +70,13 @@ static void enter_trials(final *final) {
     for (int i = 0; i < job->trials.count; i++) {
         trial *trial = job->trials.items[i];
         if (trial->stage == TRIAL_DONE && trial->outcome == OUTCOME_OK)
-            LIST_ADD(able, (finalist){trial, NULL, is_stored(final, trial), trial->time_us, 0, trial->rel_error});
+            LIST_ADD(able, (finalist){trial, NULL, is_stored(final, trial), trial->time_us, 0,
+                                      trial->rel_error});
     }
     if (able.count > 1) qsort(able.items, (size_t)able.count, sizeof(finalist), fastest_first);
     for (int i = 0; i < able.count; i++)
-        if (able.items[i].is_stored || (i < MOST_FROM_SEARCH && able.items[i].time_us < WITHIN_REACH * able.items[0].time_us))
+        if (able.items[i].is_stored ||
+            (i < MOST_FROM_SEARCH && able.items[i].time_us < WITHIN_REACH * able.items[0].time_us))
             final->finalists[final->count++] = able.items[i];
     free(able.items);
 }
@@ -82,14 +87,15 @@ static bool build_finalists(final *final) {
     for (int i = 0; i < final->count; i++) {
         trial *trial = final->finalists[i].trial;
         if (trial->candidate) continue;
-        trial->candidate = candidate_generate(&job->instance->families[trial->point.family], &trial->point,
-                                              &job->context, &job->failure);
+        trial->candidate = candidate_generate(&job->instance->families[trial->point.family],
+                                              &trial->point, &job->context, &job->failure);
         if (!trial->candidate) return false;
         trial->fingerprint = trial->candidate->fingerprint;
         pool_submit(job->session->pool, trial->candidate);
     }
     for (int i = 0; i < final->count; i++) {
-        const candidate *candidate = final->finalists[i].candidate = final->finalists[i].trial->candidate;
+        const candidate *candidate = final->finalists[i].candidate =
+            final->finalists[i].trial->candidate;
         if (!pump_await_build(final->pump, candidate)) return false;
         if (candidate->state != BUILT) return fail(&job->failure, TUNE_MISS, "%s", candidate->log);
     }
@@ -99,15 +105,18 @@ static bool build_finalists(final *final) {
 /* Asks the worker about a finalist, and strikes it off if it fails. */
 static bool examine(final *final, finalist *finalist, const char *task, bool *passed) {
     message reply;
-    if (!pump_ask_about(final->pump, task, finalist->candidate, NAN, INFINITY, &reply)) return false;
+    if (!pump_ask_about(final->pump, task, finalist->candidate, NAN, INFINITY, &reply))
+        return false;
     const outcome outcome = (enum outcome)get_integer(reply.body, "outcome");
     *passed = outcome == OUTCOME_OK;
     if (*passed) finalist->rel_error = get_real(reply.body, "rel_error");
     if (*passed && isnan(finalist->time_us)) finalist->time_us = get_real(reply.body, "time_us");
-    if (!*passed && finalist->trial) job_disqualify(final->job, finalist->trial, outcome, get_text(reply.body, "detail"));
+    if (!*passed && finalist->trial)
+        job_disqualify(final->job, finalist->trial, outcome, get_text(reply.body, "detail"));
     if (!*passed && finalist->is_stored) final->stored_failed = true;
     if (!*passed && final->job->session->settings.compare_only)
-        error_set(&final->job->failure, TUNE_MISS, "the stored winner failed: %s", get_text(reply.body, "detail"));
+        error_set(&final->job->failure, TUNE_MISS, "the stored winner failed: %s",
+                  get_text(reply.body, "detail"));
     message_free(&reply);
     return true;
 }
@@ -138,7 +147,8 @@ static bool find_culprit(final *final, const char *detail) {
         if (!examine(final, &final->finalists[i], "confirm", &passed)) return false;
         all_passed = all_passed && passed;
     }
-    return !all_passed || fail(&final->job->failure, TUNE_CUDA_ERROR, "the final round failed: %s", detail);
+    return !all_passed ||
+           fail(&final->job->failure, TUNE_CUDA_ERROR, "the final round failed: %s", detail);
 }
 
 static bool race(final *final, double seconds, bool *finished) {
@@ -159,7 +169,7 @@ static bool race(final *final, double seconds, bool *finished) {
         final->finalists[i].time_us = get_real(timing, "time_us");
         final->finalists[i].interval_us = get_real(timing, "interval_us");
     }
-    qsort(final->finalists, (size_t)final->count, sizeof(finalist), fastest_first);
+    qsort(final->finalists, (size_t) final->count, sizeof(finalist), fastest_first);
     json_decref(final->vendor);
     final->vendor = json_incref(json_object_get(reply.body, "vendor"));
     const bool ok = *finished || find_culprit(final, get_text(reply.body, "detail"));
@@ -197,7 +207,9 @@ static bool add_floor(job *job, result *result) {
                                     work.flops / gpu_peak(&job->session->gpu, work.unit));
         result->flops *= pow(work.flops, 1.0 / count);
         result->bytes *= pow(work.bytes, 1.0 / count);
-        result->floor_us *= seconds > 0 ? pow(get_real(job->prepared, "launch_us") + 1e6 * seconds, 1.0 / count) : NAN;
+        result->floor_us *=
+            seconds > 0 ? pow(get_real(job->prepared, "launch_us") + 1e6 * seconds, 1.0 / count)
+                        : NAN;
     }
     return true;
 }
@@ -212,14 +224,22 @@ static bool store(final *final, const finalist *winner, result *result) {
     }
     const candidate *candidate = winner->candidate;
     char *recipe = json_line(candidate->recipe);
-    const winner_row row = {
-        .config = candidate->config, .fingerprint = candidate->fingerprint.hex,
-        .verified = result->status == RESULT_OK, .time_us = result->time_us, .vendor = result->vendor,
-        .vendor_us = result->vendor_us, .floor_us = result->floor_us, .rel_error = result->rel_error,
-        .plan = candidate->plan, .recipe = recipe, .source = candidate->source.code.data,
-        .cubin = candidate->cubin.data, .cubin_bytes = candidate->cubin.length};
-    const bool ok = history_save_winner(job, &row, final->stored ? final->stored->fingerprint.hex : NULL,
-                                        &result->stored, &job->failure);
+    const winner_row row = {.config = candidate->config,
+                            .fingerprint = candidate->fingerprint.hex,
+                            .verified = result->status == RESULT_OK,
+                            .time_us = result->time_us,
+                            .vendor = result->vendor,
+                            .vendor_us = result->vendor_us,
+                            .floor_us = result->floor_us,
+                            .rel_error = result->rel_error,
+                            .plan = candidate->plan,
+                            .recipe = recipe,
+                            .source = candidate->source.code.data,
+                            .cubin = candidate->cubin.data,
+                            .cubin_bytes = candidate->cubin.length};
+    const bool ok =
+        history_save_winner(job, &row, final->stored ? final->stored->fingerprint.hex : NULL,
+                            &result->stored, &job->failure);
     free(recipe);
     return ok;
 }

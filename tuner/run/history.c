@@ -9,7 +9,9 @@
 
 enum { HINTS = 8 };
 
-static const char *cache_name(const job *job) { return job->session->settings.warm ? "warm" : "cold"; }
+static const char *cache_name(const job *job) {
+    return job->session->settings.warm ? "warm" : "cold";
+}
 
 /* ---- Resuming ---- */
 
@@ -42,7 +44,10 @@ static bool resume_trial(void *context, const trial_row *row) {
 
 bool history_resume(job *job, error *error) {
     database *db = job->session->db;
-    if (!database_ok(db, trials_visit(db, &job->session->gpu.model, job->key, cache_name(job), resume_trial, job), error))
+    if (!database_ok(db,
+                     trials_visit(db, &job->session->gpu.model, job->key, cache_name(job),
+                                  resume_trial, job),
+                     error))
         return false;
     if (job_failed(job)) *error = job->failure;
     return !job_failed(job);
@@ -62,12 +67,14 @@ typedef struct priors {
 } priors;
 
 /* Another GPU counts as much as a size that differs twofold. */
-static void consider(priors *priors, const char *gpu_name, const char *problem_text, const char *config) {
+static void consider(priors *priors, const char *gpu_name, const char *problem_text,
+                     const char *config) {
     const instance *instance = priors->instance;
     problem other;
     point point;
     error unreadable;
-    if (!problem_parse(&other, problem_text, &unreadable) || strcmp(other.name, instance->problem.name) != 0 ||
+    if (!problem_parse(&other, problem_text, &unreadable) ||
+        strcmp(other.name, instance->problem.name) != 0 ||
         !config_approach(instance, config, &point) || instance->families[point.family].excluded)
         return;
     const double distance = problem_distance(&instance->problem, &other) +
@@ -101,8 +108,10 @@ bool history_add_hints(database *db, const instance *instance, search *search, e
     const winner_filter filter = {.op = instance->problem.name};
     const bool ok = database_ok(db, winners_visit(db, &filter, consider_stored, &priors), error) &&
                     consider_shipped(&priors, error);
-    if (priors.found.count > 1) qsort(priors.found.items, (size_t)priors.found.count, sizeof(prior), nearest_first);
-    for (int i = 0; i < min_int(priors.found.count, HINTS); i++) search_hint(search, &priors.found.items[i].point);
+    if (priors.found.count > 1)
+        qsort(priors.found.items, (size_t)priors.found.count, sizeof(prior), nearest_first);
+    for (int i = 0; i < min_int(priors.found.count, HINTS); i++)
+        search_hint(search, &priors.found.items[i].point);
     free(priors.found.items);
     return ok;
 }
@@ -111,9 +120,11 @@ bool history_add_hints(database *db, const instance *instance, search *search, e
 
 static char *versions_of(const job *job) {
     int driver_version = 0;
-    json_t *versions = json_pack("{ss ss ss}", "tune", TUNE_VERSION, "nvrtc", job->session->compiler,
-                                 "vendor", get_text(job->prepared, "vendor_version"));
-    if (driver.cuDriverGetVersion(&driver_version) == CUDA_SUCCESS) put_integer(versions, "driver", driver_version);
+    json_t *versions =
+        json_pack("{ss ss ss}", "tune", TUNE_VERSION, "nvrtc", job->session->compiler, "vendor",
+                  get_text(job->prepared, "vendor_version"));
+    if (driver.cuDriverGetVersion(&driver_version) == CUDA_SUCCESS)
+        put_integer(versions, "driver", driver_version);
     char *text = json_line(versions);
     json_decref(versions);
     return text;
@@ -124,15 +135,22 @@ static bool add_run(const job *job, int64_t *id) {
     const problem *problem = &job->request->problem;
     char variant[PROBLEM_TEXT_SIZE], shape[PROBLEM_TEXT_SIZE] = "";
     problem_format(problem, PROBLEM_VARIANT, variant);
-    if (problem->operation && !problem_is_ranged(problem)) problem_format(problem, PROBLEM_SHAPE, shape);
+    if (problem->operation && !problem_is_ranged(problem))
+        problem_format(problem, PROBLEM_SHAPE, shape);
     char *versions = versions_of(job);
-    const run_row run = {.gpu = session->gpu.model, .key = job->key, .op = problem->name,
-                         .variant = variant, .shape = shape,
+    const run_row run = {.gpu = session->gpu.model,
+                         .key = job->key,
+                         .op = problem->name,
+                         .variant = variant,
+                         .shape = shape,
                          .problem = get_text(job->harness.body, "problem"),
-                         .name = job->request->name, .group = job->request->group,
+                         .name = job->request->name,
+                         .group = job->request->group,
                          .space = session->space->path,
                          .strategy = strategy_names[session->settings.strategy],
-                         .cache = cache_name(job), .versions = versions, .seed = session->settings.seed};
+                         .cache = cache_name(job),
+                         .versions = versions,
+                         .seed = session->settings.seed};
     const bool ok = runs_add(session->db, &run, id);
     free(versions);
     return ok;
@@ -141,18 +159,26 @@ static bool add_run(const job *job, int64_t *id) {
 static bool needs_saving(const trial *trial) { return trial->stage == TRIAL_DONE && !trial->saved; }
 
 static bool add_trial(const job *job, int64_t run, const trial *trial) {
-    const trial_row row = {
-        .family = job->instance->families[trial->point.family].name, .config = trial->config,
-        .fingerprint = trial->fingerprint.hex, .outcome = outcome_names[trial->outcome],
-        .detail = trial->detail, .time_us = trial->time_us, .rel_error = trial->rel_error,
-        .samples = trial->samples, .registers = trial->resources.registers,
-        .spill_bytes = trial->resources.spill_bytes, .shared_bytes = trial->resources.shared_bytes,
-        .search_s = trial->search_s, .compile_s = trial->compile_s, .verify_s = trial->verify_s,
-        .elapsed_s = trial->elapsed_s};
+    const trial_row row = {.family = job->instance->families[trial->point.family].name,
+                           .config = trial->config,
+                           .fingerprint = trial->fingerprint.hex,
+                           .outcome = outcome_names[trial->outcome],
+                           .detail = trial->detail,
+                           .time_us = trial->time_us,
+                           .rel_error = trial->rel_error,
+                           .samples = trial->samples,
+                           .registers = trial->resources.registers,
+                           .spill_bytes = trial->resources.spill_bytes,
+                           .shared_bytes = trial->resources.shared_bytes,
+                           .search_s = trial->search_s,
+                           .compile_s = trial->compile_s,
+                           .verify_s = trial->verify_s,
+                           .elapsed_s = trial->elapsed_s};
     return trials_add(job->session->db, run, &row);
 }
 
-bool history_save_winner(job *job, const winner_row *winner, const char *rival, bool *stored, error *error) {
+bool history_save_winner(job *job, const winner_row *winner, const char *rival, bool *stored,
+                         error *error) {
     database *db = job->session->db;
     int64_t run = job->run;
     if (!database_ok(db, database_begin(db), error)) return false;
@@ -169,6 +195,7 @@ bool history_save_winner(job *job, const winner_row *winner, const char *rival, 
 
 bool history_save_trials(job *job, error *error) {
     for (int i = job->trials.count - 1; i >= 0; i--)
-        if (needs_saving(job->trials.items[i])) return history_save_winner(job, NULL, NULL, NULL, error);
+        if (needs_saving(job->trials.items[i]))
+            return history_save_winner(job, NULL, NULL, NULL, error);
     return true;
 }

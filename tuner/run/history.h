@@ -15,6 +15,7 @@ bool history_add_hints(database *db, const instance *instance, search *search, e
 bool history_save_trials(job *job, error *error);
 
 /* Commits them with the winner, provided that `rival` still holds its place (see winners_store). */
-bool history_save_winner(job *job, const winner_row *winner, const char *rival, bool *stored, error *error);
+bool history_save_winner(job *job, const winner_row *winner, const char *rival, bool *stored,
+                         error *error);
 
 #endif

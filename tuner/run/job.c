@@ -22,13 +22,16 @@ static bool generate_reference(job *job, error *error) {
     point point = {0};
     if (strcmp(kind, "config") == 0) {
         if (!config_find(instance, get_text(instance->harness, "config"), &point))
-            return refuse(error, "%s: the reference's config must give each parameter of a family one "
-                          "of its values", get_text(instance->harness, "place"));
+            return refuse(error,
+                          "%s: the reference's config must give each parameter of a family one "
+                          "of its values",
+                          get_text(instance->harness, "place"));
         family = &instance->families[point.family];
     } else if (strcmp(kind, "kernel") != 0) {
         return true;
     } else if (!family->name) {
-        return refuse(error, "%s: the reference does not apply", get_text(instance->harness, "place"));
+        return refuse(error, "%s: the reference does not apply",
+                      get_text(instance->harness, "place"));
     }
     job->reference = candidate_generate(family, &point, &(digest){0}, error);
     if (job->reference) digest_add_text(&job->context, job->reference->fingerprint.hex);
@@ -39,7 +42,9 @@ static bool describe_harness(job *job, error *error) {
     const session *session = job->session;
     digest_add_text(&job->context, session->compiler);
     if (job->instance->harness) {
-        if (!contents_gather(job->instance, &job->harness, error) || !generate_reference(job, error)) return false;
+        if (!contents_gather(job->instance, &job->harness, error) ||
+            !generate_reference(job, error))
+            return false;
         char *declared = json_line(job->harness.body);
         digest_add_text(&job->context, declared);
         digest_add(&job->context, job->harness.attached.data, job->harness.attached.length);
@@ -58,17 +63,21 @@ static bool describe_harness(job *job, error *error) {
 static bool set_up(job *job, error *error) {
     session *session = job->session;
     const settings *settings = &session->settings;
-    instance *instance = job->instance = instance_create(session->space, &job->request->problem, &session->gpu, error);
+    instance *instance = job->instance =
+        instance_create(session->space, &job->request->problem, &session->gpu, error);
     if (!instance || (settings->config && !config_fix(instance, settings->config, error)) ||
         !describe_harness(job, error))
         return false;
-    for (int i = 0; i < instance->family_count && !settings->priors; i++) instance->domains[i].estimate = NULL;
+    for (int i = 0; i < instance->family_count && !settings->priors; i++)
+        instance->domains[i].estimate = NULL;
     job->search = search_create(instance->domains, instance->family_count, settings->strategy,
                                 (uint64_t)settings->seed);
     job->searching = !settings->compare_only;
-    const bool guided = settings->strategy == STRATEGY_MODEL || settings->strategy == STRATEGY_LOCAL;
+    const bool guided =
+        settings->strategy == STRATEGY_MODEL || settings->strategy == STRATEGY_LOCAL;
     return !job->searching || ((!settings->resume || history_resume(job, error)) &&
-                               (!settings->priors || !guided || history_add_hints(session->db, instance, job->search, error)));
+                               (!settings->priors || !guided ||
+                                history_add_hints(session->db, instance, job->search, error)));
 }
 
 job *job_create(session *session, const request *request) {
@@ -131,9 +140,12 @@ void job_finish_trial(job *job, trial *trial, outcome outcome, const char *detai
     set_outcome(job, trial, outcome, detail);
     close_trial(job, trial);
     const bool timed = !isnan(trial->time_us);
-    if (timed || outcome != OUTCOME_OK) search_report(job->search, &trial->point, timed ? trial->time_us : INFINITY);
-    if (outcome == OUTCOME_OK && timed && (!job->best || trial->time_us < job->best->time_us)) job->best = trial;
-    if (outcome != OUTCOME_OK || !timed || trial->time_us > CONTENDER * job->best->time_us) drop_candidate(job, trial);
+    if (timed || outcome != OUTCOME_OK)
+        search_report(job->search, &trial->point, timed ? trial->time_us : INFINITY);
+    if (outcome == OUTCOME_OK && timed && (!job->best || trial->time_us < job->best->time_us))
+        job->best = trial;
+    if (outcome != OUTCOME_OK || !timed || trial->time_us > CONTENDER * job->best->time_us)
+        drop_candidate(job, trial);
 }
 
 void job_disqualify(job *job, trial *trial, outcome outcome, const char *detail) {
@@ -151,7 +163,8 @@ void job_disqualify(job *job, trial *trial, outcome outcome, const char *detail)
 }
 
 void job_check_template(job *job) {
-    for (int i = 0; i < job->trials.count && job->built == 0 && !job->best && !job_failed(job); i++) {
+    for (int i = 0; i < job->trials.count && job->built == 0 && !job->best && !job_failed(job);
+         i++) {
         const trial *trial = job->trials.items[i];
         if (trial->stage == TRIAL_DONE && trial->outcome == OUTCOME_COMPILE_ERROR)
             error_set(&job->failure, TUNE_BAD_ARGUMENT, "%s\n  No candidate compiles; this was %s.",
@@ -164,7 +177,8 @@ void job_check_template(job *job) {
 static const trial *find_twin(const job *job, const trial *trial) {
     for (int i = 0; i < job->trials.count; i++) {
         const struct trial *other = job->trials.items[i];
-        if (other != trial && !other->twin && strcmp(other->binary.hex, trial->binary.hex) == 0) return other;
+        if (other != trial && !other->twin && strcmp(other->binary.hex, trial->binary.hex) == 0)
+            return other;
     }
     return NULL;
 }
@@ -173,7 +187,8 @@ static const trial *find_twin(const job *job, const trial *trial) {
 static bool worth_running(const job *job, trial *trial, error *reason) {
     const family *family = &job->instance->families[trial->point.family];
     const resources *used = &trial->resources;
-    if (!resources_fit(trial->candidate, &job->session->gpu, &trial->resources, reason)) return false;
+    if (!resources_fit(trial->candidate, &job->session->gpu, &trial->resources, reason))
+        return false;
     if (!family->prune || !job->best) return true;
     if (used->serialised) return refuse(reason, "the compiler serialised its wgmma instructions");
     return used->spill_bytes <= family->max_spill ||
@@ -186,8 +201,10 @@ static void take_build(job *job, trial *trial) {
     trial->compile_s = candidate->compile_s;
     job->built += candidate->state == BUILT;
     if (candidate->state == BUILD_FAILED) {
-        job_finish_trial(job, trial, candidate->timed_out ? OUTCOME_TIMEOUT : OUTCOME_COMPILE_ERROR, candidate->log);
-        if (job->counts[OUTCOME_COMPILE_ERROR] >= ERRORS_OF_A_BROKEN_TEMPLATE) job_check_template(job);
+        job_finish_trial(job, trial, candidate->timed_out ? OUTCOME_TIMEOUT : OUTCOME_COMPILE_ERROR,
+                         candidate->log);
+        if (job->counts[OUTCOME_COMPILE_ERROR] >= ERRORS_OF_A_BROKEN_TEMPLATE)
+            job_check_template(job);
     } else if (!worth_running(job, trial, &reason)) {
         job_finish_trial(job, trial, OUTCOME_PRUNED, reason.message);
     } else {
@@ -207,15 +224,20 @@ static void take_twin_outcome(job *job, trial *trial) {
 
 trial *job_add_trial(job *job, const point *point) {
     error error;
-    candidate *candidate = candidate_generate(&job->instance->families[point->family], point, &job->context, &error);
+    candidate *candidate =
+        candidate_generate(&job->instance->families[point->family], point, &job->context, &error);
     if (!candidate) {
         job->failure = error;
         return NULL;
     }
     trial *trial = allocate(1, sizeof *trial);
-    *trial = (struct trial){.point = *point, .config = duplicate_text(candidate->config),
-                            .fingerprint = candidate->fingerprint, .candidate = candidate,
-                            .time_us = NAN, .longest_us = NAN, .rel_error = NAN};
+    *trial = (struct trial){.point = *point,
+                            .config = duplicate_text(candidate->config),
+                            .fingerprint = candidate->fingerprint,
+                            .candidate = candidate,
+                            .time_us = NAN,
+                            .longest_us = NAN,
+                            .rel_error = NAN};
     LIST_ADD(job->trials, trial);
     return trial;
 }
@@ -226,7 +248,9 @@ static void propose(job *job) {
     error reason;
     const proposal proposal = search_propose(job->search, &point);
     if (proposal == EXHAUSTED) job->searching = false;
-    trial *trial = instance_ok(job->instance, &job->failure) && proposal == PROPOSED ? job_add_trial(job, &point) : NULL;
+    trial *trial = instance_ok(job->instance, &job->failure) && proposal == PROPOSED
+                       ? job_add_trial(job, &point)
+                       : NULL;
     if (!trial) return;
     trial->search_s = clock_now() - started;
     if (++job->proposed == job->session->settings.max_trials) job->searching = false;
@@ -243,14 +267,17 @@ bool job_feed(job *job) {
     int ready = 0;
     for (int i = 0; i < job->open.count && !job_failed(job);) {
         trial *trial = job->open.items[i];
-        if (trial->stage == TRIAL_COMPILING && trial->candidate->state != BUILDING) take_build(job, trial);
-        if (trial->stage == TRIAL_COPY && trial->twin->stage == TRIAL_DONE) take_twin_outcome(job, trial);
+        if (trial->stage == TRIAL_COMPILING && trial->candidate->state != BUILDING)
+            take_build(job, trial);
+        if (trial->stage == TRIAL_COPY && trial->twin->stage == TRIAL_DONE)
+            take_twin_outcome(job, trial);
         ready += trial->stage == TRIAL_READY;
         i += trial->stage != TRIAL_DONE;
     }
     /* Until the GPU is ours there is nothing to learn from, so no reason to hold back. */
     const int ahead = job->prepared ? READY_AHEAD : max_int(READY_AHEAD, session->settings.jobs);
-    if (job_failed(job) || !job->searching || ready >= ahead || !pool_has_room(session->pool)) return false;
+    if (job_failed(job) || !job->searching || ready >= ahead || !pool_has_room(session->pool))
+        return false;
     propose(job);
     return true;
 }

@@ -11,7 +11,8 @@
 /* Nothing is saved before the GPU has run anything, so that bad input leaves no trace. */
 static bool save_if_due(pump *pump) {
     job *job = pump->job;
-    if (!job->prepared || job->session->settings.compare_only || clock_now() - pump->saved_at < SAVE_PERIOD_S)
+    if (!job->prepared || job->session->settings.compare_only ||
+        clock_now() - pump->saved_at < SAVE_PERIOD_S)
         return true;
     pump->saved_at = clock_now();
     return history_save_trials(job, &job->failure);
@@ -22,11 +23,13 @@ static bool turn(pump *pump, bool *reply_ready) {
     const session *session = job->session;
     const int open_before = job->open.count;
     const bool more = job_feed(job) || (pump->next && job_feed(pump->next));
-    const bool has_work = job->open.count != open_before || (!session->worker.busy && job->prepared && job_next_ready(job));
+    const bool has_work = job->open.count != open_before ||
+                          (!session->worker.busy && job->prepared && job_next_ready(job));
     pump->view(pump->context, job);
     return !job_failed(job) && session_interruption() != STOP_NOW && save_if_due(pump) &&
            pool_poll(session->pool, more || has_work ? 0 : TURN_S,
-                     session->worker.busy ? session->worker.helper.socket : -1, reply_ready, &job->failure);
+                     session->worker.busy ? session->worker.helper.socket : -1, reply_ready,
+                     &job->failure);
 }
 
 bool pump_turn(pump *pump) {
@@ -40,7 +43,8 @@ bool pump_await_build(pump *pump, const candidate *candidate) {
     return true;
 }
 
-static bool exchange(pump *pump, const char *task, const message *request, double deadline, message *reply) {
+static bool exchange(pump *pump, const char *task, const message *request, double deadline,
+                     message *reply) {
     worker *worker = &pump->job->session->worker;
     put_text(request->body, "do", task);
     put_real(request->body, "limit_s", pump->limit_s);
@@ -64,14 +68,19 @@ static bool attach_kernels(pump *pump) {
     job *job = pump->job;
     const candidate *checks = job->session->checks;
     if (json_object_get(job->harness.body, "checks")) return true;
-    if (!pump_await_build(pump, checks) || (job->reference && !pump_await_build(pump, job->reference)))
+    if (!pump_await_build(pump, checks) ||
+        (job->reference && !pump_await_build(pump, job->reference)))
         return false;
-    if (checks->state != BUILT) return fail(&job->failure, TUNE_NO_DRIVER, "NVRTC does not work: %s", checks->log);
-    if (job->reference && job->reference->state != BUILT) return refuse(&job->failure, "%s", job->reference->log);
-    message_attach(&job->harness, job->harness.body, "checks", checks->cubin.data, checks->cubin.length);
+    if (checks->state != BUILT)
+        return fail(&job->failure, TUNE_NO_DRIVER, "NVRTC does not work: %s", checks->log);
+    if (job->reference && job->reference->state != BUILT)
+        return refuse(&job->failure, "%s", job->reference->log);
+    message_attach(&job->harness, job->harness.body, "checks", checks->cubin.data,
+                   checks->cubin.length);
     if (job->reference) {
         json_object_set_new(job->harness.body, "reference", json_object());
-        candidate_attach(job->reference, &job->harness, json_object_get(job->harness.body, "reference"));
+        candidate_attach(job->reference, &job->harness,
+                         json_object_get(job->harness.body, "reference"));
     }
     return true;
 }
@@ -80,7 +89,8 @@ bool pump_prepare(pump *pump) {
     job *job = pump->job;
     message reply;
     if (pump->worker_prepared) return true;
-    if (!worker_start(&job->session->worker, job->request->problem.name, &job->failure) || !attach_kernels(pump))
+    if (!worker_start(&job->session->worker, job->request->problem.name, &job->failure) ||
+        !attach_kernels(pump))
         return false;
     /* The vendor's variants are tried while the first candidates compile; after a restart they
      * can wait for the final round. */

@@ -10,8 +10,8 @@
 typedef void progress_viewer(void *context, const job *job);
 
 typedef struct pump {
-    job *job;    /* has the GPU */
-    job *next;   /* compiles ahead, or NULL */
+    job *job;  /* has the GPU */
+    job *next; /* compiles ahead, or NULL */
     bool worker_prepared;
     double saved_at;
     double limit_s; /* for one launch */

@@ -27,7 +27,8 @@ static bool open_gpu(session *session, error *error) {
     if (!worker_start(&session->worker, op ? op->operation->name : "", error)) return false;
     if (gpu_query(session->settings.device, &session->gpu, error)) return true;
     if (!session->settings.compare_only)
-        error_append(error, "\n  To generate and compile without one, add --dry-run --arch sm_90a.");
+        error_append(error,
+                     "\n  To generate and compile without one, add --dry-run --arch sm_90a.");
     return false;
 }
 
@@ -36,13 +37,14 @@ bool session_open(session *session, error *error) {
     const bool writes = !settings->dry_run && !settings->compare_only;
     if (!catch_interruptions(error) ||
         (writes && !database_ok(session->db, database_check_writable(session->db), error)) ||
-        (!settings->dry_run && !open_gpu(session, error)) || !compiler_supports(session->gpu.arch, error))
+        (!settings->dry_run && !open_gpu(session, error)) ||
+        !compiler_supports(session->gpu.arch, error))
         return false;
     session->compiler = compiler_version(error);
     session->pool = pool_create(settings->jobs, settings->compile_timeout_s);
     if (settings->dry_run) return true;
-    session->checks = candidate_of_template(session->space->lua, "builtin:templates/measure/check.cu",
-                                            &session->gpu, error);
+    session->checks = candidate_of_template(
+        session->space->lua, "builtin:templates/measure/check.cu", &session->gpu, error);
     if (session->checks) pool_submit(session->pool, session->checks);
     return session->checks;
 }

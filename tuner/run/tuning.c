@@ -19,7 +19,8 @@ static double search_deadline(const job *job) {
     const settings *settings = &job->session->settings;
     const double launch_s = job->best ? 1e-6 * job->best->time_us : 0;
     const double reserve = round_seconds(settings) + 0.2 + 80 * launch_s;
-    return job->started + settings->budget_s - (settings->dry_run ? 0 : fmin(reserve, settings->budget_s / 2));
+    return job->started + settings->budget_s -
+           (settings->dry_run ? 0 : fmin(reserve, settings->budget_s / 2));
 }
 
 static bool run_trial(pump *pump, trial *trial, double deadline) {
@@ -27,7 +28,8 @@ static bool run_trial(pump *pump, trial *trial, double deadline) {
     const settings *settings = &job->session->settings;
     const bool prune = job->instance->families[trial->point.family].prune;
     const double rival_us = prune && job->best ? job->best->time_us : NAN;
-    const double longest_s = 1e-6 * fmax(rival_us, prune && job->best ? job->best->longest_us : NAN);
+    const double longest_s =
+        1e-6 * fmax(rival_us, prune && job->best ? job->best->longest_us : NAN);
     pump->limit_s = fmin(settings->timeout_s, LEAST_LIMIT_S + LIMIT_IN_BESTS * longest_s);
     message reply;
     if (!pump_ask_about(pump, "trial", trial->candidate, rival_us, deadline, &reply)) return false;
@@ -36,7 +38,8 @@ static bool run_trial(pump *pump, trial *trial, double deadline) {
     trial->samples = (int)get_integer(reply.body, "samples");
     trial->rel_error = get_real(reply.body, "rel_error");
     trial->verify_s = fmax(get_real(reply.body, "verify_s"), 0);
-    job_finish_trial(job, trial, (outcome)get_integer(reply.body, "outcome"), get_text(reply.body, "detail"));
+    job_finish_trial(job, trial, (outcome)get_integer(reply.body, "outcome"),
+                     get_text(reply.body, "detail"));
     message_free(&reply);
     return true;
 }
@@ -97,11 +100,13 @@ static void count_trials(const job *job, result *result) {
 static void conclude(pump *pump, result *result) {
     job *job = pump->job;
     const settings *settings = &job->session->settings;
-    if (!job_failed(job) && session_interruption() != STOP_NOW && (job->best || settings->compare_only))
+    if (!job_failed(job) && session_interruption() != STOP_NOW &&
+        (job->best || settings->compare_only))
         final_round(pump, round_seconds(settings), result);
     const bool measured = job->best || job->run || (job->prepared && !job_failed(job));
     error error;
-    if (measured && !settings->compare_only && !history_save_trials(job, &error) && !job_failed(job))
+    if (measured && !settings->compare_only && !history_save_trials(job, &error) &&
+        !job_failed(job))
         job->failure = error;
     count_trials(job, result);
     if (result->status == RESULT_NONE && !job_failed(job)) explain_no_result(job);
@@ -119,16 +124,26 @@ bool tune_requests(session *session, const request *requests, int count, double 
     job *next = count > 0 ? job_create(session, &requests[0]) : NULL;
     bool ok = true;
     for (int i = 0; ok && next && !session_interruption(); i++) {
-        pump pump = {.job = next, .limit_s = session->settings.timeout_s, .view = audience->view,
+        pump pump = {.job = next,
+                     .limit_s = session->settings.timeout_s,
+                     .view = audience->view,
                      .context = audience->context};
         job *job = next;
         job->started = i == 0 ? started : clock_now();
         if (!job_failed(job) && job->searching) search_within_budget(&pump);
-        pump.next = next = i + 1 < count && !session_interruption() ? job_create(session, &requests[i + 1]) : NULL;
+        pump.next = next =
+            i + 1 < count && !session_interruption() ? job_create(session, &requests[i + 1]) : NULL;
 
-        result result = {.request = job->request, .gpu = &session->gpu, .status = RESULT_NONE,
-                         .time_us = NAN, .interval_us = NAN, .rel_error = NAN, .vendor_us = NAN,
-                         .vendor_interval_us = NAN, .floor_us = NAN, .stored_us = NAN};
+        result result = {.request = job->request,
+                         .gpu = &session->gpu,
+                         .status = RESULT_NONE,
+                         .time_us = NAN,
+                         .interval_us = NAN,
+                         .rel_error = NAN,
+                         .vendor_us = NAN,
+                         .vendor_interval_us = NAN,
+                         .floor_us = NAN,
+                         .stored_us = NAN};
         conclude(&pump, &result);
         ok = !ends_the_run(job->failure.status);
         if (ok || result.status == RESULT_OK) audience->hear(audience->context, &result);

@@ -72,7 +72,8 @@ static bool descend(descent *descent, int depth) {
     if (--descent->effort < 0 || !allows(domain, descent->point, depth)) return false;
     if (depth == domain->axis_count) return true;
     uint16_t order[MOST_TRIES];
-    for (int i = 0, count = order_values(descent, depth, order); i < count && descent->effort > 0; i++) {
+    for (int i = 0, count = order_values(descent, depth, order); i < count && descent->effort > 0;
+         i++) {
         descent->point->at[depth] = order[i];
         if (descend(descent, depth + 1)) return true;
     }

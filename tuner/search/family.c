@@ -59,10 +59,12 @@ static void take_sample(family_search *family) {
     if (family->complete) return;
 
     family->sample.count = 0;
-    for (int64_t spent = 0; family->sample.count < SAMPLE_SIZE && spent < LIST_EFFORT; spent += DRAW_EFFORT - effort) {
+    for (int64_t spent = 0; family->sample.count < SAMPLE_SIZE && spent < LIST_EFFORT;
+         spent += DRAW_EFFORT - effort) {
         point drawn;
         effort = DRAW_EFFORT;
-        if (domain_draw(family->domain, family->rng, &effort, &drawn)) LIST_ADD(family->sample, drawn);
+        if (domain_draw(family->domain, family->rng, &effort, &drawn))
+            LIST_ADD(family->sample, drawn);
     }
 }
 
@@ -115,7 +117,8 @@ void family_add_mutations(family_search *family, const point *centre, int count,
 }
 
 bool family_pick_next(family_search *family, point *point) {
-    for (int64_t effort = LIST_EFFORT; walk_next(family->domain, &family->walk, &effort); effort--) {
+    for (int64_t effort = LIST_EFFORT; walk_next(family->domain, &family->walk, &effort);
+         effort--) {
         *point = family->walk.point;
         if (!family_has_tried(family, point)) return true;
     }

@@ -83,7 +83,8 @@ static matrix factorise(const gaussian *process, const samples *known, int count
 /* Solves lower * x = values in place, for rows `first` to `count`; earlier ones must be 0. */
 static void solve(matrix lower, double *values, int first, int count) {
     for (int i = first; i < count; i++)
-        values[i] = (values[i] - dot(row(lower, i) + first, values + first, i - first)) / row(lower, i)[i];
+        values[i] =
+            (values[i] - dot(row(lower, i) + first, values + first, i - first)) / row(lower, i)[i];
 }
 
 /* The log likelihood's slope in a parameter p is half the sum, over all pairs of samples, of
@@ -108,7 +109,8 @@ static void likelihood_slopes(const gaussian *process, const samples *known, con
 
         distances(process, known, i, known, i, apart);
         for (int j = 0; j < i; j++) {
-            const double pair = weights[i] * weights[j] - dot(ours + i, row(inverse, j) + i, count - i);
+            const double pair =
+                weights[i] * weights[j] - dot(ours + i, row(inverse, j) + i, count - i);
             pull[j] = pair * signal * expf(-apart[j]);
             slopes[SIGNAL] += pull[j] * (1 + apart[j]);
         }
@@ -171,8 +173,10 @@ void gaussian_predict(const gaussian *process, const samples *known, const doubl
         distances(process, known, i, queries, width, ours);
         for (int j = 0; j < width; j++) ours[j] = signal * (1 + ours[j]) * expf(-ours[j]);
         for (int k = 0; k < i; k++)
-            subtract_scaled(ours, solved + (size_t)k * (size_t)width, (float)row(lower, i)[k], width);
-        const float scale = (float)(1 / row(lower, i)[i]), target = i < count ? (float)whitened[i] : 0;
+            subtract_scaled(ours, solved + (size_t)k * (size_t)width, (float)row(lower, i)[k],
+                            width);
+        const float scale = (float)(1 / row(lower, i)[i]),
+                    target = i < count ? (float)whitened[i] : 0;
         for (int j = 0; j < width; j++) {
             ours[j] *= scale;
             means[j] += target * ours[j];

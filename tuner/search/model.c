@@ -5,7 +5,7 @@
 #include <math.h>
 
 enum {
-    FIRST_TRIALS = 5,  /* reports needed before the process is trusted */
+    FIRST_TRIALS = 5,   /* reports needed before the process is trusted */
     MAX_TRAINING = 200, /* bounds the cost of a proposal, which is cubic in it */
     MAX_PENDING = 64,
     POOL_SAMPLE = 800,
@@ -31,7 +31,7 @@ struct model {
         feature_kind kind;
         int axis;
     } sources[MAX_FEATURES];
-    int fitted_on; /* the number of reports at the last fit */
+    int fitted_on;       /* the number of reports at the last fit */
     point_set estimated; /* the pool meets the same points again and again */
     LIST(float) log_estimates;
 };
@@ -101,11 +101,13 @@ static float log_estimate(model *model, const point *point) {
     return model->log_estimates.items[number];
 }
 
-/* Of an axis and the one before it, in logarithms, scaled by their span from first to last value. */
+/* Of an axis and the one before it, in logarithms, scaled by their span from first to last value.
+ */
 static float scaled_product(const axis *second, const uint16_t *at) {
     const axis *first = second - 1;
-    const float span = fabsf(logf((float)(first->numbers[first->count - 1] / first->numbers[0]))) +
-                       fabsf(logf((float)(second->numbers[second->count - 1] / second->numbers[0])));
+    const float span =
+        fabsf(logf((float)(first->numbers[first->count - 1] / first->numbers[0]))) +
+        fabsf(logf((float)(second->numbers[second->count - 1] / second->numbers[0])));
     return logf((float)(first->numbers[at[-1]] * second->numbers[at[0]])) / fmaxf(span, 1e-3F);
 }
 
@@ -156,14 +158,17 @@ static void choose_training(const family_search *family, const int *ranking, tra
     const double *times = family->times.items;
     int *numbers = training->numbers;
     for (int i = 0; i < count; i++)
-        numbers[i] = ranking[i < head ? i : head + (int)((int64_t)(i - head) * (total - head) / (count - head))];
+        numbers[i] =
+            ranking[i < head ? i
+                             : head + (int)((int64_t)(i - head) * (total - head) / (count - head))];
     for (int first = 0, last; first < count; first = last) {
         for (last = first; last < count && times[numbers[last]] == times[numbers[first]];) last++;
         const double score = -normal_quantile((first + last) / (2.0 * count)) - OPTIMISM;
         for (int i = first; i < last; i++) training->scores[i] = score;
     }
     training->count = training->with_pending = count;
-    for (int i = family->times.count - 1; i >= 0 && training->with_pending < count + MAX_PENDING; i--)
+    for (int i = family->times.count - 1; i >= 0 && training->with_pending < count + MAX_PENDING;
+         i--)
         if (isnan(times[i])) numbers[training->with_pending++] = i;
 }
 
@@ -195,8 +200,8 @@ static int most_promising(model *model, const int *ranking, const point_set *poo
     training training = {0};
     choose_training(model->family, ranking, &training);
     const int count = pool->points.count;
-    samples known = describe(model, model->family->tried.points.items, training.numbers,
-                             training.with_pending);
+    samples known =
+        describe(model, model->family->tried.points.items, training.numbers, training.with_pending);
     samples queries = describe(model, pool->points.items, NULL, count);
     float *means = allocate(2 * (size_t)count, sizeof *means), *deviations = means + count;
     refit(model, &known, &training);

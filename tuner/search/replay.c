@@ -71,8 +71,10 @@ static bool add_row(recording *recording, const layout *layout, const csv_row *r
     const char *cell = csv_cell(row, layout->time_column);
     double time = INFINITY;
     if (*cell && (!parse_real(cell, &time) || time <= 0))
-        return refuse(error, "%s:%d: column %d: a time must be a positive number, or empty for a "
-                      "failure, not \"%s\"", layout->path, row->line, layout->time_column + 1, cell);
+        return refuse(error,
+                      "%s:%d: column %d: a time must be a positive number, or empty for a "
+                      "failure, not \"%s\"",
+                      layout->path, row->line, layout->time_column + 1, cell);
     if (point_set_add(&recording->points, point) < recording->times.count)
         return refuse(error, "%s:%d: this candidate is listed twice", layout->path, row->line);
     LIST_ADD(recording->times, time);
@@ -99,8 +101,8 @@ static value_list distinct_values(const layout *layout, const char *family, int 
 
 static bool add_family(recording *recording, const layout *layout, const char *name, error *error) {
     domain *domain = &recording->domains[recording->family_count];
-    *domain = (struct domain){.family = recording->family_count++, .allows = was_recorded,
-                              .context = recording};
+    *domain = (struct domain){
+        .family = recording->family_count++, .allows = was_recorded, .context = recording};
     value_list values[MAX_AXES];
     int columns[MAX_AXES];
     bool ok = true;
@@ -138,11 +140,12 @@ static bool add_table(recording *recording, const char *path, const csv *table, 
         if (!strcasecmp(name, "time_ms") || !strcasecmp(name, "time_us")) layout.time_column = i;
     }
     if (layout.time_column < 0)
-        return refuse(error, "%s:%d: the header needs the parameters, then time_ms or time_us", path,
-                      header->line);
+        return refuse(error, "%s:%d: the header needs the parameters, then time_ms or time_us",
+                      path, header->line);
     for (int i = 1; i < table->rows.count; i++)
         if (table->rows.items[i].cells.count > header->cells.count)
-            return refuse(error, "%s:%d: more cells than the header has", path, table->rows.items[i].line);
+            return refuse(error, "%s:%d: more cells than the header has", path,
+                          table->rows.items[i].line);
     value_list families = distinct_values(&layout, NULL, 0);
     bool ok = families.count <= MAX_RECORDED_FAMILIES ||
               refuse(error, "%s: more than %d families", path, MAX_RECORDED_FAMILIES);

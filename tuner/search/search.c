@@ -91,7 +91,8 @@ static bool pick_hint(search *search, point *point) {
     while (search->next_hint < search->hints.count) {
         *point = search->hints.items[search->next_hint++];
         const family_search *family = &search->arms[point->family].family;
-        if (domain_repair(family->domain, -1, HINT_EFFORT, point) && !family_has_tried(family, point))
+        if (domain_repair(family->domain, -1, HINT_EFFORT, point) &&
+            !family_has_tried(family, point))
             return true;
     }
     return false;

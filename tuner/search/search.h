@@ -5,7 +5,12 @@
 
 #include "tuner/search/domain.h"
 
-typedef enum strategy { STRATEGY_MODEL, STRATEGY_LOCAL, STRATEGY_RANDOM, STRATEGY_EXHAUSTIVE } strategy;
+typedef enum strategy {
+    STRATEGY_MODEL,
+    STRATEGY_LOCAL,
+    STRATEGY_RANDOM,
+    STRATEGY_EXHAUSTIVE
+} strategy;
 
 /* In that order, ending with NULL. */
 extern const char *const strategy_names[];

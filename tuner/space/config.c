@@ -15,7 +15,8 @@ char *config_format(const family *family, const point *point) {
     text config = {0};
     text_add(&config, "family=%s", family->name);
     for (int i = 0; i < family->param_count; i++)
-        text_add(&config, ",%s=%s", family->params[i].name, value_text(&family->params[i], point->at[i]));
+        text_add(&config, ",%s=%s", family->params[i].name,
+                 value_text(&family->params[i], point->at[i]));
     return text_take(&config);
 }
 
@@ -66,7 +67,8 @@ static bool fix_one(family *family, const char *name, const char *value, error *
     const int index = param_named(family, name);
     if (index < 0) {
         spelling spelling = {.typed = name};
-        for (int i = 0; i < family->param_count; i++) spelling_offer(&spelling, family->params[i].name);
+        for (int i = 0; i < family->param_count; i++)
+            spelling_offer(&spelling, family->params[i].name);
         error_set(error, TUNE_BAD_ARGUMENT, "%s has no parameter \"%s\"", family->name, name);
         spelling_advise(&spelling, "", error);
         return false;
@@ -103,7 +105,8 @@ static bool has_candidates(family *family, const domain *domain) {
 static void waive_preferences(family *family, const domain *domain) {
     if (has_candidates(family, domain)) return;
     constraint *constraints = family->constraints;
-    for (int i = 0; i < family->constraint_count; i++) constraints[i].waived = constraints[i].preference;
+    for (int i = 0; i < family->constraint_count; i++)
+        constraints[i].waived = constraints[i].preference;
     for (int i = 0; i < family->constraint_count; i++) {
         if (!constraints[i].waived) continue;
         constraints[i].waived = false;
@@ -117,10 +120,12 @@ static bool refuse_family(const instance *instance, const char *name, error *err
     const json_t *known, *families = json_object_get(instance->space->description, "families");
     char key[PROBLEM_TEXT_SIZE];
     problem_format(&instance->problem, PROBLEM_KEY, key);
-    error_set(error, TUNE_BAD_ARGUMENT, "%s has no family \"%s\"; it has", instance->space->path, name);
+    error_set(error, TUNE_BAD_ARGUMENT, "%s has no family \"%s\"; it has", instance->space->path,
+              name);
     json_array_foreach(families, index, known) {
         if (strcmp(json_string_value(known), name) == 0)
-            return fail(error, TUNE_MISS, "%s does not apply to %s on %s", name, key, instance->gpu->arch);
+            return fail(error, TUNE_MISS, "%s does not apply to %s on %s", name, key,
+                        instance->gpu->arch);
         error_append(error, "%s %s", index ? "," : "", json_string_value(known));
     }
     return false;
@@ -134,7 +139,8 @@ bool config_fix(instance *instance, const char *text, error *error) {
     if (only) refuse_family(instance, only, error);
     for (int i = instance->family_count - 1; i >= 0; i--) {
         family *family = &instance->families[i];
-        family->excluded = (only && strcmp(only, family->name) != 0) || !fix_family(family, settings, error);
+        family->excluded =
+            (only && strcmp(only, family->name) != 0) || !fix_family(family, settings, error);
         if (!family->excluded) waive_preferences(family, &instance->domains[i]);
         any = any || !family->excluded;
     }
@@ -146,7 +152,8 @@ static int nearest_position(const param *param, const char *text) {
     double wanted, least = INFINITY;
     int nearest = value_count(param) / 2;
     for (int i = 0; parse_real(text, &wanted) && i < value_count(param); i++) {
-        const double gap = fabs(json_number_value(json_array_get(param->values, (size_t)i)) - wanted);
+        const double gap =
+            fabs(json_number_value(json_array_get(param->values, (size_t)i)) - wanted);
         if (gap < least) least = gap, nearest = i;
     }
     return nearest;
@@ -162,7 +169,8 @@ static bool locate(const instance *instance, const char *text, bool exactly, poi
         index++;
     bool found = settings && index < instance->family_count;
     const family *family = &instance->families[index];
-    if (found && exactly) found = (int)json_object_size(settings) == family->param_count + (name != NULL);
+    if (found && exactly)
+        found = (int)json_object_size(settings) == family->param_count + (name != NULL);
     *point = (struct point){.family = (uint16_t)index};
     for (int i = 0; found && i < family->param_count; i++) {
         const char *value = get_text(settings, family->params[i].name);

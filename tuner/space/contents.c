@@ -23,7 +23,8 @@ static int compute_stretch(lua_State *lua) {
     lua_pushinteger(lua, stretch->first);
     lua_pushinteger(lua, stretch->count);
     lua_call(lua, 4, 1);
-    memcpy(stretch->values + stretch->first, lua_tostring(lua, -1), (size_t)stretch->count * sizeof(double));
+    memcpy(stretch->values + stretch->first, lua_tostring(lua, -1),
+           (size_t)stretch->count * sizeof(double));
     return 0;
 }
 
@@ -31,11 +32,13 @@ static bool attach_computed(const instance *instance, int index, json_t *buffer,
                             error *error) {
     const int64_t total = get_integer(buffer, "largest");
     if (total > MAX_FUNCTION_ELEMENTS)
-        return refuse(error, "%s: an init function can fill at most 2^28 elements", get_text(buffer, "place"));
+        return refuse(error, "%s: an init function can fill at most 2^28 elements",
+                      get_text(buffer, "place"));
     stretch stretch = {instance->id, index, 0, 0, allocate((size_t)total, sizeof(double))};
     bool ok = true;
     for (; ok && stretch.first < total; stretch.first += stretch.count) {
-        stretch.count = total - stretch.first < ELEMENTS_PER_CALL ? total - stretch.first : ELEMENTS_PER_CALL;
+        stretch.count =
+            total - stretch.first < ELEMENTS_PER_CALL ? total - stretch.first : ELEMENTS_PER_CALL;
         ok = interpreter_protect(instance->space->lua, compute_stretch, &stretch, error);
     }
     json_t *init = json_object_get(buffer, "init");
@@ -53,11 +56,12 @@ static bool attach_file(const char *path, const json_t *buffer, json_t *holder, 
     bool ok = file_read(path, (size_t)1 << 36, &file, error) &&
               (npy_parse(file.data, file.length, &array, error) || fail_in(error, "%s: ", path));
     if (ok && array.count != wanted)
-        ok = refuse(error, "%s has %" PRId64 " elements, but \"%s\" has %" PRId64, path, array.count,
-                    get_text(buffer, "name"), wanted);
+        ok = refuse(error, "%s has %" PRId64 " elements, but \"%s\" has %" PRId64, path,
+                    array.count, get_text(buffer, "name"), wanted);
     if (ok) {
         put_integer(holder, "type", array.type);
-        message_attach(message, holder, "data", array.data, (size_t)wanted * element_bytes(array.type));
+        message_attach(message, holder, "data", array.data,
+                       (size_t)wanted * element_bytes(array.type));
     }
     text_free(&file);
     return ok || fail_in(error, "%s: ", get_text(buffer, "place"));
@@ -70,12 +74,15 @@ static bool check_buffer(const json_t *buffer, error *error) {
     if (!is_name(name)) return refuse(error, "the name \"%s\" is too long", name);
     if (type < 0) {
         error_set(error, TUNE_BAD_ARGUMENT, "the type of \"%s\" must be one of", name);
-        for (int i = 0; element_type_names[i]; i++) error_append(error, " %s", element_type_names[i]);
+        for (int i = 0; element_type_names[i]; i++)
+            error_append(error, " %s", element_type_names[i]);
         return false;
     }
     return (alignment >= (int64_t)element_bytes((element_type)type) && alignment <= 256 &&
             !(alignment & (alignment - 1))) ||
-           refuse(error, "the align of \"%s\" must be a power of two from its element's size to 256", name);
+           refuse(error,
+                  "the align of \"%s\" must be a power of two from its element's size to 256",
+                  name);
 }
 
 static bool gather_buffer(const instance *instance, int index, json_t *buffer, message *message,
@@ -85,13 +92,16 @@ static bool gather_buffer(const instance *instance, int index, json_t *buffer, m
     if (!check_buffer(buffer, error)) return fail_in(error, "%s: ", get_text(buffer, "place"));
     if (strcmp(kind, "function") == 0 && !attach_computed(instance, index, buffer, message, error))
         return false;
-    if (strcmp(kind, "file") == 0 && !attach_file(get_text(init, "path"), buffer, init, message, error))
+    if (strcmp(kind, "file") == 0 &&
+        !attach_file(get_text(init, "path"), buffer, init, message, error))
         return false;
     if (*expected_path) {
         if (problem_is_ranged(&instance->problem))
-            return refuse(error, "%s: files cannot be the reference for a range", get_text(buffer, "place"));
+            return refuse(error, "%s: files cannot be the reference for a range",
+                          get_text(buffer, "place"));
         json_object_set_new(buffer, "expected", json_object());
-        if (!attach_file(expected_path, buffer, json_object_get(buffer, "expected"), message, error))
+        if (!attach_file(expected_path, buffer, json_object_get(buffer, "expected"), message,
+                         error))
             return false;
     }
     /* The message goes into every fingerprint, which moving the files must not change. */

@@ -16,7 +16,8 @@ enum { TICKS_PER_SECOND = 4, MAX_NESTING = 16 };
 typedef struct limits {
     size_t used;
     char *path;
-    /* What a native function is about to hand to Lua. It lives here because handing over can fail. */
+    /* What a native function is about to hand to Lua. It lives here because handing over can fail.
+     */
     char *outgoing;
 } limits;
 
@@ -49,7 +50,8 @@ static volatile sig_atomic_t ticks;
 static void describe_place(lua_State *lua, char *text, size_t size) {
     lua_Debug frame;
     snprintf(text, size, "%s", limits_of(lua)->path);
-    for (int level = 0; lua_getstack(lua, level, &frame) && lua_getinfo(lua, "Sl", &frame); level++) {
+    for (int level = 0; lua_getstack(lua, level, &frame) && lua_getinfo(lua, "Sl", &frame);
+         level++) {
         if (frame.currentline <= 0 || strncmp(frame.source, "@builtin:tuner/", 15) == 0) continue;
         snprintf(text, size, "%s:%d", frame.source + 1, frame.currentline);
         return;
@@ -75,8 +77,8 @@ static void tick(int signal_number) {
     if (ticks < (LUA_SECONDS + 1) * TICKS_PER_SECOND) return;
     char place[1024], message[1200];
     describe_place(lua, place, sizeof place);
-    const int length = snprintf(message, sizeof message, "tune: %s: Lua ran for more than %d seconds\n",
-                                place, LUA_SECONDS);
+    const int length = snprintf(message, sizeof message,
+                                "tune: %s: Lua ran for more than %d seconds\n", place, LUA_SECONDS);
     _exit(write(STDERR_FILENO, message, (size_t)length) < 0 ? 1 : 2);
 }
 
@@ -244,7 +246,8 @@ static int native_print(lua_State *lua) {
 
 /* support(name) runs a support module once and returns its table. */
 static int support(lua_State *lua) {
-    const char *path = lua_pushfstring(lua, "@builtin:tuner/space/lua/%s.lua", luaL_checkstring(lua, 1));
+    const char *path =
+        lua_pushfstring(lua, "@builtin:tuner/space/lua/%s.lua", luaL_checkstring(lua, 1));
     if (lua_getfield(lua, LUA_REGISTRYINDEX, path) != LUA_TNIL) return 1;
     lua_pushcfunction(lua, native_read);
     lua_pushstring(lua, path + 1);
@@ -258,11 +261,15 @@ static int support(lua_State *lua) {
 }
 
 static int open_libraries(lua_State *lua) {
-    static const luaL_Reg libraries[] = {{LUA_GNAME, luaopen_base}, {"table", luaopen_table},
-        {"string", luaopen_string}, {"math", luaopen_math}, {"debug", luaopen_debug}};
-    static const luaL_Reg natives[] = {{"read", native_read}, {"find", native_find},
-        {"beside", native_beside}, {"format", native_format}, {"advise", native_advise},
-        {"hex", native_hex}, {"print", native_print}, {NULL, NULL}};
+    static const luaL_Reg libraries[] = {{LUA_GNAME, luaopen_base},
+                                         {"table", luaopen_table},
+                                         {"string", luaopen_string},
+                                         {"math", luaopen_math},
+                                         {"debug", luaopen_debug}};
+    static const luaL_Reg natives[] = {{"read", native_read},     {"find", native_find},
+                                       {"beside", native_beside}, {"format", native_format},
+                                       {"advise", native_advise}, {"hex", native_hex},
+                                       {"print", native_print},   {NULL, NULL}};
     for (int i = 0; i < COUNT_OF(libraries); i++)
         luaL_requiref(lua, libraries[i].name, libraries[i].func, 1);
     lua_newtable(lua);

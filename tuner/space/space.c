@@ -7,7 +7,8 @@
 enum { MAX_VERDICTS = 1 << 22, USUAL_MAX_SPILL = 128 };
 
 static bool find_op(space *space, error *error) {
-    const char *op = get_text(space->description, "op"), *name = get_text(space->description, "name");
+    const char *op = get_text(space->description, "op"),
+               *name = get_text(space->description, "name");
     space->op = op_of(operation_named(op));
     if (*op && !space->op) return refuse(error, "\"%s\" is not a built-in operation", op);
     if (!*op && operation_named(name))
@@ -20,7 +21,8 @@ space *space_load(const char *path, error *error) {
     space *space = allocate(1, sizeof *space);
     space->path = duplicate_text(path);
     space->lua = interpreter_open(path, error);
-    if (space->lua) space->description = interpreter_call(space->lua, "load", json_text(path), error);
+    if (space->lua)
+        space->description = interpreter_call(space->lua, "load", json_text(path), error);
     if (space->description) {
         if (find_op(space, error)) return space;
         error_prefix(error, "%s:%d: ", path, (int)get_integer(space->description, "line"));
@@ -69,13 +71,13 @@ static json_t *request_for(const problem *problem) {
 }
 
 static json_t *describe_gpu(const gpu *gpu) {
-    return json_pack("{so ss si si si si si si si si}", "name", json_text(gpu->model.name), "arch",
-                     gpu->arch, "capability", gpu->model.capability, "multiprocessors",
-                     gpu->model.multiprocessors, "max_threads_per_block", gpu->max_threads_per_block,
-                     "max_threads_per_multiprocessor", gpu->max_threads_per_multiprocessor,
-                     "max_shared_per_block", gpu->max_shared_per_block, "shared_per_multiprocessor",
-                     gpu->shared_per_multiprocessor, "registers_per_multiprocessor",
-                     gpu->registers_per_multiprocessor, "l2_bytes", gpu->l2_bytes);
+    return json_pack(
+        "{so ss si si si si si si si si}", "name", json_text(gpu->model.name), "arch", gpu->arch,
+        "capability", gpu->model.capability, "multiprocessors", gpu->model.multiprocessors,
+        "max_threads_per_block", gpu->max_threads_per_block, "max_threads_per_multiprocessor",
+        gpu->max_threads_per_multiprocessor, "max_shared_per_block", gpu->max_shared_per_block,
+        "shared_per_multiprocessor", gpu->shared_per_multiprocessor, "registers_per_multiprocessor",
+        gpu->registers_per_multiprocessor, "l2_bytes", gpu->l2_bytes);
 }
 
 bool space_work(space *space, const problem *problem, work *work, error *error) {
@@ -89,7 +91,8 @@ bool space_work(space *space, const problem *problem, work *work, error *error) 
     return result;
 }
 
-void family_push_call(lua_State *lua, const char *function, const family *family, const point *point) {
+void family_push_call(lua_State *lua, const char *function, const family *family,
+                      const point *point) {
     interpreter_push_function(lua, function);
     lua_pushinteger(lua, family->instance->id);
     lua_pushinteger(lua, family->number);
@@ -166,7 +169,8 @@ static double estimate(void *context, const point *point) {
     return cost > 0 ? cost : 1;
 }
 
-static void read_constraint(const family *family, const json_t *description, constraint *constraint) {
+static void read_constraint(const family *family, const json_t *description,
+                            constraint *constraint) {
     const json_t *reads = json_object_get(description, "reads");
     double combinations = 1;
     constraint->name = get_text(description, "name");
@@ -186,8 +190,10 @@ static void read_family(instance *instance, const json_t *description, family *f
     const json_t *constraints = json_object_get(description, "constraints");
     const double max_spill = get_real(description, "max_spill");
     *family = (struct family){
-        .instance = instance, .number = (int)get_integer(description, "number"),
-        .name = get_text(description, "name"), .prune = get_flag(description, "prune"),
+        .instance = instance,
+        .number = (int)get_integer(description, "number"),
+        .name = get_text(description, "name"),
+        .prune = get_flag(description, "prune"),
         .max_spill = isnan(max_spill) ? USUAL_MAX_SPILL : (int)fmin(fmax(max_spill, 0), INT32_MAX),
         .param_count = (int)json_array_size(params),
         .constraint_count = (int)json_array_size(constraints),
@@ -224,7 +230,9 @@ static void read_families(instance *instance) {
         family *family = &instance->families[i];
         domain *domain = &instance->domains[i];
         read_family(instance, description, family);
-        *domain = (struct domain){.family = i, .axis_count = family->param_count, .allows = allows,
+        *domain = (struct domain){.family = i,
+                                  .axis_count = family->param_count,
+                                  .allows = allows,
                                   .estimate = get_flag(description, "estimates") ? estimate : NULL,
                                   .context = family};
         for (int axis = 0; axis < domain->axis_count; axis++)
@@ -239,7 +247,8 @@ static json_t *builtin_buffers(const op *op, const problem *problem) {
     buffer_spec specs[MAX_BUFFERS];
     json_t *list = json_array();
     for (int i = 0, count = op ? op->buffers(problem, specs) : 0; i < count; i++)
-        json_array_append_new(list, json_pack("{ss si}", "name", specs[i].name, "align", specs[i].alignment));
+        json_array_append_new(
+            list, json_pack("{ss si}", "name", specs[i].name, "align", specs[i].alignment));
     return list;
 }
 
@@ -249,7 +258,8 @@ static char *declare_inputs(const op *op, const problem *problem, const json_t *
     size_t index;
     const json_t *buffer;
     json_array_foreach(buffers, index, buffer)
-        text_add(&plan, "buffer %s %" PRId64 "\n", get_text(buffer, "name"), get_integer(buffer, "align"));
+        text_add(&plan, "buffer %s %" PRId64 "\n", get_text(buffer, "name"),
+                 get_integer(buffer, "align"));
     for (int i = 0; i < problem->count; i++) {
         const field *field = &problem->fields[i];
         char value[WORD_SIZE];
@@ -257,7 +267,8 @@ static char *declare_inputs(const op *op, const problem *problem, const json_t *
         if (field->role == FIELD_SIZE)
             text_add(&plan, "integer %s %" PRId64 " %" PRId64 " 1 %s\n", field->name, field->low,
                      field->high, field->low == field->high ? "optional" : "required");
-        if (!op && field->type == FIELD_REAL) text_add(&plan, "real %s %s any\n", field->name, value);
+        if (!op && field->type == FIELD_REAL)
+            text_add(&plan, "real %s %s any\n", field->name, value);
     }
     if (op) op->declare_arguments(problem, &plan);
     return text_take(&plan);
@@ -271,12 +282,15 @@ instance *instance_create(space *space, const problem *problem, const gpu *gpu, 
     json_t *description = interpreter_call(space->lua, "bind", request, error);
     instance *instance = description ? allocate(1, sizeof *instance) : NULL;
     if (instance) {
-        *instance = (struct instance){.space = space, .problem = *problem, .gpu = gpu,
+        *instance = (struct instance){.space = space,
+                                      .problem = *problem,
+                                      .gpu = gpu,
                                       .id = (int)get_integer(description, "id"),
                                       .description = description,
                                       .harness = json_object_get(description, "harness")};
-        instance->inputs = declare_inputs(
-            space->op, problem, space->op ? buffers : json_object_get(instance->harness, "buffers"));
+        instance->inputs =
+            declare_inputs(space->op, problem,
+                           space->op ? buffers : json_object_get(instance->harness, "buffers"));
         read_families(instance);
     }
     json_decref(buffers);

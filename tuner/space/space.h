@@ -71,8 +71,10 @@ void instance_free(instance *instance);
 /* Searching calls Lua from places that cannot fail. Ask afterwards whether it did. */
 bool instance_ok(const instance *instance, error *error);
 
-/* For tasks: pushes a function of main.lua and its first three arguments, which name a candidate. */
-void family_push_call(lua_State *lua, const char *function, const family *family, const point *point);
+/* For tasks: pushes a function of main.lua and its first three arguments, which name a candidate.
+ */
+void family_push_call(lua_State *lua, const char *function, const family *family,
+                      const point *point);
 
 /* Says why a search has found no valid point. */
 void instance_explain_empty(const instance *instance, error *error);
