@@ -31,7 +31,8 @@ UNIT_SOURCES := $(wildcard tests/unit/*.c) $(RUNTIME_SOURCES) $(filter-out %/mai
 BUILT_IN := db/priors.tsv $(sort $(wildcard tuner/space/lua/*.lua templates/*/*.cu*) \
             $(filter-out spaces/examples/%,$(wildcard spaces/*.lua spaces/*/*.lua)))
 EXAMPLES := $(patsubst runtime/examples/%.c,build/examples/%,$(wildcard runtime/examples/*.c))
-EMULATOR := $(addprefix build/emulator/,libcuda.so.1 libnvrtc.so.13 libcublas.so.13 libcublasLt.so.13 device.h.gch)
+EMULATOR := $(addprefix build/emulator/,libcuda.so.1 libnvrtc.so.13 libcublas.so.13 libcublasLt.so.13 \
+            libcufft.so.12 device.h.gch)
 
 objects = $(patsubst %.c,build/$(1)/%.o,$(2))
 
@@ -98,6 +99,9 @@ build/emulator/libnvrtc.so.13: tests/emulator/nvrtc.cpp
 	$(EMULATOR_LIBRARY)
 
 build/emulator/libcublas.so.13 build/emulator/libcublasLt.so.13: tests/emulator/cublas.cpp build/emulator/libcuda.so.1
+	$(EMULATOR_LIBRARY)
+
+build/emulator/libcufft.so.12: tests/emulator/cufft.cpp build/emulator/libcuda.so.1
 	$(EMULATOR_LIBRARY)
 
 # The emulated NVRTC compiles each kernel with these flags and this header.

@@ -93,4 +93,4 @@ static bool complete(problem *problem, error *error) {
 }
 
 const operation gemm_operation = {"gemm", "C = alpha * A * B + beta * C, row-major", specs,
-                                  COUNT_OF(specs), complete};
+                                  COUNT_OF(specs), complete, NULL};

@@ -18,6 +18,7 @@ typedef struct instance {
     unsigned long long context_id; /* unlike the handle, never reused */
     executor *executor;
     workspace *workspaces;
+    CUdeviceptr stock[MAX_STOCK_KINDS];
     struct instance *next;
 } instance;
 
@@ -33,6 +34,7 @@ struct tune_kernel {
     code *code; /* `own`, or another kernel's */
     code own;
     binding defaults;
+    stock_buffer stock;
 };
 
 static bool current_context(CUcontext *context, error *error) {
@@ -70,6 +72,7 @@ tune_kernel *kernel_with_defaults(const tune_kernel *base, const problem *defaul
     if (kernel || fail_memory(error)) {
         kernel->code = base->code;
         binding_add_problem(&kernel->defaults, base->code->plan, defaults);
+ if (defaults->operation && defaults->operation->stock) kernel->stock = defaults->operation->stock(defaults);
     }
     return kernel;
 }
@@ -85,6 +88,8 @@ static void instance_free(instance *instance) {
         if (alive) driver.cuMemFree(each->memory);
         free(each);
     }
+    for (int i = 0; alive && i < MAX_STOCK_KINDS; i++)
+        if (instance->stock[i]) driver.cuMemFree(instance->stock[i]);
     if (alive) {
         executor_free(instance->executor);
         driver.cuCtxPopCurrent(&instance->context);
@@ -167,19 +172,35 @@ static bool ready_workspace(const plan *plan, instance *instance, CUstream strea
            CU(error, cuMemsetD8Async, *memory, 0, plan->zeroed_bytes, stream);
 }
 
+static bool add_stock(const tune_kernel *kernel, instance *instance, binding *binding, error *error) {
+    const stock_buffer *stock = &kernel->stock;
+    const int input = stock->name ? plan_input_named(kernel->code->plan, stock->name) : -1;
+    if (input < 0 || binding->given >> input & 1) return true;
+    CUdeviceptr *memory = &instance->stock[stock->kind];
+    if (!*memory) {
+        const size_t bytes = stock->count * sizeof(float);
+        float *values = malloc(bytes);
+        if (!values) return fail_memory(error);
+        stock->make(stock->kind, stock->count, values);
+        const bool ok = device_memory_create(bytes, values, bytes, memory, error);
+        free(values);
+        if (!ok) return false;
+    }
+    const tune_argument argument = tune_buffer(stock->name, (const void *)(uintptr_t)*memory);
+    return binding_add(binding, kernel->code->plan, &argument, 1, error);
+}
+
 static bool launch(tune_kernel *kernel, const tune_argument *arguments, size_t count,
                    CUdeviceptr memory, CUstream stream, error *error) {
     if (!kernel || (!arguments && count)) return refuse(error, "tune_launch was given NULL");
     code *code = kernel->code;
     binding binding = kernel->defaults;
-    if (!binding_add(&binding, code->plan, arguments, count, error) ||
-        !binding_finish(&binding, code->plan, error))
-        return false;
+    if (!binding_add(&binding, code->plan, arguments, count, error)) return false;
 
     /* The lock also keeps two threads from interleaving their steps on one stream. */
     pthread_mutex_lock(&code->lock);
     instance *instance = current_instance(code, error);
-    const bool ok = instance && ready_workspace(code->plan, instance, stream, &memory, error) &&
+    const bool ok = instance && add_stock(kernel, instance, &binding, error) && binding_finish(&binding, code->plan, error) && ready_workspace(code->plan, instance, stream, &memory, error) &&
                     executor_run(instance->executor, &binding, memory, stream, error);
     pthread_mutex_unlock(&code->lock);
     return ok;

@@ -1,6 +1,7 @@
 #include "runtime/problem.h"
 
 #include "runtime/gemm_problem.h"
+#include "runtime/stft_problem.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -9,7 +10,7 @@
 #include <string.h>
 #include <strings.h>
 
-const operation *const operations[] = {&gemm_operation, NULL};
+const operation *const operations[] = {&gemm_operation, &stft_operation, NULL};
 
 const operation *operation_named(const char *name) {
     for (int i = 0; operations[i]; i++)

@@ -41,12 +41,23 @@ typedef struct field {
 
 typedef struct problem problem;
 
+enum { MAX_STOCK_KINDS = 4 };
+
+/* A buffer that the library makes when a launch leaves it out, such as a Hann window. */
+typedef struct stock_buffer {
+    const char *name; /* NULL if there is none */
+    int kind;
+    size_t count;
+    void (*make)(int kind, size_t count, float *values);
+} stock_buffer;
+
 typedef struct operation {
     const char *name, *summary;
     const field_spec *specs;
     int spec_count;
     /* Checks the fields against each other and derives the classes. */
     bool (*complete)(problem *problem, error *error);
+stock_buffer (*stock)(const problem *problem); /* may be NULL */
 } operation;
 
 /* Plain data: copy it freely. */

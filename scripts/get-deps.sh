@@ -22,7 +22,7 @@ need_header() { # HEADER PACKAGE
 }
 
 need_toolkit() {
-    for header in cuda.h nvrtc.h cublas_v2.h; do
+    for header in cuda.h nvrtc.h cublas_v2.h cufft.h; do
         [ ! -e "${CUDA_HOME:-/usr/local/cuda}/include/$header" ] || continue
         say "The CUDA toolkit was not found: there is no ${CUDA_HOME:-/usr/local/cuda}/include/$header."
         say "Install version 12 or 13 (NVIDIA's package cuda-toolkit, see"

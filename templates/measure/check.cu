@@ -58,8 +58,13 @@ __device__ __forceinline__ u64 mix(u64 bits) {
     return bits ^ bits >> 31;
 }
 
-template <typename T> __device__ __forceinline__ void add_to(T *total, T value) {
+template <typename T> __device__ __forceinline__ T warp_sum(T value) {
     for (int step = 16; step > 0; step /= 2) value += __shfl_xor_sync(~0u, value, step);
+    return value;
+}
+
+template <typename T> __device__ __forceinline__ void add_to(T *total, T value) {
+    value = warp_sum(value);
     if (threadIdx.x % 32 == 0 && value != 0) atomicAdd(total, value);
 }
 
@@ -90,7 +95,7 @@ extern "C" __global__ void convert(const void *from, u64 from_type, void *to, u6
 struct Findings {
     u64 checksum, written, wrong;
     u64 first_wrong; // its index, complemented so that zero can mean none
-    double squared_error, squared_expected;
+    double squared_error, squared_expected, worst_frame;
 };
 
 // Zero for memory that is all zeros. Changing any one word changes it.
@@ -131,4 +136,30 @@ extern "C" __global__ void compare(const void *actual, u64 type, const void *exp
 extern "C" __global__ void copy(const uint4 *__restrict__ from, uint4 *__restrict__ to, u64 count) {
     const u64 i = blockIdx.x * u64(blockDim.x) + threadIdx.x;
     if (i < count) to[i] = from[i];
+}
+
+// Judges each frame by its error in L2 norm, with a warp for each. A frame has `bins` bins of `parts`
+// numbers, and `interleaved` frames lie among each other, bin by bin.
+extern "C" __global__ void compare_frames(const void *actual, u64 type, const double *expected, u64 frames, u64 bins,
+                                          u64 parts, u64 interleaved, double relative, double absolute, Findings *findings) {
+    FOR_EACH(thread, 32 * frames) {
+        const u64 frame = thread / 32, first = (frame / interleaved * interleaved * bins + frame % interleaved) * parts;
+        double squared_error = 0, squared_expected = 0;
+        for (unsigned i = thread % 32; i < bins * parts; i += 32) {
+            const u64 at = first + i / unsigned(parts) * interleaved * parts + i % unsigned(parts);
+            const double error = load(actual, type, at) - expected[at];
+            squared_error += error * error;
+            squared_expected += expected[at] * expected[at];
+        }
+        const double error = sqrt(warp_sum(squared_error)), norm = sqrt(warp_sum(squared_expected));
+        if (thread % 32 != 0) continue;
+        if (!(error <= relative * norm + absolute * sqrt(double(bins * parts)))) {
+            atomicAdd(&findings->wrong, 1ull);
+            atomicMax(&findings->first_wrong, ~frame);
+        }
+        // Positive doubles sort as their bits do.
+        u64 *const worst = reinterpret_cast<u64 *>(&findings->worst_frame);
+        const u64 bits = __double_as_longlong(error == 0 ? 0 : fabs(error / norm));
+        if (bits > *worst) atomicMax(worst, bits);
+    }
 }

@@ -18,6 +18,8 @@
 #define __forceinline__ inline
 #define __shared__ static
 #define __launch_bounds__(...)
+#define __builtin_assume(condition)
+#define __log2f log2f
 #define __align__(bytes) __attribute__((aligned(bytes)))
 
 #define threadIdx emulated::place.thread
@@ -42,6 +44,7 @@ inline float2 make_float2(float x, float y) { return {x, y}; }
 inline float4 make_float4(float x, float y, float z, float w) { return {x, y, z, w}; }
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
+inline long long __double_as_longlong(double value) { return __builtin_bit_cast(long long, value); }
 inline size_t __cvta_generic_to_shared(const void *pointer) { return size_t(pointer); }
 template <typename T> T __ldg(const T *address) { return *address; }
 

@@ -59,7 +59,7 @@ std::string own_folder() {
 }
 
 nvrtcResult give(const std::string &text, char *out) {
-    memcpy(out, text.data(), text.size());
+    text.copy(out, text.size());
     return NVRTC_SUCCESS;
 }
 

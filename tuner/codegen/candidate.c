@@ -79,7 +79,7 @@ candidate *candidate_generate(const family *family, const point *point, const di
 
 static int expand_alone(lua_State *lua) {
     candidate *candidate = lua_touserdata(lua, 1);
-    lua_newtable(lua);
+    lua_pushglobaltable(lua);
     template_expand(lua, candidate->place, NULL, &candidate->source);
     return 0;
 }

@@ -33,7 +33,7 @@ typedef struct candidate {
 candidate *candidate_generate(const family *family, const point *point, const digest *context,
                               error *error);
 
-/* A template that has no parameters and no plan. */
+/* A built-in template that has no parameters and no plan. */
 candidate *candidate_of_template(lua_State *lua, const char *path, const gpu *gpu, error *error);
 
 /* Built already, from the code that was stored. */

@@ -133,9 +133,10 @@ bool pool_poll(pool *pool, double seconds, int other, bool *other_ready, error *
     *other_ready = pool->watched[pool->size].revents != 0;
     for (int i = 0; i < pool->size; i++) {
         slot *slot = &pool->slots[i];
-        if (pool->watched[i].revents) {
+        if (!slot->candidate) continue;
+ if (pool->watched[i].revents) {
             if (!take_reply(pool, slot, error)) return false;
-        } else if (slot->candidate && clock_now() - slot->started > pool->limit_s) {
+        } else if (clock_now() - slot->started > pool->limit_s) {
             give_up(pool, slot, true);
         }
     }

@@ -25,7 +25,7 @@ static bool fill_sets(bench *bench, int i, error *error) {
     for (int set = 0; set < bench->sets; set++) {
         const CUdeviceptr first = bench->first.addresses[i],
                           address = first + (size_t)set * bench->pitches[i];
-        const bool ok = set > 0 && spec->start.kind == START_DATA
+        const bool ok = set > 0 && spec->start.kind >= START_DATA
                             ? device_copy(bench->device, first, address, bench->pitches[i], error)
                             : device_fill(bench->device, spec, address, PASS_RANDOM,
                                           ~((uint64_t)set * MAX_BUFFERS + (uint64_t)i), error);

@@ -22,7 +22,7 @@ void check_free(check *check);
 typedef struct verdict {
     outcome outcome;
     error reason;
-    double rel_error; /* in L2 norm over the outputs; NaN without a reference */
+    double rel_error; /* in L2 norm, of an output or its worst frame; NaN without a reference */
     double time_us;   /* of this one launch, with its overhead */
 } verdict;
 

@@ -36,7 +36,8 @@ bool device_load_checks(device *device, const void *cubin, error *error) {
            CU(error, cuModuleGetFunction, &device->convert, device->module, "convert") &&
            CU(error, cuModuleGetFunction, &device->checksum, device->module, "checksum") &&
            CU(error, cuModuleGetFunction, &device->compare, device->module, "compare") &&
-           CU(error, cuModuleGetFunction, &device->copy, device->module, "copy");
+           CU(error, cuModuleGetFunction, &device->compare_frames, device->module, "compare_frames") &&
+CU(error, cuModuleGetFunction, &device->copy, device->module, "copy");
 }
 
 bool device_sync(device *device, error *error) {
@@ -95,6 +96,13 @@ bool device_fill(device *device, const buffer_spec *spec, CUdeviceptr memory, da
                  uint64_t seed, error *error) {
     const int64_t count = spec->rows * spec->columns;
     if (spec->start.kind == START_POISON) return true;
+    if (spec->start.kind == START_MADE) {
+        double *values = allocate((size_t)count, sizeof *values);
+        spec->start.make(spec, pass, values);
+        const bool ok = device_upload(device, values, TYPE_F64, memory, spec->type, count, error);
+        free(values);
+        return ok;
+    }
     if (spec->start.kind == START_DATA)
         return device_upload(device, spec->start.data, spec->start.data_type, memory, spec->type,
                              count, error);
@@ -145,6 +153,13 @@ bool device_checksum(device *device, CUdeviceptr memory, size_t bytes, int slot,
 
 bool device_compare(device *device, CUdeviceptr actual, element_type type, CUdeviceptr expected,
                     int64_t count, tolerance tolerance, int slot, error *error) {
+    if (tolerance.frame.bins) {
+        const int64_t frames = count / tolerance.frame.bins / tolerance.frame.parts;
+        word words[] = {{actual}, {type}, {expected}, {(uint64_t)frames}, {(uint64_t)tolerance.frame.bins},
+                        {(uint64_t)tolerance.frame.parts}, {(uint64_t)tolerance.frame.interleaved},
+                        {.real = tolerance.relative}, {.real = tolerance.absolute}, {findings_in(device, slot)}};
+        return launch(device, device->compare_frames, blocks_for(device, 32 * frames), words, COUNT_OF(words), error);
+    }
     word words[] = {{actual},
                     {type},
                     {expected},

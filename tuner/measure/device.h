@@ -9,7 +9,7 @@ enum { POISON = 0xff, MAX_SAMPLES_AT_ONCE = 8, TIMEOUT_EXIT_STATUS = 124 };
 /* As in check.cu. */
 typedef struct findings {
     uint64_t checksum, written, wrong, first_wrong;
-    double squared_error, squared_expected;
+    double squared_error, squared_expected, worst_frame;
 } findings;
 
 typedef struct device {
@@ -18,7 +18,7 @@ typedef struct device {
     CUstream stream;
     CUevent events[MAX_SAMPLES_AT_ONCE + 1];
     CUmodule module;
-    CUfunction fill, convert, checksum, compare, copy;
+    CUfunction fill, convert, checksum, compare, compare_frames, copy;
     CUdeviceptr findings; /* room for MAX_FINDINGS */
     double limit_s;       /* for a candidate's launch */
 } device;

@@ -19,7 +19,8 @@ typedef struct server {
 
 static bool load_vendor(server *server, const char *name, char version[WORD_SIZE], error *error) {
     const op *op = op_of(operation_named(name));
-    return !op || op->load(server->device.stream, version, error);
+    const device *device = &server->device;
+ return !op || (op->load(device->stream, version, error) && (!op->attach || !device->module || op->attach(device->module, &device->gpu, error)));
 }
 
 static bool prepare(server *server, message *request, json_t *reply, error *error) {
@@ -106,7 +107,9 @@ static void put_round(const server *server, const runner *runners, int ours, int
         const double leader_us = get_real(json_object_get(reply, "vendor"), "time_us");
         if (i < ours) {
             json_array_append(times, result);
-        } else if (!(get_real(result, "time_us") >= leader_us)) {
+        } else if (i - ours == VENDOR_FINALISTS) {
+ json_object_set(reply, "vendor_part", result);
+} else if (!(get_real(result, "time_us") >= leader_us)) {
             put_text(result, "name", vendor_name(&server->vendor, i - ours));
             json_object_set(reply, "vendor", result);
         }
@@ -121,9 +124,10 @@ static bool run_round(server *server, const message *request, json_t *reply, err
         return false;
     const json_t *finalists = json_object_get(request->body, "finalists");
     const int ours = min_int((int)json_array_size(finalists), MAX_FINALISTS);
-    const int all = ours + (rig->harness.op ? VENDOR_FINALISTS : 0);
+    const op *op = rig->harness.op;
+ const int all = ours + (op ? VENDOR_FINALISTS + (op->vendor_part != NULL) : 0);
     subject subjects[MAX_FINALISTS] = {0};
-    runner runners[MAX_FINALISTS + VENDOR_FINALISTS] = {0};
+    runner runners[MAX_FINALISTS + VENDOR_FINALISTS + 1] = {0};
     verdict verdict = {.rel_error = NAN};
     bool ok = true;
     for (int i = 0; ok && i < all; i++) {

@@ -73,7 +73,12 @@ void vendor_free(vendor *vendor) {
 
 bool vendor_runner(const vendor *vendor, rig *rig, int finalist, runner *runner, error *error) {
     const subject *subjects[MAX_TIMING_POINTS];
-    for (int i = 0; i < MAX_TIMING_POINTS; i++) subjects[i] = &vendor->best[finalist][i];
+    subject chosen[MAX_TIMING_POINTS];
+    for (int i = 0; i < MAX_TIMING_POINTS; i++) {
+        chosen[i] = vendor->best[finalist % VENDOR_FINALISTS][i];
+        if (finalist == VENDOR_FINALISTS) chosen[i].variant = VENDOR_PART;
+        subjects[i] = &chosen[i];
+    }
     return runner_create(rig, subjects, vendor->time_us, runner, error);
 }
 

@@ -33,6 +33,11 @@ double element_roundoff(element_type type);
 typedef enum buffer_role { ROLE_IN, ROLE_OUT, ROLE_INOUT } buffer_role;
 extern const char *const buffer_role_names[];
 
+typedef enum data_pass {
+    PASS_RANDOM, /* signed random data, which shows a loss of precision */
+    PASS_SIGNS   /* +1 and -1, which make a sum of products exact, and so show one dropped term */
+} data_pass;
+
 typedef struct buffer_spec {
     const char *name;
     element_type type;
@@ -40,10 +45,11 @@ typedef struct buffer_spec {
     int64_t rows, columns, stride; /* in elements; what lies between rows is not the kernel's */
     int alignment;                 /* that a kernel may rely on */
     struct {
-        enum { START_POISON, START_RANDOM, START_DATA } kind;
+        enum { START_POISON, START_RANDOM, START_DATA, START_MADE } kind;
         double low, high;
         const void *data;
         element_type data_type;
+ void (*make)(const struct buffer_spec *spec, data_pass pass, double *values);
     } start;
 } buffer_spec;
 

@@ -9,15 +9,15 @@
 #include "tuner/base/memory.h"
 #include "tuner/ops/buffer.h"
 
-typedef enum data_pass {
-    PASS_RANDOM, /* signed random data, which shows a loss of precision */
-    PASS_SIGNS   /* +1 and -1, which make the result exact, and so show one dropped term */
-} data_pass;
-
 /* An element may be off by absolute + relative * |expected|. */
 typedef struct tolerance {
     double relative, absolute;
     bool exact; /* instead, it must equal the expected value rounded to its type */
+    /* With bins, the bound is on each frame's L2 norm and not on each element. A bin has `parts`
+     * numbers, and `interleaved` frames lie among each other, bin by bin. */
+    struct {
+        int64_t bins, parts, interleaved;
+    } frame;
 } tolerance;
 
 typedef struct work {
@@ -28,11 +28,16 @@ typedef struct work {
 /* The vendor's ways of solving one problem. */
 typedef struct baseline baseline;
 
+/* In place of a variant: only the step that the op's `vendor_part` names. It is not verified. */
+enum { VENDOR_PART = -1 };
+
 typedef struct op {
     const operation *operation;
     const char *default_space;
+    const char *kernels; /* a template that adds the op's own to the worker's kernels, or NULL */
+    const char *vendor_part; /* one step of the baseline that is also timed alone, or NULL */
 
-    /* Fails with TUNE_MISS for a valid problem that cannot be checked or tuned. Takes ranges. */
+    /* Fails with TUNE_MISS for a valid problem that cannot be checked or tuned. Takes ranges. May be NULL. */
     bool (*supports)(const problem *problem, error *error);
     /* Returns their number. Ranges count as their largest value. */
     int (*buffers)(const problem *problem, buffer_spec specs[MAX_BUFFERS]);
@@ -45,7 +50,9 @@ typedef struct op {
 
     /* The rest run in the worker. This one loads the vendor's library, and may be called again. */
     bool (*load)(CUstream stream, char version[WORD_SIZE], error *error);
-    /* Computes the outputs in place, on f64 copies of all the buffers. */
+    /* Takes the module made from `kernels`. */
+ bool (*attach)(CUmodule kernels, const gpu *gpu, error *error);
+/* Computes the outputs in place, on f64 copies of all the buffers. */
     bool (*reference)(const problem *problem, const CUdeviceptr *wide, error *error);
     baseline *(*baseline_open)(const problem *problem, int *variants, error *error);
     bool (*baseline_run)(baseline *baseline, int variant, const CUdeviceptr *buffers, error *error);

@@ -43,12 +43,22 @@ static json_t *common_fields(const result *result, const char *gpu_name) {
                      json_figure(result->floor_us), "rel_error", json_figure(result->rel_error));
 }
 
+static const char *vendor_part_of(const result *result) {
+    const op *op = op_of(result->request->problem.operation);
+    return op ? op->vendor_part : NULL;
+}
+
 json_t *summary_json(const result *result) {
     json_t *object = common_fields(result, result->gpu->model.name), *trials = json_object();
     put_real(object, "interval_us", result->interval_us);
     put_real(json_object_get(object, "vendor"), "interval_us", result->vendor_interval_us);
     put_real(object, "tflops", result->flops > 0 ? 1e-6 * result->flops / result->time_us : NAN);
     put_real(object, "gb_per_s", result->bytes > 0 ? 1e-3 * result->bytes / result->time_us : NAN);
+    if (vendor_part_of(result)) {
+        char *name = formatted("%s_us", vendor_part_of(result));
+        put_real(object, name, result->vendor_part_us);
+        free(name);
+    }
     put_flag(object, "stored", result->stored);
     put_real(object, "elapsed_s", result->elapsed_s);
     for (int i = 0; i < OUTCOME_COUNT; i++)
@@ -97,6 +107,9 @@ static void print_timing(const result *result) {
                figure_time(result->vendor_us).text,
                figure_ratio(result->vendor_us / result->time_us).text,
                result->vendor_us < result->time_us ? ", so the vendor wins" : "");
+    if (vendor_part_of(result))
+        printf("\n          %s %s us; speed-up %s", vendor_part_of(result), figure_time(result->vendor_part_us).text,
+               figure_ratio(result->vendor_part_us / result->time_us).text);
     if (result->status == RESULT_UNVERIFIED) {
         printf("\n  error   UNVERIFIED: the space has no reference\n");
     } else {

@@ -26,6 +26,7 @@ typedef struct final {
     int count;
     finalist finalists[MAX_FINALISTS];
     json_t *vendor;
+    double vendor_part_us;
 } final;
 
 /* ---- Entering ---- */
@@ -172,7 +173,8 @@ static bool race(final *final, double seconds, bool *finished) {
     qsort(final->finalists, (size_t) final->count, sizeof(finalist), fastest_first);
     json_decref(final->vendor);
     final->vendor = json_incref(json_object_get(reply.body, "vendor"));
-    const bool ok = *finished || find_culprit(final, get_text(reply.body, "detail"));
+    final->vendor_part_us = get_real(json_object_get(reply.body, "vendor_part"), "time_us");
+ const bool ok = *finished || find_culprit(final, get_text(reply.body, "detail"));
     message_free(&reply);
     return ok;
 }
@@ -256,7 +258,8 @@ void final_round(pump *pump, double seconds, result *result) {
         result->interval_us = winner->interval_us;
         result->rel_error = winner->rel_error;
         result->vendor_us = get_real(final.vendor, "time_us");
-        result->vendor_interval_us = get_real(final.vendor, "interval_us");
+        result->vendor_part_us = final.vendor_part_us;
+ result->vendor_interval_us = get_real(final.vendor, "interval_us");
         copy_text(result->vendor, sizeof result->vendor, get_text(final.vendor, "name"));
         result->stored = job->session->settings.compare_only;
         if (!result->stored) store(&final, winner, result);

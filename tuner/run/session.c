@@ -43,8 +43,8 @@ bool session_open(session *session, error *error) {
     session->compiler = compiler_version(error);
     session->pool = pool_create(settings->jobs, settings->compile_timeout_s);
     if (settings->dry_run) return true;
-    session->checks = candidate_of_template(
-        session->space->lua, "builtin:templates/measure/check.cu", &session->gpu, error);
+    const op *op = session->space->op;
+ session->checks = candidate_of_template(session->space->lua, op && op->kernels ? op->kernels : "builtin:templates/measure/check.cu", &session->gpu, error);
     if (session->checks) pool_submit(session->pool, session->checks);
     return session->checks;
 }

@@ -275,7 +275,7 @@ static char *declare_inputs(const op *op, const problem *problem, const json_t *
 }
 
 instance *instance_create(space *space, const problem *problem, const gpu *gpu, error *error) {
-    if (space->op && !space->op->supports(problem, error)) return NULL;
+    if (space->op && space->op->supports && !space->op->supports(problem, error)) return NULL;
     json_t *request = request_for(problem), *buffers = builtin_buffers(space->op, problem);
     json_object_set_new(request, "gpu", describe_gpu(gpu));
     json_object_set(request, "buffers", buffers);

@@ -1,0 +1,203 @@
+-- One fused kernel, for an nfft whose factors are 2, 3, 5 and 7.
+local common = include("common.lua")
+local fft = include("fft.lua")
+
+local LARGEST_RADIX = 32
+local BANKS = 16 -- of complex points; half a warp is served at a time
+
+local function points_of(p)
+  return p.nfft % 2 == 0 and p.nfft // 2 or p.nfft
+end
+
+local function radices(first)
+  return function(p)
+    local values = {}
+    for radix = first, LARGEST_RADIX do
+      values[#values + 1] = points_of(p) % radix == 0 and radix or nil
+    end
+    return values
+  end
+end
+
+local function fewest_passes(n)
+  local radix = LARGEST_RADIX
+  while n % radix ~= 0 do
+    radix = radix - 1
+  end
+  return n == 1 and 0 or 1 + fewest_passes(n // radix)
+end
+
+-- Those that give each thread whole butterflies in some pass, and at most 40 points.
+local function thread_counts(p)
+  local values, points = {}, points_of(p)
+  for threads = ceil_div(points, 40), min(points // 2, 1024) do
+    values[#values + 1] = points % threads == 0 and threads or nil
+  end
+  return values
+end
+
+-- The most points that a thread holds in a pass, and the share of threads' time that is work.
+local function load_of(p, threads, ...)
+  local most, held, passes = 0, 0, 0
+  for _, radix in ipairs({ ... }) do
+    local points = radix > 1 and ceil_div(points_of(p) // radix, threads) * radix or 0
+    most, held, passes = max(most, points), held + points, passes + (radix > 1 and 1 or 0)
+  end
+  return most, passes * points_of(p) / (threads * held)
+end
+
+local function level_bytes(frames, p)
+  return p.mels > 0 and 4 * frames * (p.nfft // 2 + 1 | 1) or 0
+end
+
+-- Padding takes at most an eighth of a frame.
+local function shared_bound(frames, p)
+  return 8 * frames * (points_of(p) + points_of(p) // 8 + BANKS) + level_bytes(frames, p)
+end
+
+-- How many turns the first threads of a block need when butterfly j touches point place(j).
+local function bank_turns(threads, stride, place)
+  local turns = 0
+  for first = 0, 4 * BANKS, BANKS do
+    local users, most = {}, 0
+    for thread = first, first + BANKS - 1 do
+      local bank = (thread // threads * stride + place(thread % threads)) % BANKS
+      users[bank] = (users[bank] or 0) + 1
+      most = math.max(most, users[bank])
+    end
+    turns = turns + most
+  end
+  return turns
+end
+
+local layouts = {}
+
+-- The gap and frame stride with the fewest bank conflicts in a pass's writes and the next one's reads.
+local function layout_of(points, threads, span, radix, across_frames)
+  local key, length = table.concat({ points, threads, span, radix, tostring(across_frames) }, " "), span * radix
+  for _, gap in ipairs(layouts[key] and {} or { 0, 1, (span - length) % BANKS }) do
+    local least = points + (length < points and points // length * gap or 0)
+    for stride = least, 8 * gap <= length and least + BANKS - 1 or 0 do
+      local turns = bank_turns(threads, stride, function(j) return j // span * (length + gap) + j % span end)
+      if length < points then
+        turns = turns + bank_turns(threads, stride, function(j) return j + j // length * gap end)
+      elseif across_frames then
+        turns = turns + bank_turns(1, stride, function() return 0 end)
+      end
+      if not layouts[key] or turns < layouts[key].turns then
+        layouts[key] = { turns = turns, stride = stride, gap = gap }
+      end
+    end
+  end
+  return layouts[key]
+end
+
+return {
+  name = "stockham",
+  template = "../../templates/stft/stockham.cu",
+  applies = function(p, gpu)
+    return fft.is_smooth(p.nfft) and shared_bound(1, p) <= gpu.max_shared_per_block
+  end,
+
+  params = {
+    { "radix1", radices(2) }, -- of each pass; 1 is no pass
+    { "radix2", radices(1) },
+    { "radix3", radices(1) },
+    { "radix4", radices(1) },
+    { "radix5", radices(1) },
+    { "threads", thread_counts }, -- for each frame
+    { "frames", { 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128 } }, -- for each block
+    { "twiddles", { "table", "products" } },
+    { "store", { "pairs", "run" } },
+    { "occupancy", { 1, 2, 3 } }, -- how hard the compiler is pressed to save registers
+    { "mel_frames", common.mel_frames },
+  },
+
+  constraints = {
+    ["the radices multiply to the number of points"] = function(radix1, radix2, radix3, radix4, radix5, p)
+      return radix1 * radix2 * radix3 * radix4 * radix5 == points_of(p)
+    end,
+    ["the first three divide it"] = function(radix1, radix2, radix3, p)
+      return points_of(p) % (radix1 * radix2 * radix3) == 0
+    end,
+    ["unused passes come last"] = function(radix2, radix3, radix4, radix5)
+      return (radix2 > 1 or radix3 == 1) and (radix3 > 1 or radix4 == 1) and (radix4 > 1 or radix5 == 1)
+    end,
+    ["the block fits the GPU"] = function(threads, frames, gpu)
+      return threads * frames <= gpu.max_threads_per_block
+    end,
+    ["shared memory fits"] = function(frames, p, gpu)
+      return shared_bound(frames, p) <= gpu.max_shared_per_block
+    end,
+    ["only pairs of bins can be stored as pairs"] = function(store, p)
+      return store == "run" or p.nfft % 2 == 0
+    end,
+    ["mel_frames divides frames"] = common.mel_frames_divide,
+  },
+
+  preferences = {
+    ["there is at most one pass to spare"] = function(radix3, radix4, radix5, p)
+      return ({ radix3, radix4, radix5, 1, 1 })[fewest_passes(points_of(p))] == 1
+    end,
+    ["threads are mostly busy"] = function(radix1, radix2, radix3, radix4, radix5, threads, p)
+      local most, busy = load_of(p, threads, radix1, radix2, radix3, radix4, radix5)
+      return most <= 50 and busy > 0.7
+    end,
+    ["a block has 1 to 16 well-filled warps, unless a frame needs more"] = function(threads, frames)
+      local block = threads * frames
+      return frames == 1 and threads > 64 or block <= 512 and block >= 0.78 * round_up(block, 32)
+    end,
+    ["a mel bank takes its bins in pairs"] = function(store, p)
+      return store == "pairs" or p.mels == 0 or p.nfft % 2 == 1
+    end,
+  },
+
+  derive = function(c, p, gpu)
+    local points, block, longest = points_of(p), c.threads * c.frames, 0
+    local passes, turns = fft.passes({ c.radix1, c.radix2, c.radix3, c.radix4, c.radix5 })
+    for _, pass in ipairs(passes) do
+      local layout = layout_of(points, c.threads, pass.span, pass.radix, p.layout ~= "frame_major" and p.mels == 0)
+      pass.stride, pass.gap, pass.conflicts = layout.stride, layout.gap, layout.turns / 10
+      longest = max(longest, layout.stride)
+    end
+    local shared = 8 * c.frames * longest + level_bytes(c.frames, p)
+    local most, busy = load_of(p, c.threads, c.radix1, c.radix2, c.radix3, c.radix4, c.radix5)
+    local registers = round_up(({ 4 * most + 32, 3 * most + 20, 2 * most + 22 })[c.occupancy], 8)
+    local threads = min(gpu.registers_per_multiprocessor // registers, gpu.max_threads_per_multiprocessor)
+    return common.derive({
+      points = points,
+      block = block,
+      passes = passes,
+      turns = turns, -- where the roots for untangling start in the table
+      busy = busy,
+      exchange_points = c.frames * longest,
+      shared_bytes = shared,
+      resident = max(1, min(threads // round_up(block, 32), gpu.shared_per_multiprocessor // (shared + 1024), 16)),
+    }, c, p)
+  end,
+
+  -- Trips through the L1 cache for each point, which are what bind after memory itself.
+  estimate = function(c)
+    local trips = 4 + (c.store == "run" and 1.5 or 0) + 8 / min(c.passes[1].radix < c.points and c.threads or 1, 16)
+    for _, pass in ipairs(c.passes) do
+      trips = trips + 2 * pass.conflicts + (c.twiddles == "table" and 1 or 0.5)
+    end
+    return trips / c.busy * round_up(c.block, 32) / c.block * (1 + 200 / (c.block * c.resident) + 0.5 / c.resident)
+  end,
+
+  launch = function(c, p)
+    local table = fft.twiddles(c.passes)
+    for k = 0, p.nfft % 2 == 0 and c.points or 0 do
+      fft.add_root(table, k, p.nfft)
+    end
+    return {
+      {
+        entry = "stft",
+        grid = { c.groups },
+        block = { c.block },
+        shared = c.shared_bytes,
+        args = common.arguments(p, constants("f32", table)),
+      },
+    }
+  end,
+}

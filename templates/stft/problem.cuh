@@ -1,0 +1,141 @@
+// What the STFT families share: the problem, where a frame's samples are, and how bins become output.
+// A block takes FRAMES consecutive frames, counted through all the signals of the batch.
+#pragma once
+#include "../common/fft.cuh"
+#include "../common/narrow.cuh"
+
+typedef @(p.out_dtype == "f32" and "float" or "f16") T;
+
+constexpr int NFFT = @(p.nfft), WIN = @(p.win), HOP = @(p.hop), PAD = @(p.center * (p.nfft // 2));
+constexpr int WINDOW_START = (NFFT - WIN) / 2, HALF_BINS = NFFT / 2 + 1, BINS = @(p.onesided == 1 and "HALF_BINS" or "NFFT");
+constexpr int MELS = @(p.mels), FRAMES = @(frames), BLOCK = @(block);
+constexpr bool REFLECT = @(p.pad_mode == "reflect"), FRAME_MAJOR = @(p.layout == "frame_major");
+constexpr bool COMPLEX = @(p.output == "complex"), LOGARITHM = @(p.output == "log_mel");
+constexpr bool MAGNITUDE = @(p.output == "magnitude" or p.mels > 0 and p.mel_of == "magnitude");
+constexpr int ROW = MELS > 0 ? MELS : BINS; // values for each frame
+
+struct Problem {
+    const float *signal, *window;
+    T *out;
+    const int *mel_bands;
+    const float *mel_weights;
+    float scale, log_base, clamp;
+    int length;
+    unsigned frames_each, frames;
+};
+
+// A size that is not a range is compiled in, and its parameter goes unused.
+#define PROBLEM_PARAMETERS                                                                            \
+    const float *__restrict__ signal, const float *__restrict__ window, T *__restrict__ out,          \
+    const int *__restrict__ mel_bands, const float *__restrict__ mel_weights, float scale,            \
+    float log_base, float clamp, int length, int batch
+#define PROBLEM {signal, window, out, mel_bands, mel_weights, scale, log_base, clamp, @(p.length), \
+                 unsigned(@(frames_each)), unsigned(@(frames_each)) * @(p.batch)}
+
+INLINE float window_at(const Problem &problem, int i) {
+    return WIN == NFFT || unsigned(i - WINDOW_START) < WIN ? __ldg(problem.window + (i - WINDOW_START)) : 0;
+}
+
+// A frame beyond the last repeats the last, so that no thread has to sit out a barrier.
+struct Frame {
+    const float *signal;
+    int start, length;
+
+    INLINE Frame(const Problem &problem, unsigned index) : length(problem.length) {
+        index = min(index, problem.frames - 1);
+        signal = problem.signal + (long long)(index / problem.frames_each) * length;
+        start = int(index % problem.frames_each) * HOP - PAD;
+    }
+
+    INLINE bool is_inside() const { return PAD == 0 || (start >= 0 && start <= length - NFFT); }
+
+    INLINE float sample(int i) const {
+        i += start;
+        if (PAD > 0 && !REFLECT) return unsigned(i) < unsigned(length) ? __ldg(signal + i) : 0;
+        if (PAD > 0) i = i < length ? abs(i) : length - 1 - (i - (length - 1));
+        return __ldg(signal + i);
+    }
+};
+
+// Calls work(frame, i) for each of a block's frames and each i below COUNT. Neighbouring threads
+// take what are neighbours in the output.
+template <int COUNT, bool BY_FRAME = FRAME_MAJOR, int OF_FRAMES = FRAMES, typename Work> INLINE void for_each(Work work) {
+    constexpr int ITEMS = OF_FRAMES * COUNT, ROUNDS = ceil_div(ITEMS, BLOCK), UNROLL = least(ROUNDS, 16);
+    __builtin_assume(threadIdx.x < BLOCK);
+#pragma unroll UNROLL
+    for (int round = 0; round < ROUNDS; round++) {
+        const unsigned item = round * BLOCK + threadIdx.x;
+        if (ITEMS % BLOCK != 0 && item >= ITEMS) break;
+        if (BY_FRAME && BLOCK % COUNT == 0) // spelt out, so that i is the same in every round
+            work(round * (BLOCK / COUNT) + threadIdx.x / COUNT, threadIdx.x % COUNT);
+        else if (BY_FRAME && COUNT % BLOCK == 0)
+            work(round * BLOCK / COUNT, round * BLOCK % COUNT + threadIdx.x);
+        else if (BY_FRAME)
+            work(item / COUNT, item % COUNT);
+        else
+            work(item % OF_FRAMES, item / OF_FRAMES);
+    }
+}
+
+// Takes the bins of a block's frames, up to NFFT / 2. For a mel bank they go to `levels`, FRAMES rows
+// of LEVEL_STRIDE floats, until `finish`.
+struct Output {
+    static constexpr int LEVEL_STRIDE = HALF_BINS | 1;
+    const Problem &problem;
+    unsigned first;
+    float *levels;
+
+    INLINE bool exists(unsigned frame) const { return @(whole_blocks) || frame < problem.frames - first; }
+
+    template <typename Value> INLINE void store(unsigned frame, unsigned row, Value value) const {
+        Value *out = reinterpret_cast<Value *>(problem.out);
+        const unsigned index = first + frame, each = problem.frames_each;
+        if (!exists(frame)) return;
+        if (FRAME_MAJOR)
+            (out + (unsigned long long)first * ROW)[frame * ROW + row] = value;
+        else
+            out[((unsigned long long)(index / each) * ROW + row) * each + index % each] = value;
+    }
+
+    INLINE void store_bin(unsigned frame, unsigned k, Complex bin, float level) const {
+        if (COMPLEX)
+            store(frame, k, Vector<T, 2>{{from_float<T>(bin.x), from_float<T>(bin.y)}});
+        else
+            store(frame, k, from_float<T>(level));
+    }
+
+    INLINE void put(unsigned frame, unsigned k, Complex bin) const {
+        const float power = bin.x * bin.x + bin.y * bin.y, level = MAGNITUDE ? sqrtf(power) : power;
+        if (MELS > 0) {
+            levels[frame * LEVEL_STRIDE + k] = level;
+        } else {
+            store_bin(frame, k, bin, level);
+            if (BINS > HALF_BINS && k > 0 && 2 * k < NFFT) store_bin(frame, NFFT - k, conjugate(bin), level);
+        }
+    }
+
+    // A thread applies one filter to several frames, so that it reads the weights once. Weight j of
+    // each filter is in row j, which makes neighbouring filters' reads neighbours too.
+    INLINE void finish() const {
+        //% if p.mels > 0 then
+        constexpr int TOGETHER = @(mel_frames), APART = FRAMES / TOGETHER;
+        const float factor = 1 / log2f(problem.log_base);
+        __syncthreads();
+        for_each<MELS, FRAME_MAJOR, APART>([&](unsigned frame, unsigned mel) {
+            const Vector<int, 2> band = vector_at<2>(problem.mel_bands + 2 * mel); // first bin, and count
+            const float *level = levels + frame * LEVEL_STRIDE + band.at[0], *weight = problem.mel_weights + mel;
+            float sums[TOGETHER] = {};
+#pragma unroll 1
+            for (const float *end = level + band.at[1]; level < end; level++, weight += MELS) {
+#pragma unroll
+                for (int i = 0; i < TOGETHER; i++) sums[i] += __ldg(weight) * level[i * APART * LEVEL_STRIDE];
+            }
+#pragma unroll
+            for (int i = 0; i < TOGETHER; i++) {
+                const float clamped = sums[i] < problem.clamp ? problem.clamp : sums[i]; // keeps a NaN
+                store(frame + i * APART, mel, from_float<T>(LOGARITHM ? __log2f(clamped) * factor : sums[i]));
+            }
+        });
+        //% end
+    }
+};
