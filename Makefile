@@ -74,10 +74,10 @@ build/libtune.so.0: $(call objects,objects,$(RUNTIME_SOURCES))
 build/libtune.so: build/libtune.so.0
 	ln -sf $(<F) $@
 
-build/examples/%: runtime/examples/%.c build/libtune.so
+build/examples/%: runtime/examples/%.c runtime/examples/check.h build/libtune.so
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) $(CFLAGS) -Iruntime -isystem $(CUDA_HOME)/include $< -Lbuild -ltune \
-	    -L$(CUDA_HOME)/lib64/stubs -lcuda -Wl,-rpath,'$$ORIGIN/..' -o $@
+	    -L$(CUDA_HOME)/lib64/stubs -lcuda -lm -Wl,-rpath,'$$ORIGIN/..' -o $@
 
 build/unit-tests: $(call objects,sanitized,$(UNIT_SOURCES))
 	@echo link $@

@@ -4,24 +4,9 @@
  *     tune gemm --m 1..64 --n 1024 --k 512
  *     build/examples/gemm 1024 512 1 7 33 64       # n, k, then each m
  */
-#include <cuda.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <tune.h>
+#include "check.h"
 
-static void check_cuda(CUresult result) {
-    const char *name = "an unknown error";
-    if (result == CUDA_SUCCESS) return;
-    cuGetErrorName(result, &name);
-    fprintf(stderr, "CUDA: %s\n", name);
-    exit(1);
-}
-
-static void check_tune(tune_status status) {
-    if (status == TUNE_OK) return;
-    fprintf(stderr, "libtune: %s\n", tune_message());
-    exit(1);
-}
+enum { LARGEST = 1 << 20 };
 
 typedef struct matrix {
     float *host;
@@ -76,32 +61,19 @@ static long multiply(tune_db *db, long m, long n, long k) {
     return wrong;
 }
 
-static long size_argument(const char *text) {
-    char *end;
-    const long size = strtol(text, &end, 10);
-    if (!*end && size > 0 && size <= 1 << 20) return size;
-    fprintf(stderr, "\"%s\" is not a size from 1 to 1048576\n", text);
-    exit(2);
-}
-
 int main(int argc, char **argv) {
     if (argc < 4) {
         fprintf(stderr, "usage: %s N K M...\n", argv[0]);
         return 2;
     }
-    const long n = size_argument(argv[1]), k = size_argument(argv[2]);
-    CUdevice device;
-    CUcontext context;
-    check_cuda(cuInit(0));
-    check_cuda(cuDeviceGet(&device, 0));
-    check_cuda(cuDevicePrimaryCtxRetain(&context, device));
-    check_cuda(cuCtxSetCurrent(context));
+    const long n = size_argument(argv[1], 1, LARGEST), k = size_argument(argv[2], 1, LARGEST);
+    start_cuda();
 
     tune_db *db;
     check_tune(tune_open(NULL, &db));
     int status = 0;
     for (int i = 3; i < argc; i++) {
-        const long m = size_argument(argv[i]), wrong = multiply(db, m, n, k);
+        const long m = size_argument(argv[i], 1, LARGEST), wrong = multiply(db, m, n, k);
         printf("m=%ld n=%ld k=%ld: %ld of %ld elements wrong\n", m, n, k, wrong, m * n);
         if (wrong) status = 1;
     }

@@ -81,10 +81,12 @@ return {
   preferences = common.preferences(8, 8, {
     ["a thread's tile suits the block's"] = function(tile_m, tile_n, thread_m, thread_n)
       local threads = tile_m * tile_n // (thread_m * thread_n)
-      return threads <= 512 and (threads >= 64 or tile_m * tile_n <= 1024) and (threads <= 128 or thread_m * thread_n >= 16)
+      return threads <= 512 and (threads >= 64 or tile_m * tile_n <= 1024)
+        and (threads <= 128 or thread_m * thread_n >= 16)
     end,
     ["a warp's tile is nearly square"] = function(block_y, block_x, lanes_m)
-      return lanes_m == 4 or lanes_m == 8 or lanes_m == block_y and block_y < 4 or lanes_m * block_x == 32 and block_x < 4
+      return lanes_m == 4 or lanes_m == 8 or lanes_m == block_y and block_y < 4
+        or lanes_m * block_x == 32 and block_x < 4
     end,
     ["large thread tiles read whole vectors"] = function(thread_m, thread_n, vector)
       return vector == 4 or thread_m * thread_n < 16

@@ -11,7 +11,7 @@ end
 
 -- The frames that one thread applies a mel filter to.
 function common.mel_frames(p)
-  return p.mels > 0 and { 1, 2, 3, 4, 8 } or { 1 }
+  return p.mels > 0 and { 1, 2, 4 } or { 1 }
 end
 
 function common.mel_frames_divide(frames, mel_frames)

@@ -36,23 +36,29 @@ local function thread_counts(p)
   return values
 end
 
+-- The last pass's radix.
+local function last_of(radix, next_radix, ...)
+  return (next_radix or 1) == 1 and radix or last_of(next_radix, ...)
+end
+
 -- The most points that a thread holds in a pass, and the share of threads' time that is work.
-local function load_of(p, threads, ...)
-  local most, held, passes = 0, 0, 0
-  for _, radix in ipairs({ ... }) do
-    local points = radix > 1 and ceil_div(points_of(p) // radix, threads) * radix or 0
+local function load_of(p, threads, store, ...)
+  local most, held, passes, all = 0, 0, 0, { ... }
+  for i, radix in ipairs(all) do
+    local group = store == "registers" and (all[i + 1] or 1) == 1 and 2 * radix or radix
+    local points = radix > 1 and ceil_div(points_of(p) // group, threads) * group or 0
     most, held, passes = max(most, points), held + points, passes + (radix > 1 and 1 or 0)
   end
   return most, passes * points_of(p) / (threads * held)
 end
 
-local function level_bytes(frames, p)
-  return p.mels > 0 and 4 * frames * (p.nfft // 2 + 1 | 1) or 0
+local function level_bytes(frames, mel_frames, p)
+  return p.mels > 0 and 4 * (p.nfft // 2 + 1) * (frames // mel_frames | 1) * mel_frames or 0
 end
 
 -- Padding takes at most an eighth of a frame.
-local function shared_bound(frames, p)
-  return 8 * frames * (points_of(p) + points_of(p) // 8 + BANKS) + level_bytes(frames, p)
+local function shared_bound(frames, mel_frames, p)
+  return 8 * frames * (points_of(p) + points_of(p) // 8 + BANKS + 1) + level_bytes(frames, mel_frames, p)
 end
 
 -- How many turns the first threads of a block need when butterfly j touches point place(j).
@@ -96,7 +102,7 @@ return {
   name = "stockham",
   template = "../../templates/stft/stockham.cu",
   applies = function(p, gpu)
-    return fft.is_smooth(p.nfft) and shared_bound(1, p) <= gpu.max_shared_per_block
+    return fft.is_smooth(p.nfft) and shared_bound(1, 1, p) <= gpu.max_shared_per_block
   end,
 
   params = {
@@ -106,9 +112,9 @@ return {
     { "radix4", radices(1) },
     { "radix5", radices(1) },
     { "threads", thread_counts }, -- for each frame
+    { "store", { "registers", "pairs", "run" } }, -- where the bins are untangled and stored from
     { "frames", { 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128 } }, -- for each block
     { "twiddles", { "table", "products" } },
-    { "store", { "pairs", "run" } },
     { "occupancy", { 1, 2, 3 } }, -- how hard the compiler is pressed to save registers
     { "mel_frames", common.mel_frames },
   },
@@ -126,11 +132,14 @@ return {
     ["the block fits the GPU"] = function(threads, frames, gpu)
       return threads * frames <= gpu.max_threads_per_block
     end,
-    ["shared memory fits"] = function(frames, p, gpu)
-      return shared_bound(frames, p) <= gpu.max_shared_per_block
+    ["shared memory fits"] = function(frames, mel_frames, p, gpu)
+      return shared_bound(frames, mel_frames, p) <= gpu.max_shared_per_block
     end,
     ["only pairs of bins can be stored as pairs"] = function(store, p)
       return store == "run" or p.nfft % 2 == 0
+    end,
+    ["the last pass's butterflies pair off"] = function(radix1, radix2, radix3, radix4, radix5, store, p)
+      return store ~= "registers" or points_of(p) // last_of(radix1, radix2, radix3, radix4, radix5) % 2 == 0
     end,
     ["mel_frames divides frames"] = common.mel_frames_divide,
   },
@@ -139,8 +148,8 @@ return {
     ["there is at most one pass to spare"] = function(radix3, radix4, radix5, p)
       return ({ radix3, radix4, radix5, 1, 1 })[fewest_passes(points_of(p))] == 1
     end,
-    ["threads are mostly busy"] = function(radix1, radix2, radix3, radix4, radix5, threads, p)
-      local most, busy = load_of(p, threads, radix1, radix2, radix3, radix4, radix5)
+    ["threads are mostly busy"] = function(radix1, radix2, radix3, radix4, radix5, threads, store, p)
+      local most, busy = load_of(p, threads, store, radix1, radix2, radix3, radix4, radix5)
       return most <= 50 and busy > 0.7
     end,
     ["a block has 1 to 16 well-filled warps, unless a frame needs more"] = function(threads, frames)
@@ -148,7 +157,7 @@ return {
       return frames == 1 and threads > 64 or block <= 512 and block >= 0.78 * round_up(block, 32)
     end,
     ["a mel bank takes its bins in pairs"] = function(store, p)
-      return store == "pairs" or p.mels == 0 or p.nfft % 2 == 1
+      return store ~= "run" or p.mels == 0 or p.nfft % 2 == 1
     end,
   },
 
@@ -156,12 +165,14 @@ return {
     local points, block, longest = points_of(p), c.threads * c.frames, 0
     local passes, turns = fft.passes({ c.radix1, c.radix2, c.radix3, c.radix4, c.radix5 })
     for _, pass in ipairs(passes) do
-      local layout = layout_of(points, c.threads, pass.span, pass.radix, p.layout ~= "frame_major" and p.mels == 0)
+      local layout = layout_of(points, c.threads, pass.span, pass.radix, p.layout ~= "frame_major" or p.mels > 0)
       pass.stride, pass.gap, pass.conflicts = layout.stride, layout.gap, layout.turns / 10
       longest = max(longest, layout.stride)
     end
-    local shared = 8 * c.frames * longest + level_bytes(c.frames, p)
-    local most, busy = load_of(p, c.threads, c.radix1, c.radix2, c.radix3, c.radix4, c.radix5)
+    -- Untangling in registers frees the exchange for the mel bank's levels.
+    local levels_offset = c.store == "registers" and 0 or round_up(8 * c.frames * longest, 16)
+    local shared = max(8 * c.frames * longest, levels_offset + level_bytes(c.frames, c.mel_frames, p))
+    local most, busy = load_of(p, c.threads, c.store, c.radix1, c.radix2, c.radix3, c.radix4, c.radix5)
     local registers = round_up(({ 4 * most + 32, 3 * most + 20, 2 * most + 22 })[c.occupancy], 8)
     local threads = min(gpu.registers_per_multiprocessor // registers, gpu.max_threads_per_multiprocessor)
     return common.derive({
@@ -170,15 +181,17 @@ return {
       passes = passes,
       turns = turns, -- where the roots for untangling start in the table
       busy = busy,
-      exchange_points = c.frames * longest,
+      levels_offset = levels_offset,
       shared_bytes = shared,
       resident = max(1, min(threads // round_up(block, 32), gpu.shared_per_multiprocessor // (shared + 1024), 16)),
     }, c, p)
   end,
 
   -- Trips through the L1 cache for each point, which are what bind after memory itself.
-  estimate = function(c)
-    local trips = 4 + (c.store == "run" and 1.5 or 0) + 8 / min(c.passes[1].radix < c.points and c.threads or 1, 16)
+  estimate = function(c, p)
+    local scattered = 8 / min(c.threads, 16)
+    local storing = { registers = (p.mels > 0 and 0 or 2 * scattered) - 2, pairs = 0, run = 1.5 }
+    local trips = 4 + scattered + storing[c.store] + (p.mels > 0 and 2 / c.mel_frames + 8 / c.frames or 0)
     for _, pass in ipairs(c.passes) do
       trips = trips + 2 * pass.conflicts + (c.twiddles == "table" and 1 or 0.5)
     end

@@ -11,6 +11,9 @@ INLINE Complex operator*(Complex a, Complex b) { return {a.x * b.x - a.y * b.y, 
 INLINE Complex conjugate(Complex a) { return {a.x, -a.y}; }
 INLINE Complex times_minus_i(Complex a) { return {a.y, -a.x}; }
 
+// By value, because choosing between two array elements would move the array out of registers.
+INLINE Complex either(bool first, Complex a, Complex b) { return {first ? a.x : b.x, first ? a.y : b.y}; }
+
 //% -- define_dft(n) writes dft(Complex (&)[n]) as straight-line code. Each function below takes the
 //% -- names of its inputs, emits the arithmetic, and returns the names of its outputs.
 //% local defined, temporaries = {}, 0

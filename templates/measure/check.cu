@@ -51,6 +51,12 @@ __device__ __forceinline__ double rounded(double value, int type) {
     return type == F32 ? double(float(value)) : value;
 }
 
+// f16 overflows within the range of real results, and its infinity stands for anything that large.
+__device__ __forceinline__ double difference(double got, double wanted, int type) {
+    if (type == F16 && fabs(got) > 65504 && got * wanted > 0) return fmax(65520 - fabs(wanted), 0.0);
+    return got == wanted ? 0 : fabs(got - wanted);
+}
+
 // SplitMix64's finaliser.
 __device__ __forceinline__ u64 mix(u64 bits) {
     bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9ull;
@@ -117,7 +123,7 @@ extern "C" __global__ void compare(const void *actual, u64 type, const void *exp
         } else {
             const double got = load(actual, type, i), wanted = load(expected, expected_type, i);
             const bool finite = fabs(wanted) < 1e150;
-            const double error = got == wanted ? 0 : fabs(got - wanted);
+            const double error = difference(got, wanted, type);
             right = got == rounded(wanted, type) || (!exact && finite && error <= absolute + relative * fabs(wanted));
             if (type >= I64) right = ((const u64 *)actual)[i] == ((const u64 *)expected)[i];
             mine.written++;
@@ -147,7 +153,7 @@ extern "C" __global__ void compare_frames(const void *actual, u64 type, const do
         double squared_error = 0, squared_expected = 0;
         for (unsigned i = thread % 32; i < bins * parts; i += 32) {
             const u64 at = first + i / unsigned(parts) * interleaved * parts + i % unsigned(parts);
-            const double error = load(actual, type, at) - expected[at];
+            const double error = difference(load(actual, type, at), expected[at], type);
             squared_error += error * error;
             squared_expected += expected[at] * expected[at];
         }

@@ -58,8 +58,9 @@ struct Frame {
 };
 
 // Calls work(frame, i) for each of a block's frames and each i below COUNT. Neighbouring threads
-// take what are neighbours in the output.
-template <int COUNT, bool BY_FRAME = FRAME_MAJOR, int OF_FRAMES = FRAMES, typename Work> INLINE void for_each(Work work) {
+// take what are neighbours where the bins go.
+template <int COUNT, bool BY_FRAME = FRAME_MAJOR && MELS == 0, int OF_FRAMES = FRAMES, typename Work>
+INLINE void for_each(Work work) {
     constexpr int ITEMS = OF_FRAMES * COUNT, ROUNDS = ceil_div(ITEMS, BLOCK), UNROLL = least(ROUNDS, 16);
     __builtin_assume(threadIdx.x < BLOCK);
 #pragma unroll UNROLL
@@ -77,10 +78,10 @@ template <int COUNT, bool BY_FRAME = FRAME_MAJOR, int OF_FRAMES = FRAMES, typena
     }
 }
 
-// Takes the bins of a block's frames, up to NFFT / 2. For a mel bank they go to `levels`, FRAMES rows
-// of LEVEL_STRIDE floats, until `finish`.
+// Takes the bins of a block's frames, up to NFFT / 2. For a mel bank they go to `levels` until
+// `finish`, with a row for each bin. A row is an odd number of vectors, to spread rows over the banks.
 struct Output {
-    static constexpr int LEVEL_STRIDE = HALF_BINS | 1;
+    static constexpr int TOGETHER = @(mel_frames), LEVEL_STRIDE = (FRAMES / TOGETHER | 1) * TOGETHER;
     const Problem &problem;
     unsigned first;
     float *levels;
@@ -107,33 +108,33 @@ struct Output {
     INLINE void put(unsigned frame, unsigned k, Complex bin) const {
         const float power = bin.x * bin.x + bin.y * bin.y, level = MAGNITUDE ? sqrtf(power) : power;
         if (MELS > 0) {
-            levels[frame * LEVEL_STRIDE + k] = level;
+            levels[k * LEVEL_STRIDE + frame] = level;
         } else {
             store_bin(frame, k, bin, level);
             if (BINS > HALF_BINS && k > 0 && 2 * k < NFFT) store_bin(frame, NFFT - k, conjugate(bin), level);
         }
     }
 
-    // A thread applies one filter to several frames, so that it reads the weights once. Weight j of
-    // each filter is in row j, which makes neighbouring filters' reads neighbours too.
+    // A thread applies one filter to TOGETHER frames, which are one vector in each row. Weight j of
+    // every filter is in row j of the weights, which makes neighbouring filters' reads neighbours too.
     INLINE void finish() const {
         //% if p.mels > 0 then
-        constexpr int TOGETHER = @(mel_frames), APART = FRAMES / TOGETHER;
         const float factor = 1 / log2f(problem.log_base);
         __syncthreads();
-        for_each<MELS, FRAME_MAJOR, APART>([&](unsigned frame, unsigned mel) {
+        for_each<MELS, false, FRAMES / TOGETHER>([&](unsigned vector, unsigned mel) {
             const Vector<int, 2> band = vector_at<2>(problem.mel_bands + 2 * mel); // first bin, and count
-            const float *level = levels + frame * LEVEL_STRIDE + band.at[0], *weight = problem.mel_weights + mel;
+            const float *level = levels + band.at[0] * LEVEL_STRIDE + vector * TOGETHER, *weight = problem.mel_weights + mel;
             float sums[TOGETHER] = {};
 #pragma unroll 1
-            for (const float *end = level + band.at[1]; level < end; level++, weight += MELS) {
+            for (int left = band.at[1]; left > 0; left--, level += LEVEL_STRIDE, weight += MELS) {
+                const Vector<float, TOGETHER> row = vector_at<TOGETHER>(level);
 #pragma unroll
-                for (int i = 0; i < TOGETHER; i++) sums[i] += __ldg(weight) * level[i * APART * LEVEL_STRIDE];
+                for (int i = 0; i < TOGETHER; i++) sums[i] += __ldg(weight) * row.at[i];
             }
 #pragma unroll
             for (int i = 0; i < TOGETHER; i++) {
                 const float clamped = sums[i] < problem.clamp ? problem.clamp : sums[i]; // keeps a NaN
-                store(frame + i * APART, mel, from_float<T>(LOGARITHM ? __log2f(clamped) * factor : sums[i]));
+                store(vector * TOGETHER + i, mel, from_float<T>(LOGARITHM ? __log2f(clamped) * factor : sums[i]));
             }
         });
         //% end

@@ -1,8 +1,8 @@
 // A whole STFT in one kernel, for an nfft whose factors are 2, 3, 5 and 7. THREADS threads share a
 // frame. They window its samples as they load them, as nfft / 2 complex points, and take them
-// through the passes of an FFT: each pass in registers, with shared memory between passes. Then the
-// block untangles the real signal's bins from those points and stores them. An odd nfft cannot be
-// halved, and goes through as nfft points with no imaginary part.
+// through the passes of an FFT: each pass in registers, with shared memory between passes. The real
+// signal's bins are then untangled from those points, in registers or through shared memory, and
+// stored. An odd nfft cannot be halved, and goes through as nfft points with no imaginary part.
 #include "problem.cuh"
 
 constexpr int POINTS = @(points), THREADS = @(threads);
@@ -11,18 +11,48 @@ constexpr bool HALVED = POINTS < NFFT, PRODUCTS = @(twiddles == "products");
 //% for _, pass in ipairs(passes) do
 //%   define_dft(pass.radix)
 //% end
-// A thread's butterflies in one pass.
-template <int RADIX, int SPAN> struct Butterflies : Pass<POINTS, RADIX, SPAN> {
+// With z the FFT of the points, bin k is even + odd and bin POINTS - k is conjugate(even - odd).
+// `turn` is exp(-2 pi i k / NFFT).
+struct Halves {
+    Complex even, odd;
+
+    INLINE Halves(Complex z, Complex mirrored, Complex turn, float scale)
+        : even(scale / 2 * (z + conjugate(mirrored))), odd(times_minus_i(scale / 2 * turn) * (z - conjugate(mirrored))) {}
+};
+
+INLINE void put_pair(const Output &output, unsigned frame, unsigned k, Complex z, Complex mirrored, const Complex *turns) {
+    const Halves halves(z, mirrored, __ldg(turns + k), output.problem.scale);
+    output.put(frame, k, halves.even + halves.odd);
+    output.put(frame, POINTS - k, conjugate(halves.even - halves.odd));
+}
+
+// Point 0 holds the two real bins.
+INLINE void put_ends(const Output &output, unsigned frame, Complex z) {
+    z = output.problem.scale * z;
+    output.put(frame, 0, {z.x + z.y, 0});
+    output.put(frame, POINTS, {z.x - z.y, 0});
+}
+
+// A thread's butterflies in one pass. MIRRORED deals them out in twos, j with COUNT - j and 0 with
+// COUNT / 2, so that after the last pass a thread holds point POINTS - k along with each point k.
+template <int RADIX, int SPAN, bool MIRRORED> struct Butterflies {
     typedef Pass<POINTS, RADIX, SPAN> Base;
-    static constexpr int MINE = ceil_div(Base::COUNT, THREADS);
-    Complex points[MINE][RADIX];
+    static constexpr int GROUP = MIRRORED ? 2 : 1, GROUPS = Base::COUNT / GROUP, ROUNDS = ceil_div(GROUPS, THREADS);
+    Complex points[ROUNDS][GROUP][RADIX];
+
+    template <typename Work> INLINE void each_group(Work work) {
+#pragma unroll
+        for (int i = 0; i < ROUNDS; i++) {
+            const unsigned j = i * THREADS + threadIdx.x % THREADS;
+            if ((i + 1) * THREADS <= GROUPS || j < GROUPS) work(points[i], j);
+        }
+    }
 
     template <typename Work> INLINE void each(Work work) {
-#pragma unroll
-        for (int i = 0; i < MINE; i++) {
-            const unsigned j = i * THREADS + threadIdx.x % THREADS;
-            if ((i + 1) * THREADS <= Base::COUNT || j < Base::COUNT) work(points[i], j);
-        }
+        each_group([&](Complex (&group)[GROUP][RADIX], unsigned j) {
+            work(group[0], j);
+            if constexpr (MIRRORED) work(group[1], j == 0 ? GROUPS : Base::COUNT - j);
+        });
     }
 
     // Sets each point from its position in the frame.
@@ -70,15 +100,24 @@ template <int RADIX, int SPAN> struct Butterflies : Pass<POINTS, RADIX, SPAN> {
             dft(v);
         });
     }
-};
 
-// With z the FFT of the points, bin k is even + odd and bin POINTS - k is conjugate(even - odd).
-// `turn` is exp(-2 pi i k / NFFT).
-struct Halves {
-    Complex even, odd;
-
-    INLINE Halves(Complex z, Complex mirrored, Complex turn, float scale)
-        : even(scale / 2 * (z + conjugate(mirrored))), odd(times_minus_i(scale / 2 * turn) * (z - conjugate(mirrored))) {}
+    // Butterflies 0 and COUNT / 2 each mirror themselves, so their thread picks other pairs.
+    INLINE void untangle(const Output &output, const Complex *turns) {
+        const unsigned frame = threadIdx.x / THREADS;
+        each_group([&](Complex (&group)[GROUP][RADIX], unsigned j) {
+            const Complex *low = group[0], *high = group[GROUP - 1];
+#pragma unroll
+            for (int r = 0; r < RADIX; r++) {
+                if (2 * r < RADIX)
+                    put_pair(output, frame, (j == 0 ? GROUPS : j) + r * Base::COUNT, either(j == 0, high[r], low[r]),
+                             high[RADIX - 1 - r], turns);
+                else
+                    put_pair(output, frame, j + r * Base::COUNT, low[r],
+                             either(j == 0, low[RADIX - r], high[RADIX - 1 - r]), turns);
+            }
+            if (j == 0) put_ends(output, frame, low[0]);
+        });
+    }
 };
 
 template <int STRIDE> INLINE void untangle(const Output &output, const Complex *exchange, const Complex *turns) {
@@ -93,17 +132,11 @@ template <int STRIDE> INLINE void untangle(const Output &output, const Complex *
             output.put(frame, k, halves.even + halves.odd);
         });
     } else {
-        for_each<POINTS / 2, FRAME_MAJOR || MELS != 0>([&](unsigned frame, unsigned i) {
+        for_each<POINTS / 2>([&](unsigned frame, unsigned i) {
             const Complex *z = exchange + frame * STRIDE;
-            const Halves halves(z[i + 1], z[POINTS - 1 - i], __ldg(turns + i + 1), scale);
-            output.put(frame, i + 1, halves.even + halves.odd);
-            output.put(frame, POINTS - 1 - i, conjugate(halves.even - halves.odd));
+            put_pair(output, frame, i + 1, z[i + 1], z[POINTS - 1 - i], turns);
         });
-        for_each<1>([&](unsigned frame, unsigned) {
-            const Complex z = scale * exchange[frame * STRIDE];
-            output.put(frame, 0, {z.x + z.y, 0});
-            output.put(frame, POINTS, {z.x - z.y, 0});
-        });
+        for_each<1>([&](unsigned frame, unsigned) { put_ends(output, frame, exchange[frame * STRIDE]); });
     }
 }
 
@@ -112,23 +145,30 @@ extern "C" __global__ void __launch_bounds__(BLOCK, @(resident)) stft(PROBLEM_PA
     Complex *const exchange = reinterpret_cast<Complex *>(shared);
     const Problem problem = PROBLEM;
     const unsigned first = blockIdx.x * FRAMES;
+    const Output output = {problem, first, reinterpret_cast<float *>(shared + @(levels_offset))};
 
     //% for i, pass in ipairs(passes) do
-    Butterflies<@(pass.radix), @(pass.span)> pass@(i);
+    //%   local mirrored = i == #passes and store == "registers"
+    Butterflies<@(pass.radix), @(pass.span), @(mirrored)> pass@(i);
     //%   if i == 1 then
     pass1.load(problem, Frame(problem, first + threadIdx.x / THREADS));
     //%   else
     pass@(i).read<@(passes[i - 1].stride), @(passes[i - 1].gap)>(exchange);
     //%   end
     pass@(i).transform(table + @(pass.table));
-    //%   if i > 1 then
-    __syncthreads();
+    //%   if i > 1 and (not mirrored or p.mels > 0) then
+    __syncthreads(); // what is written next replaces what was read
     //%   end
+    //%   if not mirrored then
     pass@(i).write<@(pass.stride), @(pass.gap)>(exchange);
     __syncthreads();
+    //%   end
 
     //% end
-    const Output output = {problem, first, reinterpret_cast<float *>(exchange + @(exchange_points))};
+    //% if store == "registers" then
+    pass@(#passes).untangle(output, table + @(turns));
+    //% else
     untangle<@(passes[#passes].stride)>(output, exchange, table + @(turns));
+    //% end
     output.finish();
 }

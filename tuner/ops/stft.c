@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+enum { CLAMP_BELOW_TYPICAL = 64 };
+
 bool stft_takes_magnitudes(const problem *problem) {
     return problem_integer(problem, "output") == TUNE_MAGNITUDE || problem_integer(problem, "mel_of");
 }
@@ -75,7 +77,7 @@ static double typical_level(const problem *problem) {
 static void vary_arguments(problem *problem, data_pass pass) {
     problem_put_real(problem, "scale", (pass == PASS_SIGNS ? -0.75 : 1.25) / sqrt((double)problem_integer(problem, "win")));
     problem_put_real(problem, "log_base", pass == PASS_SIGNS ? 10 : M_E);
-    problem_put_real(problem, "clamp", typical_level(problem) / 64);
+    problem_put_real(problem, "clamp", typical_level(problem) / CLAMP_BELOW_TYPICAL);
 }
 
 static bool has_small_factors(int64_t n) {
@@ -92,7 +94,13 @@ static tolerance allowed_error(const problem *problem, data_pass pass) {
     const bool narrow = problem_integer(problem, "out_dtype") == TUNE_F16;
     const double rounding = narrow ? element_roundoff(TYPE_F16) : 0, subnormal = narrow ? 0x1p-25 : 0;
     const double bound = has_small_factors(problem_integer(problem, "nfft")) ? 1e-6 : 3e-6;
-    if (output == TUNE_LOG_MEL) return (tolerance){.relative = rounding + 1e-6, .absolute = 100 * bound};
+    if (output == TUNE_LOG_MEL) {
+        /* The lower the clamp, the fainter the bins whose error the logarithm magnifies. */
+        const double depth = fmax(1, typical_level(problem) / CLAMP_BELOW_TYPICAL / fmax(problem_field(problem, "clamp")->real, 1e-30));
+        const double per_nat = fmax(1, 1 / fabs(log(problem_field(problem, "log_base")->real)));
+        return (tolerance){.relative = rounding + 1e-6,
+                           .absolute = 100 * bound * per_nat * (stft_takes_magnitudes(problem) ? depth : sqrt(depth))};
+    }
     if (output == TUNE_MEL)
         return (tolerance){.relative = rounding + 20 * bound, .absolute = 4 * bound * typical_level(problem) + subnormal};
     return (tolerance){.relative = rounding + bound * (output == TUNE_POWER ? 2 : 1), .absolute = subnormal,

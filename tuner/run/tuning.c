@@ -130,7 +130,7 @@ bool tune_requests(session *session, const request *requests, int count, double 
                      .context = audience->context};
         job *job = next;
         job->started = i == 0 ? started : clock_now();
-        if (!job_failed(job) && job->searching) search_within_budget(&pump);
+        if (!job_failed(job) && !session->settings.compare_only) search_within_budget(&pump);
         pump.next = next =
             i + 1 < count && !session_interruption() ? job_create(session, &requests[i + 1]) : NULL;
 
