@@ -1,9 +1,9 @@
 -- One fused kernel, for an nfft whose factors are 2, 3, 5 and 7.
+local banks = include("banks.lua")
 local common = include("common.lua")
 local fft = include("fft.lua")
 
 local LARGEST_RADIX = 32
-local BANKS = 16 -- of complex points; half a warp is served at a time
 
 local function points_of(p)
   return p.nfft % 2 == 0 and p.nfft // 2 or p.nfft
@@ -56,46 +56,29 @@ local function level_bytes(frames, mel_frames, p)
   return p.mels > 0 and 4 * (p.nfft // 2 + 1) * (frames // mel_frames | 1) * mel_frames or 0
 end
 
--- Padding takes at most an eighth of a frame.
 local function shared_bound(frames, mel_frames, p)
-  return 8 * frames * (points_of(p) + points_of(p) // 8 + BANKS + 1) + level_bytes(frames, mel_frames, p)
+  return 8 * frames * (points_of(p) + points_of(p) // 4 + banks.slack + 1) + level_bytes(frames, mel_frames, p)
 end
 
--- How many turns the first threads of a block need when butterfly j touches point place(j).
-local function bank_turns(threads, stride, place)
-  local turns = 0
-  for first = 0, 4 * BANKS, BANKS do
-    local users, most = {}, 0
-    for thread = first, first + BANKS - 1 do
-      local bank = (thread // threads * stride + place(thread % threads)) % BANKS
-      users[bank] = (users[bank] or 0) + 1
-      most = math.max(most, users[bank])
-    end
-    turns = turns + most
-  end
-  return turns
+local function resident_blocks(c, most_points, shared_bytes, gpu)
+  local registers = round_up(({ 4, 3, 2, 2 })[c.occupancy] * most_points + ({ 32, 20, 22, 14 })[c.occupancy], 8)
+  local threads = min(gpu.registers_per_multiprocessor // registers, gpu.max_threads_per_multiprocessor)
+  local by_threads = threads // round_up(c.threads * c.frames, 32)
+  return max(1, min(by_threads, gpu.shared_per_multiprocessor // (shared_bytes + 1024), 16))
 end
 
-local layouts = {}
-
--- The gap and frame stride with the fewest bank conflicts in a pass's writes and the next one's reads.
-local function layout_of(points, threads, span, radix, across_frames)
-  local key, length = table.concat({ points, threads, span, radix, tostring(across_frames) }, " "), span * radix
-  for _, gap in ipairs(layouts[key] and {} or { 0, 1, (span - length) % BANKS }) do
-    local least = points + (length < points and points // length * gap or 0)
-    for stride = least, 8 * gap <= length and least + BANKS - 1 or 0 do
-      local turns = bank_turns(threads, stride, function(j) return j // span * (length + gap) + j % span end)
-      if length < points then
-        turns = turns + bank_turns(threads, stride, function(j) return j + j // length * gap end)
-      elseif across_frames then
-        turns = turns + bank_turns(1, stride, function() return 0 end)
-      end
-      if not layouts[key] or turns < layouts[key].turns then
-        layouts[key] = { turns = turns, stride = stride, gap = gap }
-      end
-    end
+-- Gives each pass its stride and gap, and returns the bytes of shared memory and where the mel
+-- bank's levels start. It is too slow to do for every estimate.
+local function lay_out(c, p)
+  local exchange = 0
+  for _, pass in ipairs(c.passes) do
+    local layout = banks.layout_of(c.points, c.threads, pass.span, pass.radix, p.layout ~= "frame_major" or p.mels > 0)
+    pass.stride, pass.gap = layout.stride, layout.gap
+    exchange = max(exchange, 8 * c.frames * layout.stride)
   end
-  return layouts[key]
+  -- Untangling in registers frees the exchange for the levels.
+  local levels_offset = c.store == "registers" and 0 or round_up(exchange, 16)
+  return max(exchange, levels_offset + level_bytes(c.frames, c.mel_frames, p)), levels_offset
 end
 
 return {
@@ -115,7 +98,7 @@ return {
     { "store", { "registers", "pairs", "run" } }, -- where the bins are untangled and stored from
     { "frames", { 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128 } }, -- for each block
     { "twiddles", { "table", "products" } },
-    { "occupancy", { 1, 2, 3 } }, -- how hard the compiler is pressed to save registers
+    { "occupancy", { 1, 2, 3, 4 } }, -- how hard the compiler is pressed to save registers
     { "mel_frames", common.mel_frames },
   },
 
@@ -132,8 +115,8 @@ return {
     ["the block fits the GPU"] = function(threads, frames, gpu)
       return threads * frames <= gpu.max_threads_per_block
     end,
-    ["shared memory fits"] = function(frames, mel_frames, p, gpu)
-      return shared_bound(frames, mel_frames, p) <= gpu.max_shared_per_block
+    ["shared memory fits"] = function(frames, p, gpu)
+      return shared_bound(frames, frames % 4 == 0 and 4 or 2 - frames % 2, p) <= gpu.max_shared_per_block
     end,
     ["only pairs of bins can be stored as pairs"] = function(store, p)
       return store == "run" or p.nfft % 2 == 0
@@ -162,28 +145,17 @@ return {
   },
 
   derive = function(c, p, gpu)
-    local points, block, longest = points_of(p), c.threads * c.frames, 0
     local passes, turns = fft.passes({ c.radix1, c.radix2, c.radix3, c.radix4, c.radix5 })
-    for _, pass in ipairs(passes) do
-      local layout = layout_of(points, c.threads, pass.span, pass.radix, p.layout ~= "frame_major" or p.mels > 0)
-      pass.stride, pass.gap, pass.conflicts = layout.stride, layout.gap, layout.turns / 10
-      longest = max(longest, layout.stride)
-    end
-    -- Untangling in registers frees the exchange for the mel bank's levels.
-    local levels_offset = c.store == "registers" and 0 or round_up(8 * c.frames * longest, 16)
-    local shared = max(8 * c.frames * longest, levels_offset + level_bytes(c.frames, c.mel_frames, p))
     local most, busy = load_of(p, c.threads, c.store, c.radix1, c.radix2, c.radix3, c.radix4, c.radix5)
-    local registers = round_up(({ 4 * most + 32, 3 * most + 20, 2 * most + 22 })[c.occupancy], 8)
-    local threads = min(gpu.registers_per_multiprocessor // registers, gpu.max_threads_per_multiprocessor)
+    local levels = c.store == "registers" and 0 or level_bytes(c.frames, c.mel_frames, p)
     return common.derive({
-      points = points,
-      block = block,
+      points = points_of(p),
+      block = c.threads * c.frames,
       passes = passes,
       turns = turns, -- where the roots for untangling start in the table
       busy = busy,
-      levels_offset = levels_offset,
-      shared_bytes = shared,
-      resident = max(1, min(threads // round_up(block, 32), gpu.shared_per_multiprocessor // (shared + 1024), 16)),
+      lay_out = lay_out,
+      resident = resident_blocks(c, most, 9 * c.frames * points_of(p) + levels, gpu),
     }, c, p)
   end,
 
@@ -192,9 +164,7 @@ return {
     local scattered = 8 / min(c.threads, 16)
     local storing = { registers = (p.mels > 0 and 0 or 2 * scattered) - 2, pairs = 0, run = 1.5 }
     local trips = 4 + scattered + storing[c.store] + (p.mels > 0 and 2 / c.mel_frames + 8 / c.frames or 0)
-    for _, pass in ipairs(c.passes) do
-      trips = trips + 2 * pass.conflicts + (c.twiddles == "table" and 1 or 0.5)
-    end
+      + #c.passes * (c.twiddles == "table" and 3 or 2.5)
     return trips / c.busy * round_up(c.block, 32) / c.block * (1 + 200 / (c.block * c.resident) + 0.5 / c.resident)
   end,
 
@@ -208,7 +178,7 @@ return {
         entry = "stft",
         grid = { c.groups },
         block = { c.block },
-        shared = c.shared_bytes,
+        shared = lay_out(c, p),
         args = common.arguments(p, constants("f32", table)),
       },
     }

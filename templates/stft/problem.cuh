@@ -78,63 +78,90 @@ INLINE void for_each(Work work) {
     }
 }
 
+// The larger of the two, or NaN if `value` is; then its logarithm. Below 1e-38 it counts as zero.
+INLINE float log2_above(float value, float clamp) {
+#if __CUDA_ARCH__ >= 800
+    asm("max.NaN.f32 %0, %0, %1; lg2.approx.ftz.f32 %0, %0;" : "+f"(value) : "f"(clamp));
+    return value;
+#else
+    return __log2f(value < clamp ? clamp : value);
+#endif
+}
+
 // Takes the bins of a block's frames, up to NFFT / 2. For a mel bank they go to `levels` until
 // `finish`, with a row for each bin. A row is an odd number of vectors, to spread rows over the banks.
 struct Output {
     static constexpr int TOGETHER = @(mel_frames), LEVEL_STRIDE = (FRAMES / TOGETHER | 1) * TOGETHER;
+    typedef Vector<T, COMPLEX ? 2 : 1> Value;
     const Problem &problem;
     unsigned first;
     float *levels;
 
-    INLINE bool exists(unsigned frame) const { return @(whole_blocks) || frame < problem.frames - first; }
+    // What bins must be multiplied by before they are put. A mel bank has fewer values to scale
+    // afterwards, and asks for 2, which cancels the halving in a real FFT.
+    INLINE float gain() const { return MELS > 0 ? 2 : problem.scale; }
 
-    template <typename Value> INLINE void store(unsigned frame, unsigned row, Value value) const {
+    // A bin or mel of a frame. Others of the same frame are a constant step away, which costs no
+    // arithmetic.
+    struct Place {
+        Value *out;
+        float *level;
+        int row;
+        bool exists;
+    };
+
+    INLINE Place place(unsigned frame, int row) const {
         Value *out = reinterpret_cast<Value *>(problem.out);
         const unsigned index = first + frame, each = problem.frames_each;
-        if (!exists(frame)) return;
-        if (FRAME_MAJOR)
-            (out + (unsigned long long)first * ROW)[frame * ROW + row] = value;
-        else
-            out[((unsigned long long)(index / each) * ROW + row) * each + index % each] = value;
+        out = FRAME_MAJOR ? out + (unsigned long long)first * ROW + (frame * ROW + row)
+                          : out + ((unsigned long long)(index / each) * ROW + row) * each + index % each;
+        return {out, levels + (row * LEVEL_STRIDE + frame), row, @(whole_blocks) || frame < problem.frames - first};
     }
 
-    INLINE void store_bin(unsigned frame, unsigned k, Complex bin, float level) const {
-        if (COMPLEX)
-            store(frame, k, Vector<T, 2>{{from_float<T>(bin.x), from_float<T>(bin.y)}});
-        else
-            store(frame, k, from_float<T>(level));
+    INLINE void store(const Place &place, int step, Complex bin, float level) const {
+        Value value = {{from_float<T>(COMPLEX ? bin.x : level)}};
+        if constexpr (COMPLEX) value.at[COMPLEX] = from_float<T>(bin.y);
+        if (place.exists) place.out[step * (FRAME_MAJOR ? 1LL : problem.frames_each)] = value;
     }
 
-    INLINE void put(unsigned frame, unsigned k, Complex bin) const {
+    INLINE void put(const Place &place, int step, Complex bin) const {
         const float power = bin.x * bin.x + bin.y * bin.y, level = MAGNITUDE ? sqrtf(power) : power;
+        const int k = place.row + step;
         if (MELS > 0) {
-            levels[k * LEVEL_STRIDE + frame] = level;
+            place.level[step * LEVEL_STRIDE] = level;
         } else {
-            store_bin(frame, k, bin, level);
-            if (BINS > HALF_BINS && k > 0 && 2 * k < NFFT) store_bin(frame, NFFT - k, conjugate(bin), level);
+            store(place, step, bin, level);
+            if (BINS > HALF_BINS && k > 0 && 2 * k < NFFT) store(place, NFFT - k - place.row, conjugate(bin), level);
         }
     }
+
+    INLINE void put(unsigned frame, unsigned k, Complex bin) const { put(place(frame, k), 0, bin); }
 
     // A thread applies one filter to TOGETHER frames, which are one vector in each row. Weight j of
     // every filter is in row j of the weights, which makes neighbouring filters' reads neighbours too.
     INLINE void finish() const {
         //% if p.mels > 0 then
-        const float factor = 1 / log2f(problem.log_base);
+        const float per_bit = __fdividef(1, __log2f(problem.log_base)), half = problem.scale / 2;
+        const float scale = MAGNITUDE ? fabsf(half) : half * half;
         __syncthreads();
         for_each<MELS, false, FRAMES / TOGETHER>([&](unsigned vector, unsigned mel) {
             const Vector<int, 2> band = vector_at<2>(problem.mel_bands + 2 * mel); // first bin, and count
             const float *level = levels + band.at[0] * LEVEL_STRIDE + vector * TOGETHER, *weight = problem.mel_weights + mel;
             float sums[TOGETHER] = {};
 #pragma unroll 1
-            for (int left = band.at[1]; left > 0; left--, level += LEVEL_STRIDE, weight += MELS) {
-                const Vector<float, TOGETHER> row = vector_at<TOGETHER>(level);
+            for (int left = band.at[1]; left > 0; left -= 2, level += 2 * LEVEL_STRIDE, weight += 2 * MELS) {
+                typedef Vector<float, TOGETHER> Row;
+                const Row row = vector_at<TOGETHER>(level), next = left > 1 ? vector_at<TOGETHER>(level + LEVEL_STRIDE) : Row{};
+                const float share = __ldg(weight), next_share = left > 1 ? __ldg(weight + MELS) : 0;
 #pragma unroll
-                for (int i = 0; i < TOGETHER; i++) sums[i] += __ldg(weight) * row.at[i];
+                for (int i = 0; i < TOGETHER; i++) sums[i] = sums[i] + share * row.at[i] + next_share * next.at[i];
             }
+            const Place start = place(vector * TOGETHER, mel);
 #pragma unroll
             for (int i = 0; i < TOGETHER; i++) {
-                const float clamped = sums[i] < problem.clamp ? problem.clamp : sums[i]; // keeps a NaN
-                store(vector * TOGETHER + i, mel, from_float<T>(LOGARITHM ? __log2f(clamped) * factor : sums[i]));
+                Place own = place(vector * TOGETHER + i, mel);
+                if (FRAME_MAJOR) own.out = start.out + i * ROW;
+                store(own, 0, {}, LOGARITHM ? log2_above(scale * sums[i], problem.clamp) * per_bit : scale * sums[i]);
             }
         });
         //% end

@@ -8,6 +8,12 @@
 constexpr int POINTS = @(points), THREADS = @(threads);
 constexpr bool HALVED = POINTS < NFFT, PRODUCTS = @(twiddles == "products");
 
+// With two passes that end in registers, the first writes the upper half of its results backwards,
+// so that the second finds its mirrored butterflies in the same banks as the others.
+constexpr bool FOLDED = @(store == "registers" and #passes == 2);
+
+//% local _, levels_offset = lay_out(c, p)
+//% local last = passes[#passes]
 //% for _, pass in ipairs(passes) do
 //%   define_dft(pass.radix)
 //% end
@@ -20,15 +26,35 @@ struct Halves {
         : even(scale / 2 * (z + conjugate(mirrored))), odd(times_minus_i(scale / 2 * turn) * (z - conjugate(mirrored))) {}
 };
 
-INLINE void put_pair(const Output &output, unsigned frame, unsigned k, Complex z, Complex mirrored, const Complex *turns) {
-    const Halves halves(z, mirrored, __ldg(turns + k), output.problem.scale);
-    output.put(frame, k, halves.even + halves.odd);
-    output.put(frame, POINTS - k, conjugate(halves.even - halves.odd));
-}
+// Bins k and POINTS - k of a frame, for any k that is a constant step from the first.
+struct Pairs {
+    const Output &output;
+    Output::Place rising, falling;
+    const Complex *turns;
+    Complex first_turn;
+
+    INLINE Pairs(const Output &output, unsigned frame, unsigned k, const Complex *turns)
+        : output(output), rising(output.place(frame, k)), falling(output.place(frame, POINTS - k)), turns(turns + k),
+          first_turn(__ldg(turns + k)) {}
+
+    // Goes r times the last pass's span further.
+    INLINE void put(int r, Complex z, Complex mirrored) const {
+        constexpr Complex further[] = {
+            //% for r = 0, last.radix - 1 do
+            {@(math.cos(2 * math.pi * r * last.span / p.nfft)), @(-math.sin(2 * math.pi * r * last.span / p.nfft))},
+            //% end
+        };
+        const int step = r * @(last.span);
+        const Complex turn = r == 0 ? first_turn : PRODUCTS ? first_turn * further[r] : __ldg(turns + step);
+        const Halves halves(z, mirrored, turn, output.gain());
+        output.put(rising, step, halves.even + halves.odd);
+        output.put(falling, -step, conjugate(halves.even - halves.odd));
+    }
+};
 
 // Point 0 holds the two real bins.
 INLINE void put_ends(const Output &output, unsigned frame, Complex z) {
-    z = output.problem.scale * z;
+    z = output.gain() * z;
     output.put(frame, 0, {z.x + z.y, 0});
     output.put(frame, POINTS, {z.x - z.y, 0});
 }
@@ -87,11 +113,23 @@ template <int RADIX, int SPAN, bool MIRRORED> struct Butterflies {
 
     // In shared memory, frames are STRIDE points apart.
     template <int STRIDE, int GAP> INLINE void read(const Complex *exchange) {
-        each([&](Complex (&v)[RADIX], unsigned j) { Base::template read<GAP>(v, exchange + threadIdx.x / THREADS * STRIDE, j); });
+        exchange += threadIdx.x / THREADS * STRIDE;
+        if constexpr (FOLDED)
+            each_group([&](Complex (&group)[GROUP][RADIX], unsigned j) {
+                Base::template read<GAP>(group[0], exchange, j);
+                Base::template read<GAP>(group[GROUP - 1], exchange + GROUPS, j);
+            });
+        else
+            each([&](Complex (&v)[RADIX], unsigned j) { Base::template read<GAP>(v, exchange, j); });
     }
 
     template <int STRIDE, int GAP> INLINE void write(Complex *exchange) {
-        each([&](Complex (&v)[RADIX], unsigned j) { Base::template write<GAP>(v, exchange + threadIdx.x / THREADS * STRIDE, j); });
+        each([&](Complex (&v)[RADIX], unsigned j) {
+            Complex ordered[RADIX];
+#pragma unroll
+            for (int r = 0; r < RADIX; r++) ordered[r] = v[FOLDED && 2 * r > RADIX ? RADIX / 2 + RADIX - r : r];
+            Base::template write<GAP>(ordered, exchange + threadIdx.x / THREADS * STRIDE, j);
+        });
     }
 
     INLINE void transform(const Complex *table) {
@@ -106,14 +144,13 @@ template <int RADIX, int SPAN, bool MIRRORED> struct Butterflies {
         const unsigned frame = threadIdx.x / THREADS;
         each_group([&](Complex (&group)[GROUP][RADIX], unsigned j) {
             const Complex *low = group[0], *high = group[GROUP - 1];
+            const Pairs early(output, frame, j == 0 ? GROUPS : j, turns), late(output, frame, j, turns);
 #pragma unroll
             for (int r = 0; r < RADIX; r++) {
                 if (2 * r < RADIX)
-                    put_pair(output, frame, (j == 0 ? GROUPS : j) + r * Base::COUNT, either(j == 0, high[r], low[r]),
-                             high[RADIX - 1 - r], turns);
+                    early.put(r, either(j == 0, high[r], low[r]), high[RADIX - 1 - r]);
                 else
-                    put_pair(output, frame, j + r * Base::COUNT, low[r],
-                             either(j == 0, low[RADIX - r], high[RADIX - 1 - r]), turns);
+                    late.put(r, low[r], either(j == 0, low[RADIX - r], high[RADIX - 1 - r]));
             }
             if (j == 0) put_ends(output, frame, low[0]);
         });
@@ -121,7 +158,7 @@ template <int RADIX, int SPAN, bool MIRRORED> struct Butterflies {
 };
 
 template <int STRIDE> INLINE void untangle(const Output &output, const Complex *exchange, const Complex *turns) {
-    const float scale = output.problem.scale;
+    const float scale = output.gain();
     if constexpr (!HALVED) {
         for_each<HALF_BINS>([&](unsigned frame, unsigned k) { output.put(frame, k, scale * exchange[frame * STRIDE + k]); });
     } else if constexpr (@(store == "run")) {
@@ -134,7 +171,7 @@ template <int STRIDE> INLINE void untangle(const Output &output, const Complex *
     } else {
         for_each<POINTS / 2>([&](unsigned frame, unsigned i) {
             const Complex *z = exchange + frame * STRIDE;
-            put_pair(output, frame, i + 1, z[i + 1], z[POINTS - 1 - i], turns);
+            Pairs(output, frame, i + 1, turns).put(0, z[i + 1], z[POINTS - 1 - i]);
         });
         for_each<1>([&](unsigned frame, unsigned) { put_ends(output, frame, exchange[frame * STRIDE]); });
     }
@@ -168,7 +205,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK, @(resident)) stft(PROBLEM_PA
     //% if store == "registers" then
     pass@(#passes).untangle(output, table + @(turns));
     //% else
-    untangle<@(passes[#passes].stride)>(output, exchange, table + @(turns));
+    untangle<@(last.stride)>(output, exchange, table + @(turns));
     //% end
     output.finish();
 }

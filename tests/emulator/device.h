@@ -45,6 +45,7 @@ inline float4 make_float4(float x, float y, float z, float w) { return {x, y, z,
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
 inline long long __double_as_longlong(double value) { return __builtin_bit_cast(long long, value); }
+inline float __fdividef(float a, float b) { return a / b; }
 inline size_t __cvta_generic_to_shared(const void *pointer) { return size_t(pointer); }
 template <typename T> T __ldg(const T *address) { return *address; }
 

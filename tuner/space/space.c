@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MAX_VERDICTS = 1 << 22, USUAL_MAX_SPILL = 128 };
+enum { MAX_VERDICTS = 1 << 24, USUAL_MAX_SPILL = 128 };
 
 static bool find_op(space *space, error *error) {
     const char *op = get_text(space->description, "op"),
