@@ -134,6 +134,7 @@ lint:
 
 format:
 	clang-format -i $$(git ls-files '*.c' '*.h' '*.cpp')
+	scripts/with-deps.sh python3 -m ruff check --select I --fix --quiet
 	scripts/with-deps.sh python3 -m ruff format
 
 clean:

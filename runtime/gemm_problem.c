@@ -92,5 +92,5 @@ static bool complete(problem *problem, error *error) {
     return true;
 }
 
-const operation gemm_operation = {"gemm", "C = alpha * A * B + beta * C, row-major", specs,
-                                  COUNT_OF(specs), complete, NULL};
+const operation gemm_operation = {
+    "gemm", "C = alpha * A * B + beta * C, row-major", specs, COUNT_OF(specs), complete, NULL};

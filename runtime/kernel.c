@@ -72,7 +72,8 @@ tune_kernel *kernel_with_defaults(const tune_kernel *base, const problem *defaul
     if (kernel || fail_memory(error)) {
         kernel->code = base->code;
         binding_add_problem(&kernel->defaults, base->code->plan, defaults);
- if (defaults->operation && defaults->operation->stock) kernel->stock = defaults->operation->stock(defaults);
+        if (defaults->operation && defaults->operation->stock)
+            kernel->stock = defaults->operation->stock(defaults);
     }
     return kernel;
 }
@@ -172,7 +173,8 @@ static bool ready_workspace(const plan *plan, instance *instance, CUstream strea
            CU(error, cuMemsetD8Async, *memory, 0, plan->zeroed_bytes, stream);
 }
 
-static bool add_stock(const tune_kernel *kernel, instance *instance, binding *binding, error *error) {
+static bool add_stock(const tune_kernel *kernel, instance *instance, binding *binding,
+                      error *error) {
     const stock_buffer *stock = &kernel->stock;
     const int input = stock->name ? plan_input_named(kernel->code->plan, stock->name) : -1;
     if (input < 0 || binding->given >> input & 1) return true;
@@ -200,7 +202,9 @@ static bool launch(tune_kernel *kernel, const tune_argument *arguments, size_t c
     /* The lock also keeps two threads from interleaving their steps on one stream. */
     pthread_mutex_lock(&code->lock);
     instance *instance = current_instance(code, error);
-    const bool ok = instance && add_stock(kernel, instance, &binding, error) && binding_finish(&binding, code->plan, error) && ready_workspace(code->plan, instance, stream, &memory, error) &&
+    const bool ok = instance && add_stock(kernel, instance, &binding, error) &&
+                    binding_finish(&binding, code->plan, error) &&
+                    ready_workspace(code->plan, instance, stream, &memory, error) &&
                     executor_run(instance->executor, &binding, memory, stream, error);
     pthread_mutex_unlock(&code->lock);
     return ok;

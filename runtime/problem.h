@@ -57,7 +57,7 @@ typedef struct operation {
     int spec_count;
     /* Checks the fields against each other and derives the classes. */
     bool (*complete)(problem *problem, error *error);
-stock_buffer (*stock)(const problem *problem); /* may be NULL */
+    stock_buffer (*stock)(const problem *problem); /* may be NULL */
 } operation;
 
 /* Plain data: copy it freely. */

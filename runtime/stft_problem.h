@@ -7,7 +7,8 @@
 extern const operation stft_operation;
 
 /* In the order of the enums in tune.h. */
-extern const char *const stft_windows[], *const stft_pad_modes[], *const stft_layouts[], *const stft_outputs[];
+extern const char *const stft_windows[], *const stft_pad_modes[], *const stft_layouts[],
+                                                                      *const stft_outputs[];
 
 /* Samples added before and after each signal. */
 int64_t stft_pad(const problem *problem);

@@ -151,20 +151,32 @@ typedef struct tune_gemm_args {
  * kernel; an empty C launches nothing. */
 TUNE_API tune_status tune_gemm(tune_db *db, const tune_gemm_args *args, tune_stream stream);
 
-typedef enum tune_window { TUNE_HANN = 0, TUNE_HAMMING, TUNE_BLACKMAN, TUNE_RECTANGULAR, TUNE_CUSTOM_WINDOW } tune_window;
+typedef enum tune_window {
+    TUNE_HANN = 0,
+    TUNE_HAMMING,
+    TUNE_BLACKMAN,
+    TUNE_RECTANGULAR,
+    TUNE_CUSTOM_WINDOW
+} tune_window;
 typedef enum tune_pad_mode { TUNE_REFLECT = 0, TUNE_ZEROS } tune_pad_mode;
 
 /* The output is batch x frames x row, or batch x row x frames. */
 typedef enum tune_stft_layout { TUNE_FRAME_MAJOR = 0, TUNE_FREQUENCY_MAJOR } tune_stft_layout;
-typedef enum tune_stft_output { TUNE_COMPLEX = 0, TUNE_MAGNITUDE, TUNE_POWER, TUNE_MEL, TUNE_LOG_MEL } tune_stft_output;
+typedef enum tune_stft_output {
+    TUNE_COMPLEX = 0,
+    TUNE_MAGNITUDE,
+    TUNE_POWER,
+    TUNE_MEL,
+    TUNE_LOG_MEL
+} tune_stft_output;
 
 /* As torch.stft has it. Start from TUNE_STFT_DEFAULTS; pointers are to device memory. */
 typedef struct tune_stft_args {
     size_t size; /* sizeof(tune_stft_args), so that the struct can grow */
     int64_t batch;
     int center, onesided;
-    double scale; /* on the complex bins */
-    double log_base, clamp; /* log-mel is the logarithm of the larger of mel and clamp */
+    double scale;            /* on the complex bins */
+    double log_base, clamp;  /* log-mel is the logarithm of the larger of mel and clamp */
     tune_stft_output mel_of; /* TUNE_POWER or TUNE_MAGNITUDE */
     tune_stft_output output;
     tune_dtype out_dtype; /* TUNE_F32 or TUNE_F16 */
@@ -174,15 +186,18 @@ typedef struct tune_stft_args {
     int64_t length, nfft, hop;
     int64_t win; /* 0 means nfft */
     int64_t mels;
-    const float *signal; /* batch x length */
+    const float *signal;        /* batch x length */
     const float *custom_window; /* win values, aligned to 8 bytes */
-    const int32_t *mel_bands; /* these two as tune_pack_mel_bank makes them */
+    const int32_t *mel_bands;   /* these two as tune_pack_mel_bank makes them */
     const float *mel_weights;
     void *out;
 } tune_stft_args;
 
-#define TUNE_STFT_DEFAULTS \
-    { sizeof(tune_stft_args), 1, 1, 1, 1, 10, 1e-10, TUNE_POWER, TUNE_COMPLEX, TUNE_F32, TUNE_FRAME_MAJOR, TUNE_REFLECT, TUNE_HANN, 0, 0, 0, 0, 0, NULL, NULL, NULL, NULL, NULL }
+#define TUNE_STFT_DEFAULTS                                                                         \
+    {                                                                                              \
+        sizeof(tune_stft_args), 1, 1, 1, 1, 10, 1e-10, TUNE_POWER, TUNE_COMPLEX, TUNE_F32,         \
+            TUNE_FRAME_MAJOR, TUNE_REFLECT, TUNE_HANN, 0, 0, 0, 0, 0, NULL, NULL, NULL, NULL, NULL \
+    }
 
 /* Finds the kernel for these settings and queues it, or returns TUNE_MISS. An empty batch
  * launches nothing. */
@@ -191,10 +206,11 @@ TUNE_API tune_status tune_stft(tune_db *db, const tune_stft_args *args, tune_str
 /* The frames of one signal, and the bins or mels of one frame. Either result may be NULL. */
 TUNE_API tune_status tune_stft_shape(const tune_stft_args *args, int64_t *frames, int64_t *row);
 
-/* Packs a mels x bins filter bank, where bins is nfft / 2 + 1, all in host memory. `bands` gets each
- * filter's first bin and count (2 * mels values), and `weights` gets weight j of filter i at
+/* Packs a mels x bins filter bank, where bins is nfft / 2 + 1, all in host memory. `bands` gets
+ * each filter's first bin and count (2 * mels values), and `weights` gets weight j of filter i at
  * j * mels + i (bins * mels values). Kernels trust the bands to lie within the bins. */
-TUNE_API tune_status tune_pack_mel_bank(const float *dense, int32_t mels, int32_t bins, int32_t *bands, float *weights);
+TUNE_API tune_status tune_pack_mel_bank(const float *dense, int32_t mels, int32_t bins,
+                                        int32_t *bands, float *weights);
 
 #ifdef __cplusplus
 }

@@ -18,29 +18,45 @@ def microseconds(value: float) -> str:
     return f"{value:,.2f}" if value < 100 else f"{value:,.1f}"
 
 
+def line(row: Row, with_part: bool) -> str:
+    if not row["speedup"]:
+        return cells(row["name"], "no result")
+    part = [microseconds(row["fft_only_us"]), f"{part_speedup(row):.2f}"] if with_part else []
+    return cells(
+        row["name"],
+        row["config"]["family"],
+        microseconds(row["time_us"]),
+        microseconds(row["floor_us"]),
+        microseconds(row["vendor"]["time_us"]),
+        f"{row['speedup']:.2f}",
+        *part,
+    )
+
+
+def part_speedup(row: Row) -> float:
+    return float(row["fft_only_us"] / row["time_us"])
+
+
+def mean(ratios: Iterable[float]) -> str:
+    return f"**{statistics.geometric_mean(ratios):.2f}**"
+
+
 def table(rows: Iterable[Row]) -> Iterator[str]:
     groups: dict[str, list[Row]] = {}
+    with_part = False
     for row in rows:
         groups.setdefault(row["group"] or "all", []).append(row)
-    yield cells("problem", "family", "time, µs", "vendor, µs", "speed-up", "floor, µs")
-    yield cells("---", "---", *["--:"] * 4)
+        with_part = "fft_only_us" in row
+    headings = ["time, µs", "floor, µs", "vendor, µs", "speed-up"]
+    headings += ["cuFFT alone, µs", "speed-up"] if with_part else []
+    yield cells("problem", "family", *headings)
+    yield cells("---", "---", *["--:"] * len(headings))
     for group, members in groups.items():
-        measured = [row for row in members if row["speedup"]]
-        for row in members:
-            if not row["speedup"]:
-                yield cells(row["name"], "no result", "", "", "", "")
-                continue
-            yield cells(
-                row["name"],
-                row["config"]["family"],
-                microseconds(row["time_us"]),
-                microseconds(row["vendor"]["time_us"]),
-                f"{row['speedup']:.2f}",
-                microseconds(row["floor_us"]),
-            )
-        if measured:
-            mean = statistics.geometric_mean(row["speedup"] for row in measured)
-            yield cells(f"**{group}**, geometric mean", "", "", "", f"**{mean:.2f}**", "")
+        yield from (line(row, with_part) for row in members)
+        if measured := [row for row in members if row["speedup"]]:
+            part = ["", mean(map(part_speedup, measured))] if with_part else []
+            whole = mean(row["speedup"] for row in measured)
+            yield cells(f"**{group}**, geometric mean", "", "", "", "", whole, *part)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 marked `gpu` need what only a real one has."""
 
 import pytest
+
 from command import BUILD, Tune, real_gpu
 from library import Library
 

@@ -5,6 +5,7 @@ import functools
 from ctypes import Structure, byref, c_char, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
 
 import numpy as np
+
 from command import EMULATOR, real_gpu
 
 OK, MISS, BAD_ARGUMENT, BAD_DATABASE, BAD_PLAN, NO_DRIVER, NO_CONTEXT = range(7)

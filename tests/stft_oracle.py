@@ -12,7 +12,9 @@ def named_window(name, count):
 
 def bins_from_numpy(signal, window, nfft, hop, center, pad_mode, onesided):
     pad = center * (nfft // 2)
-    padded = np.pad(signal, [(0, 0), (pad, pad)], "reflect" if pad_mode == "reflect" else "constant")
+    padded = np.pad(
+        signal, [(0, 0), (pad, pad)], "reflect" if pad_mode == "reflect" else "constant"
+    )
     before = (nfft - len(window)) // 2
     frames = np.lib.stride_tricks.sliding_window_view(padded, nfft, axis=1)[:, ::hop]
     frames = frames * np.pad(window, (before, nfft - len(window) - before))
@@ -24,7 +26,9 @@ def bins_from_torch(signal, window, nfft, hop, center, pad_mode, onesided):
 
     mode = "reflect" if pad_mode == "reflect" else "constant"
     arguments = (nfft, hop, len(window), torch.from_numpy(window), bool(center), mode)
-    bins = torch.stft(torch.from_numpy(signal), *arguments, onesided=bool(onesided), return_complex=True)
+    bins = torch.stft(
+        torch.from_numpy(signal), *arguments, onesided=bool(onesided), return_complex=True
+    )
     return bins.numpy().swapaxes(1, 2)
 
 
@@ -40,5 +44,8 @@ def exact_bins(signal, window, settings):
 
 def triangular_bank(mels, bins):
     edges = np.geomspace(1, bins, mels + 2) - 1
-    rising, falling = ((np.arange(bins) - edges[:-2, None]) / np.diff(edges)[:-1, None], (edges[2:, None] - np.arange(bins)) / np.diff(edges)[1:, None])
+    rising, falling = (
+        (np.arange(bins) - edges[:-2, None]) / np.diff(edges)[:-1, None],
+        (edges[2:, None] - np.arange(bins)) / np.diff(edges)[1:, None],
+    )
     return np.maximum(0, np.minimum(rising, falling)).astype(np.float32)

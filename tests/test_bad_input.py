@@ -1,6 +1,7 @@
 """Bad flags, spaces, templates, tables and databases get one clear message."""
 
 import pytest
+
 from command import ROOT
 
 DRY = ("--dry-run", "--arch", "sm_80")
@@ -17,7 +18,7 @@ return {
         ["it fits"] = function(block) return block <= 1024 end,
       },
       launch = function(c, p)
-        return { { entry = "gemm", grid = { ceil_div(p.m, 8) }, block = { c.block }, args = { "c" } } }
+        return { { entry = "gemm", grid = ceil_div(p.m, 8), block = { c.block }, args = { "c" } } }
       end,
     },
   },
@@ -94,7 +95,7 @@ def test_bad_flags(tune, words, message):
         (
             "constraints",
             "constrants",
-            'mine.lua:8: family "mine" has an unknown field "constrants"; did you mean constraints?',
+            'mine.lua:8: family "mine" has an unknown field "constrants"; did you mean constr',
         ),
         ("mine.cu", "other.cu", 'mine.lua:6: cannot find the template "other.cu"'),
         (

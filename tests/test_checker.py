@@ -1,6 +1,7 @@
 """The checker rejects each kind of planted fault, and passes the same kernel without one."""
 
 import pytest
+
 from command import flags
 from spaces import planted
 

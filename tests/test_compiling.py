@@ -6,6 +6,7 @@ import shutil
 import subprocess
 
 import pytest
+
 from command import EXAMPLES, ROOT, flags
 from library import LAYOUTS
 
@@ -87,10 +88,12 @@ def test_the_examples_compile(offline, name):
 def small_space(tune, folder, template, family=""):
     tune.write(f"{folder}/kernel.cu", template)
     space = f"""
+        local buffers = {{ {{ name = "y", type = "f32", count = 1, role = "out" }} }}
+        local steps = {{ {{ entry = "k", grid = 1, block = 1024, args = {{ "y" }} }} }}
         return {{ name = "small", reference = "none", problem = {{ n = "1..100", a = 0.5 }},
-          buffers = function() return {{ {{ name = "y", type = "f32", count = 1, role = "out" }} }} end,
+          buffers = function() return buffers end,
           families = {{ {{ name = "only", template = "kernel.cu", {family}
-            launch = function() return {{ {{ entry = "k", grid = 1, block = 1024, args = {{ "y" }} }} }} end }} }} }}
+            launch = function() return steps end }} }} }}
         """
     return "kernel", "--space", tune.write(f"{folder}/space.lua", space), *HOPPER
 
@@ -99,7 +102,8 @@ def test_values_become_the_text_that_cuda_expects(offline):
     template = """
         #include <cuda_fp16.h>
         #include <stdint.h>
-        // @(128 / 2) @(0.5) @(1 / 3) @(1 << 40) @(true) @(")") @(p.a) @(ceil_div(p.n, 8) * 2) @(p.n * (1 << 30))
+        // @(128 / 2) @(0.5) @(1 / 3) @(1 << 40) @(true) @(")")
+        // @(p.a) @(ceil_div(p.n, 8) * 2) @(p.n * (1 << 30))
         //% for name, value in pairs({ b = 2, c = 3, a = 1 }) do
         // @(name)=@(value)
         //% end
@@ -108,7 +112,7 @@ def test_values_become_the_text_that_cuda_expects(offline):
     offline.env["LC_ALL"] = "de_DE.UTF-8"
     offline.run("export", *small_space(offline, "s", template))
     assert (
-        "// 64 0.5 0.3333333333333333 1099511627776 true ) a (((n + 8 - 1) / 8) * 2)"
+        "// 64 0.5 0.3333333333333333 1099511627776 true )\n// a (((n + 8 - 1) / 8) * 2)"
         " ((long long)n * 1073741824)\n// a=1\n// b=2\n// c=3\n"
     ) in (offline.folder / "kernel/kernel.cu").read_text()
 

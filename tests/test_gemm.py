@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 import pytest
+
 from command import BUILD, flags, real_gpu
 from library import LAYOUTS, OK, decode, encode
 

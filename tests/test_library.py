@@ -7,6 +7,7 @@ from ctypes import byref, c_void_p
 
 import numpy as np
 import pytest
+
 from command import BUILD, flags
 from library import (
     BAD_ARGUMENT,

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from command import EXAMPLES, flags
 from library import MISS, OK
 

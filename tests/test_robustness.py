@@ -8,6 +8,7 @@ import signal
 import time
 
 import pytest
+
 from command import real_gpu
 from spaces import unruly
 
@@ -158,6 +159,12 @@ def test_a_signal_keeps_what_was_measured_and_leaves_no_process(tune, how):
     if how == signal.SIGINT:
         assert f"trials  {saved()} in" in out
         assert tune.query("SELECT count(*) FROM winners") == [(1,)]
+
+
+def test_a_small_space_is_timed_though_it_all_compiled_during_the_problem_before(tune):
+    tune.write("shapes.csv", "n\n1\n2\n3")
+    rows = tune.rows(*unruly(tune, "right 1"), "--shapes", "shapes.csv")
+    assert [row["trials"]["ok"] for row in rows] == [1, 1, 1]
 
 
 def test_six_processes_create_one_database(tune):

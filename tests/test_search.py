@@ -5,6 +5,7 @@ import os
 import time
 
 import pytest
+
 from command import FIXTURES, flags
 from spaces import unruly
 
@@ -16,13 +17,15 @@ def digits_space(tune, count, constraints):
     """Each of `count` parameters, d1 and so on, is a digit."""
     tune.write("digits.cu", "__global__ void k(float *y) { *y = @(d1); }")
     space = f"""
+        local buffers = {{ {{ name = "y", type = "f32", count = 1, role = "out" }} }}
+        local steps = {{ {{ entry = "k", grid = 1, block = 1, args = {{ "y" }} }} }}
         local params = {{}}
         for i = 1, {count} do params[i] = {{ "d" .. i, range(0, 9) }} end
         return {{ name = "digits", reference = "none",
-          buffers = function() return {{ {{ name = "y", type = "f32", count = 1, role = "out" }} }} end,
+          buffers = function() return buffers end,
           families = {{ {{ name = "only", template = "digits.cu", params = params,
             constraints = {{ {constraints} }},
-            launch = function() return {{ {{ entry = "k", grid = 1, block = 1, args = {{ "y" }} }} }} end }} }} }}
+            launch = function() return steps end }} }} }}
         """
     return "kernel", "--space", tune.write("digits.lua", space), *HOPPER
 

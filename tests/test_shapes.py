@@ -1,6 +1,7 @@
 """--shapes tables, as people and spreadsheets write them."""
 
 import pytest
+
 from command import ROOT
 
 CLEAN = "name,m,n,k,dtype,alpha\nbig,4096,16,8,f16,0.5\nsmall,1..8,16,8,f32,\n"

@@ -1,12 +1,12 @@
-"""The STFT families, through the tuner's own checks and then through tune_stft against an oracle."""
+"""The STFT families, through the tuner's own checks and then tune_stft against an oracle."""
 
 import ctypes
-import os
 import random
 from ctypes import byref, c_double, c_int, c_int64, c_size_t, c_void_p
 
 import numpy as np
 import pytest
+
 from command import BUILD, ROOT, flags, real_gpu
 from library import BAD_ARGUMENT, MISS, OK
 from stft_oracle import WINDOWS, bins_from_numpy, exact_bins, named_window, triangular_bank
@@ -20,7 +20,9 @@ CHOICES = {
     "pad_mode": ["reflect", "zeros"],
     "window": WINDOWS,
 }
-DEFAULTS = dict(batch=1, center=1, onesided=1, scale=1, log_base=10, clamp=1e-10, mels=0, mel_of="power")
+DEFAULTS = dict(
+    batch=1, center=1, onesided=1, scale=1, log_base=10, clamp=1e-10, mels=0, mel_of="power"
+)
 DEFAULTS |= {name: values[0] for name, values in CHOICES.items() if name != "mel_of"}
 
 
@@ -32,12 +34,18 @@ class StftArgs(ctypes.Structure):
         *((name, c_double) for name in ("scale", "log_base", "clamp")),
         *((name, c_int) for name in CHOICES),
         *((name, c_int64) for name in ("length", "nfft", "hop", "win", "mels")),
-        *((name, c_void_p) for name in ("signal", "custom_window", "mel_bands", "mel_weights", "out")),
+        *(
+            (name, c_void_p)
+            for name in ("signal", "custom_window", "mel_bands", "mel_weights", "out")
+        ),
     )
 
 
 def to_args(settings):
-    values = {name: CHOICES[name].index(value) if name in CHOICES else value for name, value in settings.items()}
+    values = {
+        name: CHOICES[name].index(value) if name in CHOICES else value
+        for name, value in settings.items()
+    }
     return StftArgs(ctypes.sizeof(StftArgs), **values)
 
 
@@ -58,8 +66,14 @@ def launch(library, settings, signal, window, bank):
         args.mel_bands, args.mel_weights = packed(library, bank)
     assert library.c.tune_stft_shape(byref(args), byref(frames), byref(row)) == OK, library.message
     turned = settings["layout"] == "frequency_major"
-    shape = (len(signal), *(frames.value, row.value)[:: -1 if turned else 1], 1 + (settings["output"] == "complex"))
-    out = library.upload(np.full(shape, np.nan, np.float32 if settings["out_dtype"] == "f32" else np.float16))
+    shape = (
+        len(signal),
+        *(frames.value, row.value)[:: -1 if turned else 1],
+        1 + (settings["output"] == "complex"),
+    )
+    out = library.upload(
+        np.full(shape, np.nan, np.float32 if settings["out_dtype"] == "f32" else np.float16)
+    )
     args.out = out.address
     assert library.c.tune_stft(library.db, byref(args), None) == OK, library.message
     got = out.read().astype(np.float64) @ np.array([1, 1j][: shape[-1]])
@@ -79,9 +93,14 @@ def check_transform(library, **settings):
     if settings["window"] == "custom":
         window = generator.random(settings["win"], np.float32) + 0.1
     bank = triangular_bank(max(settings["mels"], 1), settings["nfft"] // 2 + 1)
-    got, wanted = launch(library, settings, signal, window, bank), settings["scale"] * exact_bins(signal, window, settings)
+    got, wanted = (
+        launch(library, settings, signal, window, bank),
+        settings["scale"] * exact_bins(signal, window, settings),
+    )
     if settings["output"] != "complex":
-        wanted = abs(wanted) ** (1 if "magnitude" in (settings["output"], settings["mel_of"]) else 2)
+        wanted = abs(wanted) ** (
+            1 if "magnitude" in (settings["output"], settings["mel_of"]) else 2
+        )
     if settings["mels"]:
         wanted = wanted @ bank.T
     rounding = 2**-11 if settings["out_dtype"] == "f16" else 0
@@ -92,7 +111,9 @@ def check_transform(library, **settings):
         return 0
     errors, norms = np.linalg.norm(got - wanted, axis=2), np.linalg.norm(wanted, axis=2)
     subnormal = 2**-25 * np.sqrt(2 * got.shape[2]) if rounding else 0
-    assert (errors <= ((1e-6 if is_smooth(settings["nfft"]) else 3e-6) + rounding) * norms + subnormal).all()
+    assert (
+        errors <= ((1e-6 if is_smooth(settings["nfft"]) else 3e-6) + rounding) * norms + subnormal
+    ).all()
     return (errors / np.maximum(norms, 1e-300)).max()
 
 
@@ -102,7 +123,9 @@ def try_random_candidates(tune, rows, trials=1):
     tune.write("shapes.csv", "\n".join(",".join(line) for line in lines))
     search = flags(shapes="shapes.csv", strategy="random", cache="warm", timeout="30s", budget="1s")
     results = tune.rows("stft", *search, "--max-trials", trials)
-    assert tune.query("SELECT config, detail FROM trials WHERE outcome NOT IN ('ok', 'pruned')") == []
+    assert (
+        tune.query("SELECT config, detail FROM trials WHERE outcome NOT IN ('ok', 'pruned')") == []
+    )
     assert [result["status"] for result in results] == ["ok"] * len(rows)
     return results
 
@@ -115,11 +138,19 @@ def random_settings(seed):
     win, output = draw.choice([nfft, draw.randint(2, nfft)]), draw.choice(OUTPUTS + 3 * ["complex"])
     hop, center = draw.randint(nfft // 8, nfft + 9), draw.randint(0, 1)
     settings = {name: draw.choice(values) for name, values in CHOICES.items()}
-    settings |= dict(batch=draw.randint(1, 3), nfft=nfft, win=win, hop=hop, center=center, output=output)
-    settings |= dict(length=draw.randint(nfft // 2 + 1 if center else nfft, nfft + 12 * hop), scale=win**-0.5)
-    settings |= dict(out_dtype=draw.choice(["f32"] * 3 + ["f16"]), log_base=draw.choice([2, 10]), clamp=0.01)
+    settings |= dict(
+        batch=draw.randint(1, 3), nfft=nfft, win=win, hop=hop, center=center, output=output
+    )
+    settings |= dict(
+        length=draw.randint(nfft // 2 + 1 if center else nfft, nfft + 12 * hop), scale=win**-0.5
+    )
+    settings |= dict(
+        out_dtype=draw.choice(["f32"] * 3 + ["f16"]), log_base=draw.choice([2, 10]), clamp=0.01
+    )
     if "mel" in output:
-        return settings | dict(onesided=1, mels=draw.randint(8, 130), mel_of=draw.choice(OUTPUTS[1:3]))
+        return settings | dict(
+            onesided=1, mels=draw.randint(8, 130), mel_of=draw.choice(OUTPUTS[1:3])
+        )
     return settings | dict(onesided=draw.randint(0, 1), mels=0, mel_of="power")
 
 
@@ -128,15 +159,21 @@ def test_random_settings_with_random_candidates(tune, library, group):
     count = 25 if real_gpu() else 3
     rows = [random_settings(seed) for seed in range(group * count, (group + 1) * count)]
     try_random_candidates(tune, rows)
-    for row in rows:
-        error = check_transform(library, **row)
-        if row["out_dtype"] == "f32" and "STFT_ERRORS" in os.environ:
-            with open(os.environ["STFT_ERRORS"], "a") as log:
-                print(is_smooth(row["nfft"]), row["output"], error, file=log)
+    errors = [check_transform(library, **row) for row in rows]
+    print(
+        "worst f32 frame:",
+        max(e * (row["out_dtype"] == "f32") for e, row in zip(errors, rows, strict=True)),
+    )
 
 
 @pytest.mark.parametrize(
-    "nfft", [16, 17, 27, *(pytest.param(n, marks=pytest.mark.gpu) for n in (12005, 14406, 15625, 16381, 16384))]
+    "nfft",
+    [
+        16,
+        17,
+        27,
+        *(pytest.param(n, marks=pytest.mark.gpu) for n in (12005, 14406, 15625, 16381, 16384)),
+    ],
 )
 def test_the_ends_of_the_span(tune, library, nfft):
     row = dict(length=3 * nfft, nfft=nfft, hop=nfft // 2)
@@ -155,9 +192,25 @@ def test_one_winner_serves_clips_of_any_length_and_any_window(tune, library, lay
     settings = dict(nfft=nfft, hop=16, layout=layout)
     (result,) = try_random_candidates(tune, [settings | dict(length="23..700", batch="1..4")])
     assert 0 < result["fft_only_us"] < 2 * result["vendor"]["time_us"]
-    for length, batch, window in zip([23, 64, 333, 699, 700], [4, 1, 3, 2, 4], WINDOWS, strict=True):
+    for length, batch, window in zip(
+        [23, 64, 333, 699, 700], [4, 1, 3, 2, 4], WINDOWS, strict=True
+    ):
         check_transform(library, **settings, length=length, batch=batch, window=window)
     assert library.find(f"stft length=701 nfft={nfft} hop=16 layout={layout}")[0] == MISS
+
+
+@pytest.mark.parametrize("store", ["registers", "pairs", "run"])
+@pytest.mark.parametrize("passes", ["radix3=1", "radix3=2,radix4=1"])
+def test_each_way_to_untangle(tune, library, store, passes):
+    output = {
+        "registers": dict(output="log_mel", mels=20, clamp=0.01),
+        "pairs": dict(onesided=0),
+        "run": {},
+    }
+    settings = dict(length=700, nfft=120, hop=33, **output[store])
+    tune.run("stft", *flags(**settings, config=f"store={store},{passes}"), "--max-trials", 2)
+    assert tune.query("SELECT detail FROM trials WHERE outcome NOT IN ('ok', 'pruned')") == []
+    check_transform(library, **settings)
 
 
 def test_bluestein_can_work_in_the_workspace(tune, library):
@@ -175,7 +228,10 @@ def test_a_batch_beyond_the_grids_short_sides(tune, library):
 
 @pytest.mark.parametrize(
     ("fault", "detail"),
-    [("i < length ? abs(i)", "i < length ? max(i, 0)"), ("{z.x - z.y, 0}", "{1.001f * (z.x - z.y), 0}")],
+    [
+        ("i < length ? abs(i)", "i < length ? max(i, 0)"),
+        ("{z.x - z.y, 0}", "{1.001f * (z.x - z.y), 0}"),
+    ],
 )
 def test_the_checker_notices_a_wrong_edge_and_one_slightly_wrong_bin(tune, fault, detail):
     for folder in ("spaces/stft", "templates/stft"):
@@ -221,8 +277,16 @@ def test_the_streaming_example(tune):
 
 @pytest.mark.parametrize("arch", ["sm_75", "sm_80", "sm_89", "sm_90a", "sm_100", "sm_120"])
 def test_both_families_compile(offline, arch):
-    offline.write("shapes.csv", "nfft,output,mels,out_dtype\n400,log_mel,80,f16\n16384,,,\n1009,power,,")
-    rows = offline.rows("stft", *flags(shapes="shapes.csv", length="9000..99000", arch=arch), "--dry-run", "--max-trials", 1)
+    offline.write(
+        "shapes.csv", "nfft,output,mels,out_dtype\n400,log_mel,80,f16\n16384,,,\n1009,power,,"
+    )
+    rows = offline.rows(
+        "stft",
+        *flags(shapes="shapes.csv", length="9000..99000", arch=arch),
+        "--dry-run",
+        "--max-trials",
+        1,
+    )
     assert [row["trials"]["ok"] for row in rows] == [1, 1, 1]
 
 

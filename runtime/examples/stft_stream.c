@@ -1,5 +1,5 @@
-/* An STFT from host memory to host memory. The signal goes through in chunks on two streams, so that
- * one chunk's copies overlap the other's kernel. One ranged winner serves every chunk.
+/* An STFT from host memory to host memory. The signal goes through in chunks on two streams, so
+ * that one chunk's copies overlap the other's kernel. One ranged winner serves every chunk.
  *
  *     tune stft --length 256..262144 --nfft 256 --hop 32 --center 0
  *     build/examples/stft_stream 32 1000 1000000       # the hop, then each length
@@ -9,7 +9,14 @@
 #include <math.h>
 #include <time.h>
 
-enum { NFFT = 256, BINS = NFFT / 2 + 1, CHUNK_SAMPLES = 262144, CHUNK_FRAMES = 4096, STREAMS = 2, REPEATS = 9 };
+enum {
+    NFFT = 256,
+    BINS = NFFT / 2 + 1,
+    CHUNK_SAMPLES = 262144,
+    CHUNK_FRAMES = 4096,
+    STREAMS = 2,
+    REPEATS = 9
+};
 
 #define FRAME_BYTES (2 * sizeof(float) * BINS)
 
@@ -20,8 +27,10 @@ typedef struct lane {
 
 static long smaller(long a, long b) { return a < b ? a : b; }
 
-/* `signal` and `bins` are pinned: from ordinary memory, a copy would not return until it was done. */
-static void transform(tune_db *db, const lane *lanes, long hop, const float *signal, long frames, float *bins) {
+/* `signal` and `bins` are pinned: from ordinary memory, a copy would not return until it was done.
+ */
+static void transform(tune_db *db, const lane *lanes, long hop, const float *signal, long frames,
+                      float *bins) {
     const long chunk = smaller(CHUNK_FRAMES, 1 + (CHUNK_SAMPLES - NFFT) / hop);
     for (long first = 0; first < frames; first += chunk) {
         const lane *lane = &lanes[first / chunk % STREAMS];
@@ -33,9 +42,11 @@ static void transform(tune_db *db, const lane *lanes, long hop, const float *sig
         args.center = 0;
         args.signal = (const float *)(uintptr_t)lane->signal;
         args.out = (void *)(uintptr_t)lane->bins;
-        check_cuda(cuMemcpyHtoDAsync(lane->signal, signal + first * hop, (size_t)args.length * sizeof(float), lane->stream));
+        check_cuda(cuMemcpyHtoDAsync(lane->signal, signal + first * hop,
+                                     (size_t)args.length * sizeof(float), lane->stream));
         check_tune(tune_stft(db, &args, lane->stream));
-        check_cuda(cuMemcpyDtoHAsync(bins + 2 * first * BINS, lane->bins, (size_t)count * FRAME_BYTES, lane->stream));
+        check_cuda(cuMemcpyDtoHAsync(bins + 2 * first * BINS, lane->bins,
+                                     (size_t)count * FRAME_BYTES, lane->stream));
     }
     for (int i = 0; i < STREAMS; i++) check_cuda(cuStreamSynchronize(lanes[i].stream));
 }
@@ -72,7 +83,8 @@ static int measure(tune_db *db, const lane *lanes, long hop, long length) {
     check_cuda(cuMemAllocHost((void **)&signal, (size_t)length * sizeof(float)));
     check_cuda(cuMemAllocHost((void **)&bins, (size_t)frames * FRAME_BYTES));
     unsigned seed = 1;
-    for (long i = 0; i < length; i++) signal[i] = (float)(int)(seed = seed * 1664525 + 1013904223) * 0x1p-31F;
+    for (long i = 0; i < length; i++)
+        signal[i] = (float)(int)(seed = seed * 1664525 + 1013904223) * 0x1p-31F;
 
     double fastest = INFINITY;
     for (int i = 0; i < REPEATS; i++) {
@@ -81,7 +93,8 @@ static int measure(tune_db *db, const lane *lanes, long hop, long length) {
         fastest = fmin(fastest, milliseconds() - started);
     }
     const double error = largest_error(hop, signal, frames, bins);
-    printf("hop=%ld length=%ld frames=%ld ms=%.4f error=%.1e\n", hop, length, frames, fastest, error);
+    printf("hop=%ld length=%ld frames=%ld ms=%.4f error=%.1e\n", hop, length, frames, fastest,
+           error);
     check_cuda(cuMemFreeHost(signal));
     check_cuda(cuMemFreeHost(bins));
     return error < 1e-5;

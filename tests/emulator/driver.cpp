@@ -212,7 +212,9 @@ CUresult cuMemFree(CUdeviceptr address) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemAllocHost(void **memory, size_t bytes) { return cuMemAlloc(reinterpret_cast<CUdeviceptr *>(memory), bytes); }
+CUresult cuMemAllocHost(void **memory, size_t bytes) {
+    return cuMemAlloc(reinterpret_cast<CUdeviceptr *>(memory), bytes);
+}
 CUresult cuMemFreeHost(void *memory) { return cuMemFree(CUdeviceptr(memory)); }
 
 CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char byte, size_t bytes, CUstream) {

@@ -134,7 +134,7 @@ bool pool_poll(pool *pool, double seconds, int other, bool *other_ready, error *
     for (int i = 0; i < pool->size; i++) {
         slot *slot = &pool->slots[i];
         if (!slot->candidate) continue;
- if (pool->watched[i].revents) {
+        if (pool->watched[i].revents) {
             if (!take_reply(pool, slot, error)) return false;
         } else if (clock_now() - slot->started > pool->limit_s) {
             give_up(pool, slot, true);

@@ -195,8 +195,11 @@ static bool judge_outputs(check *check, verdict *verdict) {
         verdict->rel_error = fmax(verdict->rel_error, ours->worst_frame);
         if (!ours->wrong) continue;
         verdict->outcome = OUTCOME_WRONG;
-        if (!check->tolerances[i].frame.bins) return describe_mismatch(check, i, ours, &verdict->reason);
-        error_set(&verdict->reason, TUNE_OK, "%" PRIu64 " frames of %s are wrong, from frame %" PRIu64 " on, by up to %.2g in L2 norm",
+        if (!check->tolerances[i].frame.bins)
+            return describe_mismatch(check, i, ours, &verdict->reason);
+        error_set(&verdict->reason, TUNE_OK,
+                  "%" PRIu64 " frames of %s are wrong, from frame %" PRIu64
+                  " on, by up to %.2g in L2 norm",
                   ours->wrong, operands->specs[i].name, ~ours->first_wrong, ours->worst_frame);
         return true;
     }

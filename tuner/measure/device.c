@@ -36,8 +36,9 @@ bool device_load_checks(device *device, const void *cubin, error *error) {
            CU(error, cuModuleGetFunction, &device->convert, device->module, "convert") &&
            CU(error, cuModuleGetFunction, &device->checksum, device->module, "checksum") &&
            CU(error, cuModuleGetFunction, &device->compare, device->module, "compare") &&
-           CU(error, cuModuleGetFunction, &device->compare_frames, device->module, "compare_frames") &&
-CU(error, cuModuleGetFunction, &device->copy, device->module, "copy");
+           CU(error, cuModuleGetFunction, &device->compare_frames, device->module,
+              "compare_frames") &&
+           CU(error, cuModuleGetFunction, &device->copy, device->module, "copy");
 }
 
 bool device_sync(device *device, error *error) {
@@ -155,10 +156,18 @@ bool device_compare(device *device, CUdeviceptr actual, element_type type, CUdev
                     int64_t count, tolerance tolerance, int slot, error *error) {
     if (tolerance.frame.bins) {
         const int64_t frames = count / tolerance.frame.bins / tolerance.frame.parts;
-        word words[] = {{actual}, {type}, {expected}, {(uint64_t)frames}, {(uint64_t)tolerance.frame.bins},
-                        {(uint64_t)tolerance.frame.parts}, {(uint64_t)tolerance.frame.interleaved},
-                        {.real = tolerance.relative}, {.real = tolerance.absolute}, {findings_in(device, slot)}};
-        return launch(device, device->compare_frames, blocks_for(device, 32 * frames), words, COUNT_OF(words), error);
+        word words[] = {{actual},
+                        {type},
+                        {expected},
+                        {(uint64_t)frames},
+                        {(uint64_t)tolerance.frame.bins},
+                        {(uint64_t)tolerance.frame.parts},
+                        {(uint64_t)tolerance.frame.interleaved},
+                        {.real = tolerance.relative},
+                        {.real = tolerance.absolute},
+                        {findings_in(device, slot)}};
+        return launch(device, device->compare_frames, blocks_for(device, 32 * frames), words,
+                      COUNT_OF(words), error);
     }
     word words[] = {{actual},
                     {type},

@@ -20,7 +20,9 @@ typedef struct server {
 static bool load_vendor(server *server, const char *name, char version[WORD_SIZE], error *error) {
     const op *op = op_of(operation_named(name));
     const device *device = &server->device;
- return !op || (op->load(device->stream, version, error) && (!op->attach || !device->module || op->attach(device->module, &device->gpu, error)));
+    return !op ||
+           (op->load(device->stream, version, error) &&
+            (!op->attach || !device->module || op->attach(device->module, &device->gpu, error)));
 }
 
 static bool prepare(server *server, message *request, json_t *reply, error *error) {
@@ -108,8 +110,8 @@ static void put_round(const server *server, const runner *runners, int ours, int
         if (i < ours) {
             json_array_append(times, result);
         } else if (i - ours == VENDOR_FINALISTS) {
- json_object_set(reply, "vendor_part", result);
-} else if (!(get_real(result, "time_us") >= leader_us)) {
+            json_object_set(reply, "vendor_part", result);
+        } else if (!(get_real(result, "time_us") >= leader_us)) {
             put_text(result, "name", vendor_name(&server->vendor, i - ours));
             json_object_set(reply, "vendor", result);
         }
@@ -125,7 +127,7 @@ static bool run_round(server *server, const message *request, json_t *reply, err
     const json_t *finalists = json_object_get(request->body, "finalists");
     const int ours = min_int((int)json_array_size(finalists), MAX_FINALISTS);
     const op *op = rig->harness.op;
- const int all = ours + (op ? VENDOR_FINALISTS + (op->vendor_part != NULL) : 0);
+    const int all = ours + (op ? VENDOR_FINALISTS + (op->vendor_part != NULL) : 0);
     subject subjects[MAX_FINALISTS] = {0};
     runner runners[MAX_FINALISTS + VENDOR_FINALISTS + 1] = {0};
     verdict verdict = {.rel_error = NAN};

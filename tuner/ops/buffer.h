@@ -49,7 +49,7 @@ typedef struct buffer_spec {
         double low, high;
         const void *data;
         element_type data_type;
- void (*make)(const struct buffer_spec *spec, data_pass pass, double *values);
+        void (*make)(const struct buffer_spec *spec, data_pass pass, double *values);
     } start;
 } buffer_spec;
 

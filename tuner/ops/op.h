@@ -37,7 +37,8 @@ typedef struct op {
     const char *kernels; /* a template that adds the op's own to the worker's kernels, or NULL */
     const char *vendor_part; /* one step of the baseline that is also timed alone, or NULL */
 
-    /* Fails with TUNE_MISS for a valid problem that cannot be checked or tuned. Takes ranges. May be NULL. */
+    /* Fails with TUNE_MISS for a valid problem that cannot be checked or tuned. Takes ranges. May
+     * be NULL. */
     bool (*supports)(const problem *problem, error *error);
     /* Returns their number. Ranges count as their largest value. */
     int (*buffers)(const problem *problem, buffer_spec specs[MAX_BUFFERS]);
@@ -51,8 +52,8 @@ typedef struct op {
     /* The rest run in the worker. This one loads the vendor's library, and may be called again. */
     bool (*load)(CUstream stream, char version[WORD_SIZE], error *error);
     /* Takes the module made from `kernels`. */
- bool (*attach)(CUmodule kernels, const gpu *gpu, error *error);
-/* Computes the outputs in place, on f64 copies of all the buffers. */
+    bool (*attach)(CUmodule kernels, const gpu *gpu, error *error);
+    /* Computes the outputs in place, on f64 copies of all the buffers. */
     bool (*reference)(const problem *problem, const CUdeviceptr *wide, error *error);
     baseline *(*baseline_open)(const problem *problem, int *variants, error *error);
     bool (*baseline_run)(baseline *baseline, int variant, const CUdeviceptr *buffers, error *error);

@@ -5,7 +5,8 @@
 enum { CLAMP_BELOW_TYPICAL = 64 };
 
 bool stft_takes_magnitudes(const problem *problem) {
-    return problem_integer(problem, "output") == TUNE_MAGNITUDE || problem_integer(problem, "mel_of");
+    return problem_integer(problem, "output") == TUNE_MAGNITUDE ||
+           problem_integer(problem, "mel_of");
 }
 
 /* Slaney's mel scale up to 8 kHz, as a share of that. */
@@ -19,7 +20,8 @@ static void make_bands(const buffer_spec *spec, data_pass pass, double *values) 
     const int64_t mels = spec->columns / 2, bins = (int64_t)spec->start.high;
     for (int64_t mel = 0; mel < mels; mel++) {
         const double low = share_of_band((double)mel / (double)(mels + 1)) * (double)(bins - 1);
-        const double high = share_of_band((double)(mel + 2) / (double)(mels + 1)) * (double)(bins - 1);
+        const double high =
+            share_of_band((double)(mel + 2) / (double)(mels + 1)) * (double)(bins - 1);
         int64_t first = (int64_t)low + 1, count = (int64_t)ceil(high) - first;
         if (pass == PASS_SIGNS) {
             first = mel * 7919 % bins;
@@ -32,17 +34,52 @@ static void make_bands(const buffer_spec *spec, data_pass pass, double *values) 
 
 /* The window is random, since a winner must serve any. */
 static int buffers(const problem *problem, buffer_spec specs[MAX_BUFFERS]) {
-    const int64_t batch = problem_integer(problem, "batch"), mels = problem_integer(problem, "mels");
+    const int64_t batch = problem_integer(problem, "batch"),
+                  mels = problem_integer(problem, "mels");
     const int64_t bins = problem_integer(problem, "nfft") / 2 + 1;
     const int64_t parts = problem_integer(problem, "output") == TUNE_COMPLEX ? 2 : 1;
-    const element_type out_type = problem_integer(problem, "out_dtype") == TUNE_F16 ? TYPE_F16 : TYPE_F32;
-    const buffer_spec all[] = {
-        {"signal", TYPE_F32, ROLE_IN, batch, problem_integer(problem, "length"), 0, 4, {.kind = START_RANDOM, .low = -1, .high = 1}},
-        {"window", TYPE_F32, ROLE_IN, 1, problem_integer(problem, "win"), 0, 8, {.kind = START_RANDOM, .low = 0.25, .high = 1}},
-        {"out", out_type, ROLE_OUT, batch, stft_frames(problem) * stft_row(problem) * parts, 0,
-         (int)((int64_t)element_bytes(out_type) * parts), {.kind = START_POISON}},
-        {"mel_bands", TYPE_I32, ROLE_IN, 1, 2 * mels, 0, 8, {.kind = START_MADE, .high = (double)bins, .make = make_bands}},
-        {"mel_weights", TYPE_F32, ROLE_IN, bins, mels, 0, 4, {.kind = START_RANDOM, .low = 0.125, .high = 1}}};
+    const element_type out_type =
+        problem_integer(problem, "out_dtype") == TUNE_F16 ? TYPE_F16 : TYPE_F32;
+    const buffer_spec all[] = {{"signal",
+                                TYPE_F32,
+                                ROLE_IN,
+                                batch,
+                                problem_integer(problem, "length"),
+                                0,
+                                4,
+                                {.kind = START_RANDOM, .low = -1, .high = 1}},
+                               {"window",
+                                TYPE_F32,
+                                ROLE_IN,
+                                1,
+                                problem_integer(problem, "win"),
+                                0,
+                                8,
+                                {.kind = START_RANDOM, .low = 0.25, .high = 1}},
+                               {"out",
+                                out_type,
+                                ROLE_OUT,
+                                batch,
+                                stft_frames(problem) * stft_row(problem) * parts,
+                                0,
+                                (int)((int64_t)element_bytes(out_type) * parts),
+                                {.kind = START_POISON}},
+                               {"mel_bands",
+                                TYPE_I32,
+                                ROLE_IN,
+                                1,
+                                2 * mels,
+                                0,
+                                8,
+                                {.kind = START_MADE, .high = (double)bins, .make = make_bands}},
+                               {"mel_weights",
+                                TYPE_F32,
+                                ROLE_IN,
+                                bins,
+                                mels,
+                                0,
+                                4,
+                                {.kind = START_RANDOM, .low = 0.125, .high = 1}}};
     const int count = mels ? COUNT_OF(all) : STFT_MEL_BANDS;
     for (int i = 0; i < count; i++) {
         specs[i] = all[i];
@@ -62,20 +99,25 @@ static work count_work(const problem *problem) {
     buffers(problem, specs);
     const double nfft = (double)problem_integer(problem, "nfft");
     const double frames = (double)(stft_frames(problem) * problem_integer(problem, "batch"));
-    const double read = fmin((double)buffer_bytes(&specs[STFT_SIGNAL]), 4 * frames * (double)problem_integer(problem, "win"));
-    return (work){frames * 2.5 * nfft * log2(nfft), read + (double)buffer_bytes(&specs[STFT_OUT]), UNIT_F32};
+    const double read = fmin((double)buffer_bytes(&specs[STFT_SIGNAL]),
+                             4 * frames * (double)problem_integer(problem, "win"));
+    return (work){frames * 2.5 * nfft * log2(nfft), read + (double)buffer_bytes(&specs[STFT_OUT]),
+                  UNIT_F32};
 }
 
 /* A bin's typical power or magnitude. */
 static double typical_level(const problem *problem) {
-    const double power = (double)problem_integer(problem, "win") * pow(problem_field(problem, "scale")->real, 2) / 2;
+    const double power =
+        (double)problem_integer(problem, "win") * pow(problem_field(problem, "scale")->real, 2) / 2;
     return stft_takes_magnitudes(problem) ? sqrt(power) : power;
 }
 
 /* The scale keeps sums within f16. The clamp is high enough to be met, and to keep the logarithm
  * away from values that are all rounding error. */
 static void vary_arguments(problem *problem, data_pass pass) {
-    problem_put_real(problem, "scale", (pass == PASS_SIGNS ? -0.75 : 1.25) / sqrt((double)problem_integer(problem, "win")));
+    problem_put_real(problem, "scale",
+                     (pass == PASS_SIGNS ? -0.75 : 1.25) /
+                         sqrt((double)problem_integer(problem, "win")));
     problem_put_real(problem, "log_base", pass == PASS_SIGNS ? 10 : M_E);
     problem_put_real(problem, "clamp", typical_level(problem) / CLAMP_BELOW_TYPICAL);
 }
@@ -92,20 +134,27 @@ static tolerance allowed_error(const problem *problem, data_pass pass) {
     (void)pass;
     const int64_t output = problem_integer(problem, "output");
     const bool narrow = problem_integer(problem, "out_dtype") == TUNE_F16;
-    const double rounding = narrow ? element_roundoff(TYPE_F16) : 0, subnormal = narrow ? 0x1p-25 : 0;
+    const double rounding = narrow ? element_roundoff(TYPE_F16) : 0,
+                 subnormal = narrow ? 0x1p-25 : 0;
     const double bound = has_small_factors(problem_integer(problem, "nfft")) ? 1e-6 : 3e-6;
     if (output == TUNE_LOG_MEL) {
         /* The lower the clamp, the fainter the bins whose error the logarithm magnifies. */
-        const double depth = fmax(1, typical_level(problem) / CLAMP_BELOW_TYPICAL / fmax(problem_field(problem, "clamp")->real, 1e-30));
+        const double depth = fmax(1, typical_level(problem) / CLAMP_BELOW_TYPICAL /
+                                         fmax(problem_field(problem, "clamp")->real, 1e-30));
         const double per_nat = fmax(1, 1 / fabs(log(problem_field(problem, "log_base")->real)));
         return (tolerance){.relative = rounding + 1e-6,
-                           .absolute = 100 * bound * per_nat * (stft_takes_magnitudes(problem) ? depth : sqrt(depth))};
+                           .absolute = 100 * bound * per_nat *
+                                       (stft_takes_magnitudes(problem) ? depth : sqrt(depth))};
     }
     if (output == TUNE_MEL)
-        return (tolerance){.relative = rounding + 20 * bound, .absolute = 4 * bound * typical_level(problem) + subnormal};
-    return (tolerance){.relative = rounding + bound * (output == TUNE_POWER ? 2 : 1), .absolute = subnormal,
+        return (tolerance){.relative = rounding + 20 * bound,
+                           .absolute = 4 * bound * typical_level(problem) + subnormal};
+    return (tolerance){.relative = rounding + bound * (output == TUNE_POWER ? 2 : 1),
+                       .absolute = subnormal,
                        .frame = {stft_row(problem), output == TUNE_COMPLEX ? 2 : 1,
-                                 problem_integer(problem, "layout") == TUNE_FRAME_MAJOR ? 1 : stft_frames(problem)}};
+                                 problem_integer(problem, "layout") == TUNE_FRAME_MAJOR
+                                     ? 1
+                                     : stft_frames(problem)}};
 }
 
 const op stft_op = {

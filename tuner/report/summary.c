@@ -108,7 +108,8 @@ static void print_timing(const result *result) {
                figure_ratio(result->vendor_us / result->time_us).text,
                result->vendor_us < result->time_us ? ", so the vendor wins" : "");
     if (vendor_part_of(result))
-        printf("\n          %s %s us; speed-up %s", vendor_part_of(result), figure_time(result->vendor_part_us).text,
+        printf("\n          %s %s us; speed-up %s", vendor_part_of(result),
+               figure_time(result->vendor_part_us).text,
                figure_ratio(result->vendor_part_us / result->time_us).text);
     if (result->status == RESULT_UNVERIFIED) {
         printf("\n  error   UNVERIFIED: the space has no reference\n");

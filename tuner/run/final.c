@@ -174,7 +174,7 @@ static bool race(final *final, double seconds, bool *finished) {
     json_decref(final->vendor);
     final->vendor = json_incref(json_object_get(reply.body, "vendor"));
     final->vendor_part_us = get_real(json_object_get(reply.body, "vendor_part"), "time_us");
- const bool ok = *finished || find_culprit(final, get_text(reply.body, "detail"));
+    const bool ok = *finished || find_culprit(final, get_text(reply.body, "detail"));
     message_free(&reply);
     return ok;
 }
@@ -259,7 +259,7 @@ void final_round(pump *pump, double seconds, result *result) {
         result->rel_error = winner->rel_error;
         result->vendor_us = get_real(final.vendor, "time_us");
         result->vendor_part_us = final.vendor_part_us;
- result->vendor_interval_us = get_real(final.vendor, "interval_us");
+        result->vendor_interval_us = get_real(final.vendor, "interval_us");
         copy_text(result->vendor, sizeof result->vendor, get_text(final.vendor, "name"));
         result->stored = job->session->settings.compare_only;
         if (!result->stored) store(&final, winner, result);

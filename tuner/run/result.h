@@ -22,7 +22,7 @@ typedef struct result {
     double time_us, interval_us, rel_error;
     char vendor[WORD_SIZE];
     double vendor_us, vendor_interval_us;
- double vendor_part_us; /* of the step that the op's vendor_part names */
+    double vendor_part_us;         /* of the step that the op's vendor_part names */
     double floor_us, flops, bytes; /* over a range, geometric means like the times */
 
     bool stored;         /* the database now has this kernel as its winner */

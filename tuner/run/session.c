@@ -44,7 +44,9 @@ bool session_open(session *session, error *error) {
     session->pool = pool_create(settings->jobs, settings->compile_timeout_s);
     if (settings->dry_run) return true;
     const op *op = session->space->op;
- session->checks = candidate_of_template(session->space->lua, op && op->kernels ? op->kernels : "builtin:templates/measure/check.cu", &session->gpu, error);
+    session->checks = candidate_of_template(
+        session->space->lua, op && op->kernels ? op->kernels : "builtin:templates/measure/check.cu",
+        &session->gpu, error);
     if (session->checks) pool_submit(session->pool, session->checks);
     return session->checks;
 }

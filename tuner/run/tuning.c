@@ -141,7 +141,8 @@ bool tune_requests(session *session, const request *requests, int count, double 
                          .interval_us = NAN,
                          .rel_error = NAN,
                          .vendor_us = NAN,
-                         .vendor_interval_us = NAN, .vendor_part_us = NAN,
+                         .vendor_interval_us = NAN,
+                         .vendor_part_us = NAN,
                          .floor_us = NAN,
                          .stored_us = NAN};
         conclude(&pump, &result);
