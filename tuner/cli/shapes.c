@@ -124,6 +124,10 @@ static bool read_row(const csv *table, const csv_row *row, const int *meanings, 
         if (!read_cell(request, meaning, csv_cell(row, i), table->separator, error))
             return fail_in(error, "column %d: ", i + 1);
     }
+    const char *first = csv_cell(row, 0);
+    if (means(first, "total") || means(first, "totals") || means(first, "sum"))
+        return refuse(
+            error, "\"%s\" looks like a row of totals; remove it, or give it another name", first);
     return (any_field ||
             refuse(error, "the row gives no field of a problem; start a note with #")) &&
            problem_complete(&request->problem, error);
