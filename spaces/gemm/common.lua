@@ -57,6 +57,12 @@ function common.arguments(c, p, ...)
   return table.move(shared, 1, #shared, select("#", ...) + 1, { ... })
 end
 
+-- For the families that start a block for each piece.
+function common.launch_each_piece(c, p, block)
+  local args = common.arguments(c, p)
+  return { { entry = "gemm", grid = { c.tiles * c.split_k }, block = block, shared = c.shared_bytes, args = args } }
+end
+
 -- Rules that keep the search away from what cannot win. Every problem keeps some candidates.
 function common.preferences(smallest_m, smallest_n, own)
   own["tile_m is less than twice m"] = function(tile_m, p)

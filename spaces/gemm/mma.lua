@@ -89,14 +89,6 @@ return {
   workspace = common.workspace,
 
   launch = function(c, p)
-    return {
-      {
-        entry = "gemm",
-        grid = { c.tiles * c.split_k },
-        block = { c.threads },
-        shared = c.shared_bytes,
-        args = common.arguments(c, p),
-      },
-    }
+    return common.launch_each_piece(c, p, { c.threads })
   end,
 }

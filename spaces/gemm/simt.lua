@@ -125,14 +125,6 @@ return {
   workspace = common.workspace,
 
   launch = function(c, p)
-    return {
-      {
-        entry = "gemm",
-        grid = { c.tiles * c.split_k },
-        block = { c.block_x, c.block_y },
-        shared = c.shared_bytes,
-        args = common.arguments(c, p),
-      },
-    }
+    return common.launch_each_piece(c, p, { c.block_x, c.block_y })
   end,
 }

@@ -132,8 +132,7 @@ static bool enter(final *final) {
     finalist *stored = &final->finalists[final->count];
     *stored = (finalist){NULL, final->stored, true, NAN, 0, NAN};
     bool passed;
-    /* It may be much slower than this search's best, and still be right. */
-    final->pump->limit_s = final->job->session->settings.timeout_s;
+
     if (!examine(final, stored, "trial", &passed)) return false;
     final->count += passed;
     return true;
@@ -249,6 +248,9 @@ static bool store(final *final, const finalist *winner, result *result) {
 void final_round(pump *pump, double seconds, result *result) {
     job *job = pump->job;
     final final = {.pump = pump, .job = job};
+    /* The limit that followed the best time does not suit the vendor, a stored winner, or the top
+     * of a wide range, which may all be much slower and still right. */
+    pump->limit_s = job->session->settings.timeout_s;
     const finalist *winner = load_stored(&final) ? decide(&final, seconds) : NULL;
     if (winner && add_floor(job, result)) {
         const bool verified = strcmp(get_text(job->instance->harness, "reference"), "none") != 0;
