@@ -47,19 +47,35 @@ int *family_ranking(const family_search *family) {
     return ranking;
 }
 
+/* The share of the grid that a walk has passed. */
+static double progress_of(const domain *domain, const walk *walk) {
+    double share = 0;
+    for (int i = domain->axis_count - 1; i >= 0; i--)
+        share = (share + walk->point.at[i]) / domain->axes[i].count;
+    return share;
+}
+
+/* Gives up after a tenth of its effort if that has covered less than a thousandth of the grid. */
+static bool list_whole(family_search *family) {
+    walk walk = {0};
+    for (int tenth = 0; tenth < 10 && !walk.finished; tenth++) {
+        int64_t effort = LIST_EFFORT / 10;
+        while (family->sample.count < LIST_LIMIT && walk_next(family->domain, &walk, &effort))
+            LIST_ADD(family->sample, walk.point);
+        if (progress_of(family->domain, &walk) < 1e-3) break;
+    }
+    return walk.finished;
+}
+
 /* Lists a small family whole, and samples a large one. */
 static void take_sample(family_search *family) {
     if (family->sampled) return;
     family->sampled = true;
-    walk walk = {0};
-    int64_t effort = LIST_EFFORT;
-    while (family->sample.count < LIST_LIMIT && walk_next(family->domain, &walk, &effort))
-        LIST_ADD(family->sample, walk.point);
-    family->complete = walk.finished;
+    family->complete = list_whole(family);
     if (family->complete) return;
 
     family->sample.count = 0;
-    for (int64_t spent = 0; family->sample.count < SAMPLE_SIZE && spent < LIST_EFFORT;
+    for (int64_t spent = 0, effort; family->sample.count < SAMPLE_SIZE && spent < LIST_EFFORT;
          spent += DRAW_EFFORT - effort) {
         point drawn;
         effort = DRAW_EFFORT;
