@@ -230,6 +230,10 @@ bool flag_integer(const arguments *arguments, const char *name, int low, int hig
     return true;
 }
 
+bool flag_device(const arguments *arguments, int *ordinal, error *error) {
+    return flag_integer(arguments, "device", 0, 1023, ordinal, error);
+}
+
 bool flag_seconds(const arguments *arguments, const char *name, double *value, error *error) {
     static const char *const units[] = {"", "s", "ms", "m", "min", "h", NULL};
     static const double seconds[] = {1, 1, 1e-3, 60, 60, 3600};

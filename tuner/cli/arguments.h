@@ -40,6 +40,7 @@ const char *flag_text(const arguments *arguments, const char *name);
 /* Each leaves `*value` alone if the flag was not given. */
 bool flag_integer(const arguments *arguments, const char *name, int low, int high, int *value,
                   error *error);
+bool flag_device(const arguments *arguments, int *ordinal, error *error);
 bool flag_seconds(const arguments *arguments, const char *name, double *value, error *error);
 bool flag_choice(const arguments *arguments, const char *name, const char *const *choices,
                  int *value, error *error);

@@ -13,6 +13,8 @@ command_runner run_tune, run_compare, run_best, run_list, run_export, run_space,
 bool run_replay(const arguments *arguments, error *error);
 bool run_doctor(const arguments *arguments, error *error);
 
+enum { USUAL_COMPILE_TIMEOUT_S = 60 };
+
 /* Of --cache. */
 extern const char *const cache_names[];
 

@@ -117,7 +117,7 @@ bool run_doctor(const arguments *arguments, error *error) {
                   {"nvdisasm", probe_nvdisasm, false}, {"cache", probe_cache, false},
                   {"database", probe_database, true}};
     examination examination = {.arguments = arguments};
-    if (!flag_integer(arguments, "device", 0, 1023, &examination.ordinal, error)) return false;
+    if (!flag_device(arguments, &examination.ordinal, error)) return false;
     *error = (struct error){0};
     for (int i = 0; i < COUNT_OF(probes); i++) {
         struct error finding;

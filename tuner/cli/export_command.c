@@ -143,7 +143,7 @@ static bool write_files(const char *folder, const candidate *candidate, json_t *
 }
 
 static bool build(const arguments *arguments, candidate *candidate, error *error) {
-    double limit_s = 60;
+    double limit_s = USUAL_COMPILE_TIMEOUT_S;
     plan *plan = plan_parse(candidate->plan, error);
     plan_free(plan);
     if (!plan || !flag_seconds(arguments, "compile-timeout", &limit_s, error) ||

@@ -66,7 +66,7 @@ static bool choose_gpu(const arguments *arguments, database *db, gpu *gpu, error
         copy_text(gpu->model.name, sizeof gpu->model.name, name);
         return database_ok(db, gpus_complete(db, &gpu->model), error);
     }
-    if (!flag_integer(arguments, "device", 0, 1023, &device, error)) return false;
+    if (!flag_device(arguments, &device, error)) return false;
     if (gpu_query(device, gpu, error)) return true;
     if (flag_text(arguments, "device") ||
         !database_ok(db, gpus_count(db, &stored, &gpu->model), error))

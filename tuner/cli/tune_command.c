@@ -20,7 +20,7 @@ static bool read_settings(const arguments *arguments, settings *settings, error 
                                   .jobs = max_int(processor_count() - !dry_run, 1),
                                   .budget_s = 10,
                                   .timeout_s = 5,
-                                  .compile_timeout_s = 60,
+                                  .compile_timeout_s = USUAL_COMPILE_TIMEOUT_S,
                                   .priors = !flag_text(arguments, "no-priors"),
                                   .resume = !flag_text(arguments, "no-resume") && !dry_run,
                                   .dry_run = dry_run,
@@ -33,7 +33,7 @@ static bool read_settings(const arguments *arguments, settings *settings, error 
         flag_integer(arguments, "seed", 0, INT32_MAX, &seed, error) &&
         flag_integer(arguments, "max-trials", 1, INT32_MAX, &settings->max_trials, error) &&
         flag_integer(arguments, "jobs", 1, 512, &settings->jobs, error) &&
-        flag_integer(arguments, "device", 0, 1023, &settings->device, error);
+        flag_device(arguments, &settings->device, error);
     /* A count of trials, or a request for all of them, is not cut short by the usual budget. */
     if (settings->max_trials > 0 || strategy == STRATEGY_EXHAUSTIVE) settings->budget_s = INFINITY;
     settings->strategy = (enum strategy)strategy;
@@ -116,8 +116,7 @@ static bool compare_stored(const arguments *arguments, target *target, const op 
     const winner_filter filter = {.op = op->operation->name};
     int device = 0;
     target->requests.count = 0;
-    if (!flag_integer(arguments, "device", 0, 1023, &device, error) ||
-        !gpu_model_of(device, &gathering.gpu, error) ||
+    if (!flag_device(arguments, &device, error) || !gpu_model_of(device, &gathering.gpu, error) ||
         !database_ok(&target->db, winners_visit(&target->db, &filter, gather_winner, &gathering),
                      error))
         return false;

@@ -113,9 +113,3 @@ bool domain_holds(const domain *domain, const point *point) {
         if (!allows(domain, point, bound)) return false;
     return true;
 }
-
-double domain_size(const domain *domain) {
-    double size = 1;
-    for (int i = 0; i < domain->axis_count; i++) size *= domain->axes[i].count;
-    return size;
-}

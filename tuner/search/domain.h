@@ -58,7 +58,4 @@ bool domain_repair(const domain *domain, int kept, int64_t effort, point *point)
 
 bool domain_holds(const domain *domain, const point *point);
 
-/* The size of the grid, valid or not. */
-double domain_size(const domain *domain);
-
 #endif
