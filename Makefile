@@ -90,7 +90,8 @@ build/tune-sanitized: $(call objects,sanitized,$(TUNER_SOURCES) $(RUNTIME_SOURCE
 EMULATOR_LIBRARY = $(CXX) -std=c++17 -Wall -Wextra $(WERROR) -O2 -U_FORTIFY_SOURCE -fPIC -shared \
     -Wl,-soname,$(@F) -Wl,-rpath,'$$ORIGIN' -isystem $(CUDA_HOME)/include $(filter-out %.h,$^) -ldl -o $@
 
-build/emulator/libcuda.so.1: tests/emulator/driver.cpp tests/emulator/threads.cpp tests/emulator/threads.h
+build/emulator/libcuda.so.1: $(wildcard tests/emulator/*.h) \
+    $(patsubst %,tests/emulator/%.cpp,driver threads ptx copies tensor_cores)
 	@mkdir -p $(@D)
 	$(EMULATOR_LIBRARY)
 
@@ -108,7 +109,7 @@ build/emulator/libcufft.so.12: tests/emulator/cufft.cpp build/emulator/libcuda.s
 KERNEL_FLAGS := -std=c++17 -O1 -fPIC -fvisibility=hidden -fno-gnu-unique -fno-strict-aliasing \
     -fno-delete-null-pointer-checks -fsanitize=alignment -fsanitize-undefined-trap-on-error
 
-build/emulator/device.h.gch: tests/emulator/device.h tests/emulator/threads.h
+build/emulator/device.h.gch: tests/emulator/device.h tests/emulator/threads.h tests/emulator/ptx.h
 	@mkdir -p $(@D)
 	cp $^ $(@D)
 	echo $(KERNEL_FLAGS) > $(@D)/flags

@@ -7,24 +7,16 @@ struct bf16 { unsigned short bits; };
 __device__ __forceinline__ float to_float(float value) { return value; }
 __device__ __forceinline__ float to_float(bf16 value) { return __uint_as_float(unsigned(value.bits) << 16); }
 __device__ __forceinline__ float to_float(f16 value) {
-#ifdef __CUDACC__
     float wide;
     asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
     return wide;
-#else
-    return __builtin_bit_cast(_Float16, value.bits);
-#endif
 }
 
 template <typename T> __device__ __forceinline__ T from_float(float value) { return value; }
 
 template <> __device__ __forceinline__ f16 from_float<f16>(float value) {
     f16 narrow;
-#ifdef __CUDACC__
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(value));
-#else
-    narrow.bits = __builtin_bit_cast(unsigned short, _Float16(value));
-#endif
     return narrow;
 }
 

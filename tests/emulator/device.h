@@ -1,5 +1,4 @@
-// CUDA's device language for a host compiler: enough of it to run kernels that use no tensor-core
-// or asynchronous instructions. The emulated NVRTC puts this before every source.
+// CUDA's device language for a host compiler. The emulated NVRTC puts this before every source.
 #pragma once
 
 #include <algorithm>
@@ -8,6 +7,7 @@
 #include <cstring>
 #include <utility>
 
+#include "ptx.h"
 #include "threads.h"
 
 #define __global__
@@ -45,23 +45,25 @@ inline float4 make_float4(float x, float y, float z, float w) { return {x, y, z,
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
 inline long long __double_as_longlong(double value) { return __builtin_bit_cast(long long, value); }
+inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
+    return unsigned((uint64_t(high) << 32 | low) >> shift % 32);
+}
 inline float __fdividef(float a, float b) { return a / b; }
-inline size_t __cvta_generic_to_shared(const void *pointer) { return size_t(pointer); }
+inline size_t __cvta_generic_to_shared(const void *pointer) {
+    return emulated::shared_address(pointer);
+}
 template <typename T> T __ldg(const T *address) { return *address; }
 
 inline bool __syncthreads_or(bool vote) { return emulated::sync_block(vote); }
 inline void __syncthreads() { emulated::sync_block(false); }
-inline void __syncwarp(unsigned = ~0U) { emulated::exchange(0, 0); }
+inline void __syncwarp(unsigned = ~0U) { emulated::sync_warp(nullptr, 0); }
 inline void __threadfence() {}
 
 inline unsigned emulated_lane() { return emulated::place.index % 32; }
 
 template <typename T> T __shfl_sync(unsigned, T value, unsigned lane) {
-    uint64_t bits = 0;
-    std::memcpy(&bits, &value, sizeof value);
-    bits = emulated::exchange(bits, lane % 32);
-    std::memcpy(&value, &bits, sizeof value);
-    return value;
+    emulated::sync_warp(&value, sizeof value);
+    return *static_cast<const T *>(emulated::offered(lane % 32));
 }
 
 template <typename T> T __shfl_xor_sync(unsigned mask, T value, unsigned flip) {

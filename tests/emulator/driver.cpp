@@ -1,6 +1,7 @@
 // A CUDA driver for a small imaginary GPU that runs on the CPU. Device memory is host memory, work
-// is done when it is queued, and a cubin is a shared library from the emulated NVRTC.
-#include "threads.h"
+// is done when it is queued, and a cubin is a shared library from the emulated NVRTC. EMULATED_GPU,
+// EMULATED_CAPABILITY and EMULATED_MULTIPROCESSORS choose its name, architecture and size.
+#include "machine.h"
 
 #include <cstdio>
 #include <cstdlib>
@@ -39,7 +40,10 @@ struct CUmod_st {
 namespace {
 
 constexpr size_t PAGE = 4096, MEMORY_BYTES = size_t(1) << 30;
-constexpr int MOST_SHARED = 99 << 10;
+
+int setting(const char *name, int usual) { return getenv(name) ? atoi(getenv(name)) : usual; }
+int capability() { return setting("EMULATED_CAPABILITY", 75); }
+int most_shared() { return (capability() == 90 ? 227 : 99) << 10; }
 
 CUctx_st the_context;
 thread_local CUcontext current;
@@ -96,16 +100,16 @@ CUresult cuDeviceGetName(char *name, int size, CUdevice) {
 }
 
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice) {
-    const char *multiprocessors = getenv("EMULATED_MULTIPROCESSORS");
     switch (attribute) {
-    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return give(value, 7);
-    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return give(value, 5);
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return give(value, capability() / 10);
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return give(value, capability() % 10);
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
-        return give(value, multiprocessors ? atoi(multiprocessors) : 2);
+        return give(value, setting("EMULATED_MULTIPROCESSORS", 2));
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR: return give(value, 1024);
-    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return give(value, MOST_SHARED);
-    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR: return give(value, 100 << 10);
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return give(value, most_shared());
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR:
+        return give(value, most_shared() + 1024);
     case CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR: return give(value, 65536);
     case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: return give(value, 4096);
     case CU_DEVICE_ATTRIBUTE_CLOCK_RATE: return give(value, 2000000);
@@ -163,36 +167,64 @@ CUresult cuModuleGetGlobal(CUdeviceptr *address, size_t *bytes, CUmodule module,
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
     if (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
         function->shared_limit = value;
-    return unless(value > MOST_SHARED);
+    return unless(value > most_shared());
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **values,
                           void **) {
     const CUlaunchConfig launch = *config;
     const Symbol *symbol = function->symbol;
+    unsigned cluster = 1;
+    for (unsigned i = 0; i < launch.numAttrs; i++)
+        if (launch.attrs[i].id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
+            cluster = launch.attrs[i].value.clusterDim.x;
+    if (cluster > (capability() >= 90 ? emulated::MOST_BLOCKS : 1) || launch.gridDimX % cluster)
+        return CUDA_ERROR_INVALID_CLUSTER_SIZE;
     if (launch.sharedMemBytes > function->shared_limit || launch.gridDimY > 65535 ||
         launch.gridDimZ > 65535 || launch.blockDimX * launch.blockDimY * launch.blockDimZ > 1024 ||
         launch.blockDimZ > 64)
         return CUDA_ERROR_INVALID_VALUE;
-    std::vector<std::vector<char>> copies;
-    for (size_t i = 0; i < symbol->parameter_count; i++) {
-        const char *value = static_cast<const char *>(values[i]);
-        copies.emplace_back(value, value + symbol->parameter_bytes[i]);
-    }
+    struct alignas(64) Value {
+        char bytes[256];
+    };
+    std::vector<Value> copies(symbol->parameter_count);
+    for (size_t i = 0; i < copies.size(); i++)
+        memcpy(&copies[i], values[i], std::min(symbol->parameter_bytes[i], sizeof(Value)));
     return queue([=]() mutable {
         void *pointers[32];
-        for (size_t i = 0; i < copies.size(); i++) pointers[i] = copies[i].data();
-        emulated::run_grid({launch.gridDimX, launch.gridDimY, launch.gridDimZ},
-                           {launch.blockDimX, launch.blockDimY, launch.blockDimZ},
-                           launch.sharedMemBytes, *symbol, pointers);
+        for (size_t i = 0; i < copies.size(); i++) pointers[i] = &copies[i];
+        emulated::run_grid({{launch.gridDimX, launch.gridDimY, launch.gridDimZ},
+                            {launch.blockDimX, launch.blockDimY, launch.blockDimZ},
+                            cluster,
+                            launch.sharedMemBytes},
+                           *symbol, pointers);
     });
 }
 
-CUresult cuTensorMapEncodeTiled(CUtensorMap *, CUtensorMapDataType, cuuint32_t, void *,
-                                const cuuint64_t *, const cuuint64_t *, const cuuint32_t *,
-                                const cuuint32_t *, CUtensorMapInterleave, CUtensorMapSwizzle,
+CUresult cuTensorMapEncodeTiled(CUtensorMap *out, CUtensorMapDataType type, cuuint32_t rank,
+                                void *base, const cuuint64_t *extent, const cuuint64_t *stride,
+                                const cuuint32_t *box, const cuuint32_t *step,
+                                CUtensorMapInterleave, CUtensorMapSwizzle swizzle,
                                 CUtensorMapL2promotion, CUtensorMapFloatOOBfill) {
-    return CUDA_ERROR_NOT_SUPPORTED;
+    emulated::TensorMap map = {};
+    map.base = static_cast<char *>(base);
+    map.rank = rank;
+    map.swizzle = swizzle == CU_TENSOR_MAP_SWIZZLE_NONE ? 0 : 16 << swizzle;
+    map.rounds_to_tf32 = type == CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
+    map.stride[0] = type == CU_TENSOR_MAP_DATA_TYPE_UINT8    ? 1
+                    : type == CU_TENSOR_MAP_DATA_TYPE_UINT16 ? 2
+                    : type == CU_TENSOR_MAP_DATA_TYPE_UINT64 ? 8
+                                                             : 4;
+    const uint64_t row_bytes = box[0] * map.stride[0];
+    bool valid = capability() >= 90 && (uintptr_t(base) | row_bytes) % 16 == 0 &&
+                 (!map.swizzle || row_bytes == map.swizzle);
+    for (unsigned i = 0; i < rank; i++) {
+        if (i > 0) map.stride[i] = stride[i - 1];
+        map.extent[i] = extent[i], map.box[i] = box[i], map.step[i] = step[i];
+        valid = valid && box[i] <= 256 && step[i] <= 8 && (i == 0 || map.stride[i] % 16 == 0);
+    }
+    memcpy(out, &map, sizeof map);
+    return unless(!valid);
 }
 
 // ---- Memory ----

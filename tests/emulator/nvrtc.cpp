@@ -18,6 +18,8 @@ struct _nvrtcProgram {
 
 namespace {
 
+constexpr int ARCHITECTURES[] = {75, 80, 89, 90};
+
 std::string read_file(const std::string &path) {
     std::ostringstream contents;
     contents << std::ifstream(path, std::ios::binary).rdbuf();
@@ -31,13 +33,47 @@ std::string symbol_for(const std::string &name) {
     return symbol;
 }
 
+// The place of the first of `marks` that is outside parentheses and strings.
+size_t find_outside(const std::string &text, size_t at, const char *marks) {
+    for (int depth = 0; depth > 0 || !strchr(marks, text.at(at)); at++) {
+        if (text.at(at) == '"') at = text.find('"', at + 1);
+        depth += (text.at(at) == '(') - (text.at(at) == ')');
+    }
+    return at;
+}
+
+// Each asm statement becomes a call of the interpreter, on the same lines.
+std::string translate_asm(std::string text) {
+    static const std::regex start(R"(\basm( volatile)?\()"), output(R"("[=+]\w"\()"),
+        input(R"("\w"\()"), clobber(R"(:\s*"memory")");
+    std::smatch found;
+    for (size_t at = 0; std::regex_search(text.cbegin() + long(at), text.cend(), found, start);) {
+        const size_t first = at + found.position(), inside = first + found.length();
+        const size_t colon = find_outside(text, inside, ":)"),
+                     last = find_outside(text, colon, ")");
+        std::string operands = std::regex_replace(text.substr(colon, last - colon), clobber, "");
+        for (size_t next = 0; (next = find_outside(operands + ")", next, ":,)")) < operands.size();)
+            operands[next] = ' ';
+        operands = std::regex_replace(operands, output, ", emulated::output(");
+        operands = std::regex_replace(operands, input, ", emulated::input(");
+        if (operands.find(',') != std::string::npos) operands[operands.find(',')] = ' ';
+        const std::string call = "do { static const void *parsed; emulated::run_ptx(" +
+                                 text.substr(inside, colon - inside) + ", parsed, {" + operands +
+                                 "}); } while (0)";
+        text.replace(first, last + 1 - first, call);
+        at = first + call.size();
+    }
+    return text;
+}
+
 // The source as C++, and a Symbol for each name that was asked for and each extern "C" kernel.
 std::string translate(const _nvrtcProgram &program) {
     static const std::regex dynamic_shared(
-        R"(extern __shared__ (?:__align__\(\d+\) )?([\w ]+) (\w+)\[\];)");
+        R"(extern __shared__ (?:__align__\((\d+)\) )?([\w ]+) (\w+)\[\];)");
     static const std::regex plain_kernel(R"(extern "C" __global__ void (\w+)\()");
-    std::string text = std::regex_replace(program.source, dynamic_shared,
-                                          "auto *const $2 = ($1 *)emulated::shared;");
+    std::string text =
+        std::regex_replace(translate_asm(program.source), dynamic_shared,
+                           "auto *const $3 = ($2 *)emulated::shared_memory(std::max($1 + 0, 16));");
     std::vector<std::string> names = program.names;
     if (names.empty())
         for (std::sregex_iterator each(text.begin(), text.end(), plain_kernel), end; each != end;
@@ -72,8 +108,13 @@ template <typename T, typename U> nvrtcResult give(T *out, U value) {
 
 nvrtcResult nvrtcVersion(int *major, int *minor) { return give(major, 13), give(minor, 0); }
 const char *nvrtcGetErrorString(nvrtcResult) { return "the emulator refused"; }
-nvrtcResult nvrtcGetNumSupportedArchs(int *count) { return give(count, 1); }
-nvrtcResult nvrtcGetSupportedArchs(int *archs) { return give(archs, 75); }
+nvrtcResult nvrtcGetNumSupportedArchs(int *count) {
+    return give(count, int(std::size(ARCHITECTURES)));
+}
+nvrtcResult nvrtcGetSupportedArchs(int *archs) {
+    std::copy(std::begin(ARCHITECTURES), std::end(ARCHITECTURES), archs);
+    return NVRTC_SUCCESS;
+}
 
 nvrtcResult nvrtcCreateProgram(nvrtcProgram *program, const char *source, const char *, int,
                                const char *const *, const char *const *) {
@@ -94,8 +135,11 @@ nvrtcResult nvrtcAddNameExpression(nvrtcProgram program, const char *name) {
 nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char *const *options) {
     std::string folder = std::filesystem::temp_directory_path() / "emulated-XXXXXX", defines;
     if (!mkdtemp(folder.data())) return NVRTC_ERROR_INTERNAL_ERROR;
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
+        const char *target = strstr(options[i], "=sm_");
+        if (target) defines += " -D__CUDA_ARCH__=" + std::to_string(10 * atoi(target + 4));
         if (strncmp(options[i], "-D", 2) == 0) defines += std::string(" '") + options[i] + "'";
+    }
     std::ofstream(folder + "/kernel.cu") << translate(*program);
     const std::string command = "cd '" + folder + "' && LC_ALL=C g++ $(cat '" + own_folder() +
                                 "/flags') -shared -s -w" + defines + " -include '" + own_folder() +

@@ -1,7 +1,11 @@
 #include "threads.h"
 
+#include "machine.h"
+
+#include <algorithm>
 #include <chrono>
 #include <csetjmp>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <sys/mman.h>
@@ -10,121 +14,231 @@
 namespace emulated {
 
 Place place;
-void *shared;
 
 namespace {
 
-constexpr size_t STACK_BYTES = 128 << 10, SHARED_BYTES = 256 << 10, PAGE = 4096;
-constexpr unsigned MOST_THREADS = 1024;
+constexpr size_t STACK_BYTES = 256 << 10, SHARED_END = 256 << 10, WINDOW = 1 << 24;
 
-enum State { RUNNABLE, AT_WARP, AT_BLOCK, FINISHED };
+struct Gate {
+    unsigned arrived, phase;
+    bool voting, voted;
+
+    void open_at(unsigned count) {
+        if (arrived == 0 || arrived < count) return;
+        *this = {0, phase + 1, false, voting};
+    }
+};
+
+// Threads that have ended count as having arrived.
+struct Group {
+    unsigned live;
+    Gate gate;
+
+    void leave() { gate.open_at(--live); }
+};
 
 struct Thread {
-    bool created, vote;
-    State state;
-    uint64_t offered, settled;
+    bool created, finished;
+    const unsigned *watched;
+    unsigned seen, cluster_phase, side;
+    alignas(16) char offers[2][64];
     jmp_buf resume; // unlike swapcontext, jumping makes no system call
 };
 
-Thread threads[MOST_THREADS];
+struct Block {
+    Triple index;
+    Group all, warps[MOST_THREADS / 32];
+    Gate named[16];
+    Thread threads[MOST_THREADS];
+};
+
+Block blocks[MOST_BLOCKS];
+Group cluster;
 jmp_buf scheduler;
+Launch current;
 const Symbol *current_kernel;
 void **current_values;
-bool any_voted;
 
-void pause(State state) {
-    Thread &self = threads[place.index];
-    self.state = state;
-    if (!_setjmp(self.resume)) _longjmp(scheduler, 1);
+Thread &self() { return blocks[place.rank].threads[place.index]; }
+
+void pause() {
+    if (!_setjmp(self().resume)) _longjmp(scheduler, 1);
+}
+
+bool pass(Gate &gate, unsigned count, bool vote) {
+    const unsigned phase = gate.phase;
+    gate.arrived++;
+    gate.voting |= vote;
+    gate.open_at(count);
+    if (gate.phase == phase) await_change(gate.phase);
+    return gate.voted;
 }
 
 void thread_main() {
     for (;;) {
         current_kernel->call(current_kernel->address, current_values);
-        pause(FINISHED);
+        end_thread();
+        self().finished = true;
+        blocks[place.rank].warps[place.index / 32].leave();
+        blocks[place.rank].all.leave();
+        cluster.leave();
+        pause();
     }
 }
 
-char *map(size_t bytes) {
-    void *memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED) abort();
+char *map(size_t bytes, int access) {
+    void *memory = mmap(nullptr, bytes, access, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (memory == MAP_FAILED) fault("out of address space");
     return static_cast<char *>(memory);
 }
 
-void run_thread(unsigned index) {
-    const Triple size = place.block_size;
+char *windows() {
+    static char *const all = [] {
+        char *memory = map(MOST_BLOCKS * WINDOW, PROT_NONE);
+        for (unsigned rank = 0; rank < MOST_BLOCKS; rank++)
+            if (mprotect(memory + rank * WINDOW, SHARED_END, PROT_READ | PROT_WRITE) != 0) abort();
+        return memory;
+    }();
+    return all;
+}
+
+void run_thread(unsigned rank, unsigned index) {
+    const Triple size = current.block;
+    place.rank = rank;
     place.index = index;
+    place.block = blocks[rank].index;
     place.thread = {index % size.x, index / size.x % size.y, index / size.x / size.y};
+    self().watched = nullptr;
     if (_setjmp(scheduler)) return;
-    if (threads[place.index].created) _longjmp(threads[place.index].resume, 1);
+    if (self().created) _longjmp(self().resume, 1);
     static ucontext_t start;
-    threads[place.index].created = true;
+    self().created = true;
     getcontext(&start);
-    start.uc_stack = {map(STACK_BYTES), 0, STACK_BYTES};
+    start.uc_stack = {map(STACK_BYTES, PROT_READ | PROT_WRITE), 0, STACK_BYTES};
     makecontext(&start, thread_main, 0);
     setcontext(&start);
 }
 
-// Runs a warp until each of its threads has finished or waits for the block.
-void run_warp(unsigned first, unsigned last) {
-    for (bool again = true; again;) {
+// Returns whether any of its threads could run.
+bool run_warp(unsigned rank, unsigned first, unsigned last) {
+    bool ran = false;
+    for (bool again = true; again; ran |= again) {
         again = false;
-        for (unsigned i = first; i < last; i++)
-            if (threads[i].state == RUNNABLE) run_thread(i);
         for (unsigned i = first; i < last; i++) {
-            threads[i].settled = threads[i].offered;
-            if (threads[i].state == AT_WARP) threads[i].state = RUNNABLE, again = true;
-        }
-    }
-}
-
-void run_block(unsigned count) {
-    for (unsigned i = 0; i < count; i++) threads[i].state = RUNNABLE;
-    for (bool again = true; again;) {
-        for (unsigned first = 0; first < count; first += 32)
-            run_warp(first, std::min(first + 32, count));
-        again = any_voted = false;
-        for (unsigned i = 0; i < count; i++) {
-            if (threads[i].state != AT_BLOCK) continue;
-            threads[i].state = RUNNABLE;
-            any_voted |= threads[i].vote;
+            const Thread &thread = blocks[rank].threads[i];
+            if (thread.finished || (thread.watched && *thread.watched == thread.seen)) continue;
+            run_thread(rank, i);
             again = true;
         }
     }
+    return ran;
+}
+
+void start_block(unsigned rank, size_t number, unsigned count) {
+    Block &block = blocks[rank];
+    const Triple grid = current.grid;
+    block.index = {unsigned(number % grid.x), unsigned(number / grid.x % grid.y),
+                   unsigned(number / grid.x / grid.y)};
+    block.all = {count, {}};
+    std::fill(block.named, block.named + 16, Gate{});
+    for (unsigned i = 0; i < count; i++) {
+        block.warps[i / 32] = {i % 32 + 1, {}};
+        block.threads[i].finished = false;
+        block.threads[i].watched = nullptr;
+    }
+    const size_t bytes = (current.shared_bytes + 1023) / 1024 * 1024;
+    memset(windows() + rank * WINDOW + SHARED_END - bytes, 0xff, bytes);
+}
+
+void run_cluster(size_t first_block, bool backwards) {
+    const unsigned count = current.block.x * current.block.y * current.block.z;
+    const unsigned warps = (count + 31) / 32, all_warps = warps * current.cluster;
+    cluster = {count * current.cluster, {}};
+    for (unsigned rank = 0; rank < current.cluster; rank++)
+        start_block(rank, first_block + rank, count);
+    while (cluster.live > 0) {
+        bool ran = false;
+        for (unsigned i = 0; i < all_warps; i++) {
+            const unsigned warp = backwards ? all_warps - 1 - i : i, first = warp % warps * 32;
+            ran |= run_warp(warp / warps, first, std::min(first + 32, count));
+        }
+        if (!ran && !land_one_load()) fault("every thread waits for another");
+    }
+    end_cluster();
 }
 
 } // namespace
 
-bool sync_block(bool vote) {
-    threads[place.index].vote = vote;
-    pause(AT_BLOCK);
-    return any_voted;
+void fault(const char *what) {
+    fprintf(stderr, "emulated GPU: %s\n", what);
+    __builtin_trap();
 }
 
-uint64_t exchange(uint64_t value, unsigned lane) {
-    threads[place.index].offered = value;
-    pause(AT_WARP);
-    return threads[place.index / 32 * 32 + lane].settled;
+void *shared_memory(size_t alignment) {
+    return windows() + place.rank * WINDOW +
+           (SHARED_END - current.shared_bytes) / alignment * alignment;
+}
+
+unsigned shared_address(const void *pointer) {
+    const size_t offset = static_cast<const char *>(pointer) - windows();
+    if (offset >= MOST_BLOCKS * WINDOW) fault("a pointer is not to dynamic shared memory");
+    return unsigned(offset);
+}
+
+char *shared_pointer(unsigned address) {
+    if (address / WINDOW >= current.cluster || blocks[address / WINDOW].all.live == 0)
+        fault("an access to the shared memory of a block that is not running");
+    return windows() + address;
+}
+
+void await_change(const unsigned &word) {
+    self().watched = &word;
+    self().seen = word;
+    pause();
+}
+
+bool sync_block(bool vote, unsigned barrier, unsigned count) {
+    Block &block = blocks[place.rank];
+    return count ? pass(block.named[barrier], count, vote)
+                 : pass(block.all.gate, block.all.live, vote);
+}
+
+void arrive_at_cluster() {
+    self().cluster_phase = cluster.gate.phase;
+    cluster.gate.arrived++;
+    cluster.gate.open_at(cluster.live);
+}
+
+void await_cluster() {
+    if (cluster.gate.phase == self().cluster_phase) await_change(cluster.gate.phase);
+}
+
+void sync_warp(const void *data, size_t bytes) {
+    Group &warp = blocks[place.rank].warps[place.index / 32];
+    self().side = warp.gate.phase % 2;
+    if (bytes) memcpy(self().offers[self().side], data, bytes);
+    pass(warp.gate, warp.live, false);
+}
+
+const void *offered(unsigned lane) {
+    return blocks[place.rank].threads[place.index / 32 * 32 + lane].offers[self().side];
 }
 
 long long nanoseconds() { return std::chrono::steady_clock::now().time_since_epoch().count(); }
 
-void run_grid(Triple grid, Triple block, size_t shared_bytes, const Symbol &kernel, void **values) {
-    static char *const end = map(SHARED_BYTES + PAGE) + SHARED_BYTES;
-    static const int guarded = mprotect(end, PAGE, PROT_NONE);
-    if (guarded != 0) abort();
-    shared_bytes = (shared_bytes + 15) / 16 * 16;
-    shared = end - shared_bytes;
+// Each kernel's launches run their blocks and warps forwards and backwards in turn, so that a
+// result which depends on the order shows it.
+void run_grid(const Launch &launch, const Symbol &kernel, void **values) {
+    static bool turns[251];
+    const bool backwards = !(turns[reinterpret_cast<uintptr_t>(kernel.address) % 251] ^= true);
+    current = launch;
     current_kernel = &kernel;
     current_values = values;
-    place.grid_size = grid;
-    place.block_size = block;
-    for (size_t i = 0; i < size_t(grid.x) * grid.y * grid.z; i++) {
-        place.block = {unsigned(i % grid.x), unsigned(i / grid.x % grid.y),
-                       unsigned(i / grid.x / grid.y)};
-        memset(shared, 0xff, shared_bytes);
-        run_block(block.x * block.y * block.z);
-    }
+    place.grid_size = launch.grid;
+    place.block_size = launch.block;
+    const size_t clusters = size_t(launch.grid.x) * launch.grid.y * launch.grid.z / launch.cluster;
+    for (size_t i = 0; i < clusters; i++)
+        run_cluster((backwards ? clusters - 1 - i : i) * launch.cluster, backwards);
 }
 
 } // namespace emulated

@@ -1,0 +1,168 @@
+// mma.sync, wgmma, and the instructions that move their matrices.
+#include "formats.h"
+#include "machine.h"
+
+namespace emulated {
+
+namespace {
+
+struct Format {
+    const char *name;
+    unsigned bytes;
+    int lost_bits; // of an f32 sum
+    double (*read)(const void *element);
+};
+
+template <typename T> double read_as(const void *element) {
+    return *static_cast<const T *>(element);
+}
+
+double read_tf32(const void *element) {
+    return __builtin_bit_cast(float, *static_cast<const unsigned *>(element) & ~0x1fffU);
+}
+
+const Format &format_of(const Step &step) {
+    static const Format formats[] = {{"f16", 2, 0, read_as<_Float16>},
+                                     {"bf16", 2, 0, read_as<Bfloat>},
+                                     {"tf32", 4, 0, read_tf32},
+                                     {"e4m3", 1, 10, read_as<E4m3>},
+                                     {"f64", 8, 0, read_as<double>}};
+    for (const Format &format : formats)
+        if (step.has(format.name)) return format;
+    fault("a product of an unknown type");
+}
+
+struct Shape {
+    unsigned m, n, k;
+};
+
+Shape shape_of(const Step &step) {
+    Shape shape = {};
+    for (const std::string &word : step.instruction.words)
+        if (sscanf(word.c_str(), "m%un%uk%u", &shape.m, &shape.n, &shape.k) == 3) break;
+    return shape;
+}
+
+// Tensor cores round towards zero, and keep fewer bits of a sum of 8-bit products.
+float truncated(double sum, const Format &format) {
+    const auto nearest = float(sum);
+    const float below = std::fabs(nearest) > std::fabs(sum) && std::isfinite(nearest)
+                            ? std::nextafter(nearest, 0.0F)
+                            : nearest;
+    if (std::isnan(below)) return below;
+    return __builtin_bit_cast(float, __builtin_bit_cast(unsigned, below) & ~0U << format.lost_bits);
+}
+
+unsigned lane() { return place.index % 32; }
+
+void move_matrices(const Step &step) {
+    const bool loads = step.has("ldmatrix");
+    const size_t count = step.count() - 1;
+    const auto mine = step.get<unsigned>(loads ? count : 0);
+    if (mine % 16) fault("a misaligned row of a matrix");
+    sync_warp(&mine, sizeof mine);
+    for (unsigned matrix = 0; matrix < count; matrix++) {
+        unsigned pair = loads ? 0 : step.get<unsigned>(1 + matrix);
+        for (unsigned half = 0; half < 2; half++) {
+            unsigned row = lane() / 4, column = lane() % 4 * 2 + half;
+            if (step.has("trans")) std::swap(row, column);
+            char *shared = shared_pointer(
+                *static_cast<const unsigned *>(offered(8 * matrix + row)) + 2 * column);
+            char *own = reinterpret_cast<char *>(&pair) + 2 * half;
+            memcpy(loads ? own : shared, loads ? shared : own, 2);
+        }
+        if (loads) step.set(matrix, pair);
+    }
+}
+
+// Lane l's registers hold rows l / 4 (and l / 4 + 8 in turn, for A), at the l % 4-th of every four
+// registers' worth of k.
+void mma(const Step &step) {
+    const Format &format = format_of(step);
+    const Shape shape = shape_of(step);
+    const unsigned per_register = format.bytes == 8 ? 1 : 4 / format.bytes;
+    const unsigned sums = shape.m / 4, of_b = shape.k / per_register / 4, of_a = of_b * shape.m / 8;
+    if (step.count() != 2 * sums + of_a + of_b) fault("an mma has the wrong operands");
+    uint64_t registers[8];
+    for (unsigned i = 0; i < of_a + of_b; i++) registers[i] = step.bits(sums + i);
+    sync_warp(registers, sizeof registers);
+    const auto element = [&](unsigned position, unsigned k, unsigned slot) {
+        const char *theirs =
+            static_cast<const char *>(offered(position * 4 + k / per_register % 4));
+        return format.read(theirs + 8 * slot + k % per_register * format.bytes);
+    };
+    for (unsigned i = 0; i < sums; i++) {
+        const size_t old = sums + of_a + of_b + i;
+        double sum = format.bytes == 8 ? step.get<double>(old) : step.get<float>(old);
+        for (unsigned k = 0; k < shape.k; k++) {
+            const unsigned depth = k / per_register / 4;
+            sum += element(lane() / 4, k, depth * shape.m / 8 + i / 2) *
+                   element(lane() % 4 * 2 + i % 2, k, of_a + depth);
+        }
+        format.bytes == 8 ? step.set(i, sum) : step.set(i, truncated(sum, format));
+    }
+}
+
+// An operand of wgmma, in shared memory with the 128-byte swizzle.
+struct Described {
+    uint64_t descriptor;
+    bool transposed;
+    unsigned rank;
+
+    unsigned field(int first) const { return unsigned(descriptor >> first & 0x3fff) << 4; }
+
+    void read(unsigned position, const Format &format, double *values) const {
+        if (descriptor >> 62 != 1) fault("only the 128-byte swizzle is emulated");
+        for (unsigned k = 0; k < 32 / format.bytes; k++) {
+            const unsigned offset =
+                transposed ? position / 64 * field(16) + k / 8 * field(32) + k % 8 * 128 +
+                                 position % 64 * 2
+                           : position / 8 * field(32) + position % 8 * 128 + k * format.bytes;
+            values[k] = format.read(shared_pointer(rank << 24 | swizzle(field(0) + offset, 128)));
+        }
+    }
+};
+
+void wgmma(const Step &step) {
+    const Format &format = format_of(step);
+    const unsigned count = shape_of(step).n / 2, row = place.index / 32 % 4 * 16 + lane() / 4;
+    if (step.count() != count + (format.bytes == 2 ? 7 : 5))
+        fault("a wgmma has the wrong operands");
+    const Described a = {step.bits(count), format.bytes == 2 && step.bits(count + 5), place.rank};
+    const Described b = {step.bits(count + 1), format.bytes == 2 && step.bits(count + 6),
+                         place.rank};
+    const bool adds = step.bits(count + 2);
+    const unsigned first_column = lane() % 4 * 2;
+    std::vector<float *> sums;
+    for (unsigned i = 0; i < count; i++) sums.push_back(static_cast<float *>(step.variable(i)));
+    queue_of_thread(PRODUCTS).open.emplace_back([=, &format] {
+        double rows[2][32], columns[2][32];
+        for (unsigned i = 0; i < 2; i++) a.read(row + 8 * i, format, rows[i]);
+        for (unsigned i = 0; i < count; i++) {
+            if (i % 4 < 2) b.read(i / 4 * 8 + first_column + i % 2, format, columns[i % 2]);
+            double sum = adds ? *sums[i] : 0;
+            for (unsigned k = 0; k < 32 / format.bytes; k++)
+                sum += rows[i / 2 % 2][k] * columns[i % 2][k];
+            *sums[i] = truncated(sum, format);
+        }
+    });
+}
+
+void await_products(const Step &step) {
+    queue_of_thread(PRODUCTS).wait(step.bits(0));
+    sync_warp(nullptr, 0);
+}
+
+} // namespace
+
+const std::vector<Meaning> tensor_meanings = {
+    {"ldmatrix", move_matrices},
+    {"stmatrix", move_matrices},
+    {"mma.sync", mma},
+    {"wgmma.mma_async", wgmma},
+    {"wgmma.fence", [](const Step &) { sync_warp(nullptr, 0); }},
+    {"wgmma.commit_group", [](const Step &) { queue_of_thread(PRODUCTS).commit(); }},
+    {"wgmma.wait_group", await_products},
+};
+
+} // namespace emulated
