@@ -53,11 +53,10 @@ void binding_add_problem(binding *binding, const plan *plan, const problem *prob
         const field *field = &problem->fields[i];
         const int input = plan_input_named(plan, field->name);
         if (input < 0 || field->type == FIELD_WORD) continue;
-        const bool unset = field->role == FIELD_ARGUMENT && field->low == 0;
         if (plan->inputs[input].type == TUNE_REAL) {
             put_real(binding, input, field->type == FIELD_REAL ? field->real : (double)field->low);
         } else if (plan->inputs[input].type == TUNE_INTEGER && field->low == field->high &&
-                   !unset) {
+                   !field_is_unset(problem, field)) {
             put(binding, input, field->low);
         }
     }
@@ -68,7 +67,9 @@ static bool finish_integer(binding *binding, const plan *plan, int index, error 
     bool valid = true;
     const int64_t low = expression_value(&plan->expressions, input->low, binding->values, &valid);
     const int64_t high = expression_value(&plan->expressions, input->high, binding->values, &valid);
-    if (!(binding->given >> index & 1)) put(binding, index, low);
+    if (!(binding->given >> index & 1))
+        put(binding, index,
+            expression_value(&plan->expressions, input->usual, binding->values, &valid));
     const int64_t value = binding->values[index];
     if (!valid || value < low || value > high)
         return refuse(error, "%s=%" PRId64 ", but the kernel is valid from %" PRId64 " to %" PRId64,

@@ -138,28 +138,29 @@ static CUdeviceptr resolve(run *run, const plan_address *address) {
 }
 
 static void encode_tensor_map(run *run, const plan_tensor_map *recipe, CUtensorMap *map) {
-    static const CUtensorMapDataType types[] = {[1] = CU_TENSOR_MAP_DATA_TYPE_UINT8,
-                                                [2] = CU_TENSOR_MAP_DATA_TYPE_UINT16,
-                                                [4] = CU_TENSOR_MAP_DATA_TYPE_UINT32,
-                                                [8] = CU_TENSOR_MAP_DATA_TYPE_UINT64};
-    static const CUtensorMapSwizzle swizzles[] = {[0] = CU_TENSOR_MAP_SWIZZLE_NONE,
-                                                  [1] = CU_TENSOR_MAP_SWIZZLE_32B,
-                                                  [2] = CU_TENSOR_MAP_SWIZZLE_64B,
-                                                  [4] = CU_TENSOR_MAP_SWIZZLE_128B};
-    static const cuuint32_t dense[MAX_RANK] = {1, 1, 1, 1, 1};
+    static const CUtensorMapDataType types[] = {
+        CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16,
+        CU_TENSOR_MAP_DATA_TYPE_UINT32, CU_TENSOR_MAP_DATA_TYPE_UINT64,
+        CU_TENSOR_MAP_DATA_TYPE_TFLOAT32};
+    static const CUtensorMapSwizzle swizzles[] = {
+        CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_SWIZZLE_32B, CU_TENSOR_MAP_SWIZZLE_64B,
+        CU_TENSOR_MAP_SWIZZLE_128B};
+    static const CUtensorMapL2promotion fetches[] = {
+        CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_L2_PROMOTION_L2_64B,
+        CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_256B};
     cuuint64_t extent[MAX_RANK], stride[MAX_RANK];
-    cuuint32_t box[MAX_RANK];
+    cuuint32_t box[MAX_RANK], step[MAX_RANK];
     for (int i = 0; i < recipe->rank; i++) {
         extent[i] = (cuuint64_t)evaluate(run, recipe->extent[i], 1, 1LL << 32, "a tensor's extent");
         stride[i] = (cuuint64_t)evaluate(run, recipe->stride[i], 0, 1LL << 40, "a tensor's stride");
         box[i] = (cuuint32_t)evaluate(run, recipe->box[i], 1, 256, "a tensor map's box");
+        step[i] = (cuuint32_t)evaluate(run, recipe->step[i], 1, 8, "a tensor map's step");
     }
     void *base = (void *)(uintptr_t)resolve(run, &recipe->base);
-    run->valid =
-        run->valid && CU(run->error, cuTensorMapEncodeTiled, map, types[recipe->element_bytes],
-                         (cuuint32_t)recipe->rank, base, extent, stride, box, dense,
-                         CU_TENSOR_MAP_INTERLEAVE_NONE, swizzles[recipe->swizzle_bytes / 32],
-                         CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    run->valid = run->valid && CU(run->error, cuTensorMapEncodeTiled, map, types[recipe->element],
+                                  (cuuint32_t)recipe->rank, base, extent, stride, box, step,
+                                  CU_TENSOR_MAP_INTERLEAVE_NONE, swizzles[recipe->swizzle],
+                                  fetches[recipe->l2_fetch], CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
 }
 
 typedef union scalar {

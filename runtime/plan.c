@@ -81,7 +81,7 @@ static bool has_room(reader *reader, int count, int limit, const char *things) {
 /* ---- Declarations ---- */
 
 static bool read_conditions(reader *reader, plan_input *input) {
-    static const char *const needs[] = {"required", "optional", NULL};
+    static const char *const needs[] = {"required", "optional", "default", NULL};
     static const char *const conditions[] = {"any", "zero", "nonzero", NULL};
     int choice = 0;
     if (input->type == TUNE_BUFFER) return read_number(reader, 1, 1 << 20, &input->multiple);
@@ -90,8 +90,9 @@ static bool read_conditions(reader *reader, plan_input *input) {
                         read_expressions(reader, 1, &input->high) &&
                         read_number(reader, 1, 1 << 20, &input->multiple) &&
                         read_choice(reader, needs, &choice);
-        input->optional = choice == 1;
-        return ok;
+        input->optional = choice > 0;
+        input->usual = input->low;
+        return ok && (choice < 2 || read_expressions(reader, 1, &input->usual));
     }
     if (!parse_real(next_word(reader), &input->real))
         return refuse(reader->error, "expected a default value");
@@ -180,21 +181,21 @@ static bool read_attribute(reader *reader, int attribute) {
 }
 
 static bool read_tensor_map(reader *reader, int *index) {
-    static const char *const sizes[] = {"1", "2", "4", "8", NULL};
+    static const char *const sizes[] = {"1", "2", "4", "8", "tf32", NULL};
+    static const char *const fetches[] = {"0", "64", "128", "256", NULL};
     static const char *const swizzles[] = {"0", "32", "64", "128", NULL};
     plan *plan = reader->plan;
     if (!has_room(reader, plan->tensor_map_count, MAX_TENSOR_MAPS, "tensor maps")) return false;
     *index = plan->tensor_map_count++;
     plan_tensor_map *map = &plan->tensor_maps[*index];
-    int size, swizzle;
-    if (!read_address(reader, &map->base) || !read_choice(reader, sizes, &size) ||
-        !read_choice(reader, swizzles, &swizzle) || !read_int(reader, 1, MAX_RANK, &map->rank))
-        return false;
-    map->element_bytes = 1 << size;
-    map->swizzle_bytes = swizzle ? 16 << swizzle : 0;
-    return read_expressions(reader, map->rank, map->extent) &&
+    return read_address(reader, &map->base) && read_choice(reader, sizes, &map->element) &&
+           read_choice(reader, swizzles, &map->swizzle) &&
+           read_choice(reader, fetches, &map->l2_fetch) &&
+           read_int(reader, 1, MAX_RANK, &map->rank) &&
+           read_expressions(reader, map->rank, map->extent) &&
            read_expressions(reader, map->rank - 1, map->stride) &&
-           read_expressions(reader, map->rank, map->box);
+           read_expressions(reader, map->rank, map->box) &&
+           read_expressions(reader, map->rank, map->step);
 }
 
 static bool read_argument(reader *reader, int kind) {

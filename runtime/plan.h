@@ -22,9 +22,9 @@ typedef enum real_condition { REAL_ANY, REAL_ZERO, REAL_NONZERO } real_condition
 typedef struct plan_input {
     char name[NAME_SIZE];
     tune_argument_type type;
-    int64_t multiple;     /* of a buffer's address, or of an integer */
-    expression low, high; /* of an integer */
-    bool optional;        /* then it is `low`, or `real` */
+    int64_t multiple;            /* of a buffer's address, or of an integer */
+    expression low, high, usual; /* of an integer */
+    bool optional;               /* then it is `usual`, or `real` */
     double real;
     real_condition condition;
 } plan_input;
@@ -37,9 +37,10 @@ typedef struct plan_address {
 
 typedef struct plan_tensor_map {
     plan_address base;
-    int element_bytes, swizzle_bytes, rank;
-    expression extent[MAX_RANK], box[MAX_RANK]; /* in elements, innermost first */
-    expression stride[MAX_RANK];                /* in bytes, from the second dimension on */
+    int element, swizzle, l2_fetch; /* each a position among the words of the text form */
+    int rank;
+    expression extent[MAX_RANK], box[MAX_RANK], step[MAX_RANK]; /* in elements, innermost first */
+    expression stride[MAX_RANK]; /* in bytes, from the second dimension on */
 } plan_tensor_map;
 
 typedef enum argument_kind {

@@ -87,7 +87,8 @@ static const char *usual_spelling(const char *word) {
     static const char *const aliases[][2] = {
         {"fp32", "f32"},   {"float32", "f32"}, {"float", "f32"},     {"fp16", "f16"},
         {"half", "f16"},   {"float16", "f16"}, {"bfloat16", "bf16"}, {"fp64", "f64"},
-        {"double", "f64"}, {"float64", "f64"}};
+        {"double", "f64"}, {"float64", "f64"}, {"fp8", "e4m3"},      {"float8_e4m3fn", "e4m3"},
+        {"swish", "silu"}};
     for (int i = 0; i < COUNT_OF(aliases); i++)
         if (strcasecmp(word, aliases[i][0]) == 0) return aliases[i][1];
     return word;
@@ -120,6 +121,11 @@ static bool read_field(field *field, const field_spec *spec, const char *text, e
 
 static const field_spec *spec_of(const problem *problem, const field *field) {
     return problem->operation ? &problem->operation->specs[field - problem->fields] : NULL;
+}
+
+bool field_is_unset(const problem *problem, const field *field) {
+    return field->role == FIELD_ARGUMENT && field->type == FIELD_INTEGER &&
+           field->low == spec_of(problem, field)->low;
 }
 
 bool problem_start(problem *problem, const char *name, error *error) {
@@ -238,7 +244,7 @@ void field_format(const field *field, char text[WORD_SIZE]) {
 void problem_format(const problem *problem, problem_form form, char text[PROBLEM_TEXT_SIZE]) {
     static const problem_form first_form[] = {[FIELD_KEY] = PROBLEM_VARIANT,
                                               [FIELD_SIZE] = PROBLEM_SHAPE,
-                                              [FIELD_ALIGNMENT] = PROBLEM_KEY,
+                                              [FIELD_CLASS] = PROBLEM_KEY,
                                               [FIELD_ARGUMENT] = PROBLEM_FULL};
     int used = snprintf(text, PROBLEM_TEXT_SIZE, "%s", problem->name);
     /* A program's text for a user's kernel does not say which fields are keys. */
@@ -262,7 +268,7 @@ void problem_format(const problem *problem, problem_form form, char text[PROBLEM
 static bool field_serves(const field *tuned, const field *wanted) {
     if (tuned->role == FIELD_ARGUMENT) return true;
     if (!wanted || wanted->type != tuned->type) return false;
-    if (tuned->role == FIELD_ALIGNMENT) return wanted->low >= tuned->low;
+    if (tuned->role == FIELD_CLASS) return wanted->low >= tuned->low;
     return wanted->low >= tuned->low && wanted->high <= tuned->high &&
            strcmp(wanted->word, tuned->word) == 0;
 }

@@ -3,17 +3,18 @@
 #ifndef RUNTIME_PROBLEM_H
 #define RUNTIME_PROBLEM_H
 
+#include "runtime/dtypes.h"
 #include "runtime/words.h"
 
-enum { MAX_FIELDS = 32, WORD_SIZE = 64, PROBLEM_TEXT_SIZE = 1024, FULL_ALIGNMENT = 16 };
+enum { MAX_FIELDS = 32, WORD_SIZE = 64, PROBLEM_TEXT_SIZE = 1024 };
 
 typedef enum field_type { FIELD_INTEGER, FIELD_REAL, FIELD_WORD } field_type;
 
 typedef enum field_role {
-    FIELD_SIZE,      /* a constant or a range; a kernel serves any size inside its own */
-    FIELD_KEY,       /* a kernel serves only its own value */
-    FIELD_ALIGNMENT, /* a class; a kernel serves its own value and any larger one */
-    FIELD_ARGUMENT   /* passed at launch; selects no kernel */
+    FIELD_SIZE,    /* a constant or a range; a kernel serves any size inside its own */
+    FIELD_KEY,     /* a kernel serves only its own value */
+    FIELD_CLASS,   /* such as an alignment; a kernel serves its own value and any larger one */
+    FIELD_ARGUMENT /* passed at launch; selects no kernel */
 } field_role;
 
 typedef struct field_spec {
@@ -98,11 +99,14 @@ void problem_put_real(problem *problem, const char *name, double value);
 
 bool problem_is_ranged(const problem *problem);
 
+/* An integer argument at the lowest value of its spec stands for one that the plan works out. */
+bool field_is_unset(const problem *problem, const field *field);
+
 /* What each form of a problem's text holds; each has all that the one before it has. */
 typedef enum problem_form {
     PROBLEM_VARIANT, /* the keys: problems that agree here differ in size alone */
     PROBLEM_SHAPE,   /* the sizes */
-    PROBLEM_KEY,     /* the alignments: the identity of a winner */
+    PROBLEM_KEY,     /* the classes: the identity of a winner */
     PROBLEM_FULL     /* the arguments: problem_parse gives the problem back */
 } problem_form;
 

@@ -125,30 +125,66 @@ typedef struct tune_info {
 TUNE_API tune_status tune_lookup(tune_db *db, const char *gpu, const char *problem,
                                  tune_info *info);
 
-typedef enum tune_dtype { TUNE_F32 = 0, TUNE_F16 = 1, TUNE_BF16 = 2 } tune_dtype;
+typedef enum tune_dtype {
+    TUNE_AUTO = -1, /* of an output: the type that goes with the inputs */
+    TUNE_F32 = 0,
+    TUNE_F16 = 1,
+    TUNE_BF16 = 2,
+    TUNE_TF32 = 3, /* f32 in memory, multiplied with 11 bits */
+    TUNE_F64 = 4,
+    TUNE_E4M3 = 5,
+    TUNE_F32X3 = 6 /* f32 in memory, multiplied on tensor cores in three parts */
+} tune_dtype;
+
+typedef enum tune_activation {
+    TUNE_NO_ACTIVATION = 0,
+    TUNE_RELU,
+    TUNE_GELU, /* with erf */
+    TUNE_GELU_TANH,
+    TUNE_SILU
+} tune_activation;
+
+/* One scale for each operand, or one for each row of A and each column of B. */
+typedef enum tune_scales { TUNE_NO_SCALES = 0, TUNE_TENSOR_SCALES, TUNE_ROW_SCALES } tune_scales;
+
+/* As a batch stride: each matrix starts rows * ld elements after the one before. */
+#define TUNE_PACKED (-1)
 
 /* Whether A, then B, is stored transposed: in TUNE_NT, A is m x k and B is stored n x k. */
 typedef enum tune_layout { TUNE_NN = 0, TUNE_NT = 1, TUNE_TN = 2, TUNE_TT = 3 } tune_layout;
 
-/* C = alpha * A * B + beta * C, row-major. Start from TUNE_GEMM_DEFAULTS. */
+/* C = activation(alpha * scale_a * scale_b * A * B + beta * C + bias) + residual, row-major.
+ * Start from TUNE_GEMM_DEFAULTS; pointers are to device memory. */
 typedef struct tune_gemm_args {
     size_t size; /* sizeof(tune_gemm_args), so that the struct can grow */
     double alpha, beta;
-    int64_t batch; /* the matrices of a batch follow one another, rows * ld elements apart */
-    int64_t m, n, k;
+    int64_t batch;
+    int64_t stride_a, stride_b, stride_c; /* elements between matrices; 0 shares A or B */
+    tune_dtype out_dtype;                 /* of C, the bias and the residual */
     tune_dtype dtype;
     tune_layout layout;
+    tune_activation activation;
+    tune_scales scales; /* for TUNE_E4M3 */
+    int atomics;        /* whether to allow a kernel whose results vary in their last bits */
+    int64_t m, n, k;
+    int64_t lda, ldb, ldc; /* elements between stored rows; 0 means no padding */
     const void *a, *b;
     void *c;
-    int64_t lda, ldb, ldc; /* elements between stored rows; 0 means no padding */
+    const void *bias;     /* n values, or NULL */
+    const void *residual; /* laid out like C, or NULL */
+    const float *scale_a, *scale_b;
 } tune_gemm_args;
 
 #define TUNE_GEMM_DEFAULTS                                                                         \
-    { sizeof(tune_gemm_args), 1, 0, 1, 0, 0, 0, TUNE_F32, TUNE_NN, NULL, NULL, NULL, 0, 0, 0 }
+    {                                                                                              \
+        sizeof(tune_gemm_args), 1, 0, 1, TUNE_PACKED, TUNE_PACKED, TUNE_PACKED, TUNE_AUTO,         \
+            TUNE_F32, TUNE_NN, TUNE_NO_ACTIVATION, TUNE_NO_SCALES, 0, 0, 0, 0, 0, 0, 0, NULL,      \
+            NULL, NULL, NULL, NULL, NULL, NULL                                                     \
+    }
 
 /* Finds the kernel for these sizes, strides and pointers and queues it, or returns TUNE_MISS.
  * With beta = 0, C is not read. With k = 0 or alpha = 0, C becomes beta * C and needs no stored
- * kernel; an empty C launches nothing. */
+ * kernel, unless there is an epilogue: then k = 0 is a miss. An empty C launches nothing. */
 TUNE_API tune_status tune_gemm(tune_db *db, const tune_gemm_args *args, tune_stream stream);
 
 typedef enum tune_window {

@@ -4,6 +4,8 @@ return {
   families = {
     include("gemm/simt.lua"),
     include("gemm/wgmma.lua"),
+    include("gemm/skinny.lua"),
     include("gemm/mma.lua"),
+    include("gemm/mma_repacked.lua"),
   },
 }

@@ -25,7 +25,8 @@ def real_gpu():
 
 
 def flags(**fields):
-    return [word for name, value in fields.items() for word in (f"--{name}", value)]
+    pairs = ((f"--{name.replace('_', '-')}", value) for name, value in fields.items())
+    return [word for pair in pairs for word in pair]
 
 
 class Tune:
@@ -56,8 +57,8 @@ class Tune:
                 out, err = process.communicate(timeout=300)
             finally:
                 process.kill()
-        assert process.returncode == status, out + err
-        return subprocess.CompletedProcess(words, status, out, err)
+        assert status in (process.returncode, None), out + err
+        return subprocess.CompletedProcess(words, process.returncode, out, err)
 
     def rows(self, *words, status=0):
         lines = self.run(*words, "--json", status=status).stdout.splitlines()
@@ -78,6 +79,16 @@ class Tune:
     def query(self, sql, *values):
         with contextlib.closing(sqlite3.connect(self.db, timeout=60)) as db, db:
             return db.execute(sql, values).fetchall()
+
+    def try_random_candidates(self, op, config, trials, seed=0, **problem):
+        """Every one must be right. Returns the result."""
+        search = flags(strategy="random", seed=seed, timeout="60s", max_trials=trials)
+        search += flags(config=config) if config else []
+        done = self.run(op, *flags(**problem), *search, "--json", status=None)
+        sql = "SELECT config, detail FROM trials WHERE outcome NOT IN ('ok', 'pruned')"
+        assert (self.query(sql) if self.db.exists() else []) == [], problem
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
 
     def outcomes(self):
         """The outcome and detail of each trial, by the value of its last parameter."""

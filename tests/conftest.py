@@ -1,6 +1,8 @@
 """Tests that need a GPU use the real one if there is one, and otherwise tests/emulator. Those
 marked `gpu` need what only a real one has."""
 
+import re
+
 import pytest
 
 from command import BUILD, Tune, real_gpu
@@ -22,6 +24,25 @@ def cache(tmp_path_factory):
 def tune(tmp_path, cache):
     """With a GPU, real or emulated."""
     return Tune(tmp_path, cache, emulated=not real_gpu())
+
+
+@pytest.fixture
+def needs(tune, monkeypatch):
+    """needs(90) skips the test on a real GPU that lacks that capability's instructions, and makes
+    the emulated one such a GPU, of five multiprocessors."""
+
+    def require(capability):
+        if real_gpu():
+            has = int(re.search(r"sm_(\d+)", real_gpu())[1])
+            if has < capability or (capability == 90 and has != 90):
+                pytest.skip(f"needs sm_{capability}")
+            return
+        for name, value in [("CAPABILITY", capability), ("MULTIPROCESSORS", 5)]:
+            tune.env[f"EMULATED_{name}"] = str(value)
+            monkeypatch.setenv(f"EMULATED_{name}", str(value))
+        tune.program = BUILD / "tune"  # the sanitizers make emulated tensor cores very slow
+
+    return require
 
 
 @pytest.fixture

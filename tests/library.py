@@ -5,12 +5,13 @@ import functools
 from ctypes import Structure, byref, c_char, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
 
 import numpy as np
+from arithmetic import ACTIVATIONS, DTYPES, OUT_DTYPE, decode, encode
 
 from command import EMULATOR, real_gpu
 
 OK, MISS, BAD_ARGUMENT, BAD_DATABASE, BAD_PLAN, NO_DRIVER, NO_CONTEXT = range(7)
 EXACT, RANGE, SIBLING, NEAREST = range(1, 5)
-DTYPES = ["f32", "f16", "bf16"]
+SCALES = ["none", "tensor", "row"]
 LAYOUTS = ["nn", "nt", "tn", "tt"]
 
 
@@ -41,10 +42,13 @@ class GemmArgs(Structure):
     _fields_ = (
         ("size", c_size_t),
         *((name, c_double) for name in ("alpha", "beta")),
-        *((name, c_int64) for name in ("batch", "m", "n", "k")),
-        *((name, c_int) for name in ("dtype", "layout")),
-        *((name, c_void_p) for name in "abc"),
-        *((name, c_int64) for name in ("lda", "ldb", "ldc")),
+        *((name, c_int64) for name in ("batch", "stride_a", "stride_b", "stride_c")),
+        *(
+            (name, c_int)
+            for name in ("out_dtype", "dtype", "layout", "activation", "scales", "atomics")
+        ),
+        *((name, c_int64) for name in ("m", "n", "k", "lda", "ldb", "ldc")),
+        *((name, c_void_p) for name in ("a", "b", "c", "bias", "residual", "scale_a", "scale_b")),
     )
 
 
@@ -60,20 +64,6 @@ def load_driver():
 
 def cuda(name, *arguments):
     assert getattr(load_driver()[0], name)(*arguments) == 0, name
-
-
-def encode(values, dtype):
-    """Rounds to the type, and returns its bits."""
-    if dtype != "bf16":
-        return values.astype({"f32": np.float32, "f16": np.float16}[dtype])
-    bits = values.astype(np.float32).view(np.uint32)
-    return ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16)
-
-
-def decode(stored):
-    if stored.dtype == np.uint16:
-        stored = (stored.astype(np.uint32) << 16).view(np.float32)
-    return stored.astype(np.float64)
 
 
 class DeviceArray:
@@ -151,28 +141,38 @@ class Library:
         scratch = c_void_p(workspace and workspace.address)
         return self.c.tune_launch(kernel, arguments, c_size_t(len(values)), scratch, stream)
 
-    def gemm(self, a, b, c, dtype="f32", layout="nn", alpha=1, beta=0, pad=0, offset_a=0):
-        """Takes matrices, or stacks of them, as mathematics has them. Returns the status and C."""
+    def gemm(self, a, b, c, dtype="f32", layout="nn", alpha=1, beta=0, pad=0, offset_a=0, **more):
+        """Takes matrices, or stacks of them, as mathematics has them; a lone A or B is shared by a
+        stack. `more` has the other fields, with arrays for pointers. Returns the status and C."""
+        out_dtype = more.pop("out_dtype", OUT_DTYPE.get(dtype, dtype))
+        args = GemmArgs(ctypes.sizeof(GemmArgs), alpha, beta, len(c) if c.ndim == 3 else 1)
+        args.m, args.n, args.k = *c.shape[-2:], a.shape[-1]
+        args.dtype, args.out_dtype = DTYPES.index(dtype), DTYPES.index(out_dtype)
+        args.layout, args.atomics = LAYOUTS.index(layout), more.pop("atomics", 0)
+        args.activation = list(ACTIVATIONS).index(more.pop("activation", "none"))
+        args.scales = SCALES.index(more.pop("scales", "none"))
 
-        def store(matrix, transposed, offset=0):
+        def store(matrix, kind, transposed=False, offset=0):
             rows = matrix.swapaxes(-1, -2) if transposed else matrix
-            padding = [(0, 0)] * (rows.ndim - 1) + [(0, pad)]
-            return self.upload(encode(np.pad(rows, padding, constant_values=np.nan), dtype), offset)
+            padding = [(0, 0)] * (rows.ndim - 2) + [(0, pad)] * 2
+            return self.upload(encode(np.pad(rows, padding, constant_values=np.nan), kind), offset)
 
-        stored = store(a, layout[0] == "t", offset_a), store(b, layout[1] == "t"), store(c, False)
-        args = GemmArgs(
-            ctypes.sizeof(GemmArgs),
-            alpha,
-            beta,
-            len(c) if c.ndim == 3 else 1,
-            *c.shape[-2:],
-            a.shape[-1],
-            DTYPES.index(dtype),
-            LAYOUTS.index(layout),
-            *(each.address for each in stored),
-            *(each.host.shape[-1] for each in stored),
-        )
+        stored = {
+            "a": store(a, dtype, layout[0] == "t", offset_a),
+            "b": store(b, dtype, layout[1] == "t"),
+            "c": store(c, out_dtype),
+        }
+        for name, each in stored.items():
+            setattr(args, name, each.address)
+            setattr(args, f"ld{name}", each.host.shape[-1])
+            setattr(args, f"stride_{name}", each.host[0].size if each.host.ndim == 3 else 0)
+        for name, values in more.items():
+            kind = "f32" if name.startswith("scale") else out_dtype
+            each = store(values, kind) if name == "residual" else self.upload(encode(values, kind))
+            setattr(args, name, each.address)
         status = self.c.tune_gemm(self.db, byref(args), None)
-        result = decode(stored[2].read())
-        assert np.isnan(result[..., c.shape[-1] :]).all(), "the padding of C was written"
-        return status, result[..., : c.shape[-1]]
+        result = decode(stored["c"].read())
+        inside = result[..., : args.m, : args.n].copy()
+        result[..., : args.m, : args.n] = np.nan
+        assert np.isnan(result).all(), "the padding of C was written"
+        return status, inside

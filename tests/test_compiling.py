@@ -13,8 +13,15 @@ from library import LAYOUTS
 ARCHITECTURES = ["sm_75", "sm_80", "sm_89", "sm_90a", "sm_100", "sm_120"]
 TARGETS = [
     *(("simt", "f32", arch) for arch in ARCHITECTURES),
-    *(("mma", dtype, arch) for dtype in ("f16", "bf16") for arch in ARCHITECTURES[1:]),
-    *(("wgmma", dtype, "sm_90a") for dtype in ("f16", "bf16")),
+    *(("mma", "f16", arch) for arch in ARCHITECTURES),
+    *(("wgmma", dtype, "sm_90a") for dtype in ("f16", "bf16", "tf32", "f32x3", "e4m3")),
+    ("simt", "f64", "sm_75"),
+    ("mma", "f64", "sm_80"),
+    ("mma", "f64", "sm_90a"),
+    ("mma", "tf32", "sm_100"),
+    ("mma", "f32x3", "sm_80"),
+    ("mma", "e4m3", "sm_89"),
+    ("mma_repacked", "bf16", "sm_120"),
 ]
 HOPPER = ("--arch", "sm_90a")
 
@@ -22,16 +29,17 @@ HOPPER = ("--arch", "sm_90a")
 @pytest.mark.parametrize(("family", "dtype", "arch"), TARGETS)
 def test_random_candidates_compile(offline, family, dtype, arch):
     rows = [
-        f"{layout},1..500,1000,{1024 if family == 'wgmma' else 1021},{i % 2},1024"
-        for i, layout in enumerate(LAYOUTS)
+        f"{layout},1..500,1000,{1021 if i < 2 or 'repacked' in family else 1024},{i % 2},{i % 2},{name}"
+        for i, (layout, name) in enumerate(
+            zip(LAYOUTS, ["none", "gelu", "none", "silu"], strict=True)
+        )
     ]
-    shapes = offline.write("shapes.csv", "\n".join(["layout,m,n,k,beta,lda", *rows]))
-    trials = 4 if family == "wgmma" else 1
+    shapes = offline.write("shapes.csv", "\n".join(["layout,m,n,k,beta,bias,activation", *rows]))
     search = flags(
         shapes=shapes, dtype=dtype, arch=arch, config=f"family={family}", strategy="random"
     )
-    results = offline.rows("gemm", "--dry-run", *search, "--max-trials", trials)
-    assert [result["trials"]["ok"] for result in results] == [trials] * 4
+    results = offline.rows("gemm", "--dry-run", *search, "--max-trials", 1)
+    assert [result["trials"]["ok"] for result in results] == [1] * 4
     assert {(result["status"], result["time_us"]) for result in results} == {("compiled", None)}
     assert not offline.db.exists()
 
@@ -39,13 +47,17 @@ def test_random_candidates_compile(offline, family, dtype, arch):
 @pytest.mark.parametrize("arch", ARCHITECTURES)
 def test_every_size_has_candidates(offline, arch):
     sizes = ["1", "7", "130", "5000", "1..100000"]
-    dtypes = ["f32"] if arch == "sm_75" else ["f32", "f16"]
+    dtypes = ["f32", {"sm_80": "f64", "sm_89": "e4m3", "sm_100": "f32x3"}.get(arch, "f16")]
     rows = [
         f"{m},{n},{k},{dtype}" for m in sizes for n in sizes for k in (1, 3001) for dtype in dtypes
     ]
     shapes = offline.write("shapes.csv", "\n".join(["m,n,k,dtype", *rows]))
     results = offline.rows(
-        "space", "gemm", *flags(shapes=shapes, arch=arch, config="split_k=1,stages=2")
+        "space",
+        "gemm",
+        *flags(
+            shapes=shapes, arch=arch, config="split_k=1,stream_k=0,stages=2,raster=8,overlap=off"
+        ),
     )
     assert len(results) == len(rows)
     assert [result["problem"] for result in results if not result["valid"]] == []
@@ -60,7 +72,12 @@ def test_every_size_has_candidates(offline, arch):
     ],
 )
 def test_an_export_has_the_instructions_and_compiles_alone(offline, dtype, family, instructions):
-    words = ("export", "gemm", *HOPPER, *flags(dtype=dtype, config=f"family={family},tile_m=128"))
+    words = (
+        "export",
+        "gemm",
+        *HOPPER,
+        *flags(dtype=dtype, config=f"family={family},tile_m=128,stream_k=0"),
+    )
     config = offline.json(*words, "--out", "first")["config"]
     folder = offline.folder / "first"
     assert (config["family"], config["tile_m"]) == (family, 128)

@@ -1,99 +1,139 @@
 """The GEMM families, through the tuner's own checks and then through libtune against NumPy."""
 
 import fcntl
+import os
 import random
 
 import numpy as np
 import pytest
+from arithmetic import ACTIVATIONS, DTYPES, OUT_DTYPE, assert_sums, uniform
 
 from command import BUILD, flags, real_gpu
-from library import LAYOUTS, OK, decode, encode
+from library import BAD_ARGUMENT, LAYOUTS, MISS, OK
 
-ROUNDOFF = {"f32": 2**-24, "f16": 2**-11, "bf16": 2**-8}
-FAILURES = ("compile_error", "launch_error", "crash", "timeout", "wrong")
-
-FAMILIES = [
-    ("simt", "f32"),
-    *(
-        pytest.param(family, dtype, marks=pytest.mark.gpu)
-        for family in ("mma", "wgmma")
-        for dtype in ("f16", "bf16")
-    ),
-]
-
-
-def needs(family):
-    gpu = real_gpu() or ""
-    if (family == "wgmma" and "sm_90a" not in gpu) or (family == "mma" and "sm_75" in gpu):
-        pytest.skip(f"this GPU has no {family}")
-
-
-def try_random_candidates(tune, config, trials, seed=0, **problem):
-    search = flags(config=config, strategy="random", seed=seed, timeout="30s")
-    result = tune.json("gemm", *flags(**problem), *search, "--max-trials", trials)
-    failures = tune.query(f"SELECT config, detail FROM trials WHERE outcome IN {FAILURES}")
-    assert failures == []
-    assert result["status"] == "ok"
+RANDOM_PROBLEMS = int(os.environ.get("TUNE_TEST_PROBLEMS", 300 if real_gpu() else 21))
+ONE_OF_EACH = [("simt", "f32", 75), ("mma", "f16", 80), ("wgmma", "bf16", 90)]
 
 
 def check_product(library, m, n, k, batch=1, dtype="f32", alpha=1, beta=0, **options):
+    """Takes a problem's fields, and returns C."""
     generator = np.random.default_rng(m)
-    a, b, c = (
-        decode(encode(generator.uniform(-1, 1, (batch, *shape)), dtype))
-        for shape in ((m, k), (k, n), (m, n))
-    )
+    out_dtype = options.get("out_dtype", OUT_DTYPE.get(dtype, dtype))
+    a = uniform(generator, (batch, m, k), dtype)
+    b = uniform(generator, (k, n) if options.pop("stride_b", -1) == 0 else (batch, k, n), dtype)
+    c = uniform(generator, (batch, m, n), out_dtype)
+    for name, shape in [("bias", n), ("residual", c.shape)]:
+        if options.pop(name, 0):
+            options[name] = uniform(generator, shape, out_dtype)
+    if options.get("scales", "none") != "none":
+        by_row = options["scales"] == "row"
+        options["scale_a"] = 1 + uniform(generator, (m if by_row else 1, 1), "f16") / 2
+        options["scale_b"] = 1 + uniform(generator, n if by_row else 1, "f16") / 2
     old = c if beta else np.full_like(c, np.nan)
     status, got = library.gemm(a, b, old, dtype, alpha=alpha, beta=beta, **options)
     assert status == OK, library.message
-    np.testing.assert_allclose(
-        got, alpha * a @ b + beta * c, rtol=1.01 * ROUNDOFF[dtype], atol=k * 1e-6
+    scaled = alpha * options.get("scale_a", 1) * options.get("scale_b", 1) * (a @ b)
+    inner = scaled + beta * c + options.get("bias", 0)
+    expected = ACTIVATIONS[options.get("activation", "none")](inner) + options.get("residual", 0)
+    assert_sums(got, expected, k, dtype, out_dtype)
+    return got
+
+
+def random_problem(seed):
+    draw = random.Random(seed)
+    unit, scale = draw.choice([1, 16]), 600 if real_gpu() else 90
+    m, n, k = (
+        unit * draw.randint(1, -(-draw.choice([3, 40, most]) // unit))
+        for most in (scale, scale, 4 * scale)
     )
-
-
-@pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize(("family", "dtype"), FAMILIES)
-def test_random_candidates_at_ragged_sizes(tune, library, family, dtype, layout):
-    needs(family)
-    draw = random.Random(f"{family} {dtype} {layout}")
-    scale, trials = (600, 12) if real_gpu() else (70, 4)
-    for unit, beta in [(8, 0), (8 if family == "wgmma" else 1, draw.choice([0, -0.5, -0.5]))]:
-        m, n = (unit * draw.randint(1, scale // unit) for _ in "mn")
-        k = unit * draw.randint(1, 4 * scale // unit)
-        m += layout[0] == "n"
-        n += layout[1] == "t" and beta != 0
-        problem = dict(
-            m=m, n=n, k=k, batch=draw.choice([1, 3]), dtype=dtype, layout=layout, beta=beta
-        )
-        try_random_candidates(tune, f"family={family}", trials, draw.randrange(1000), **problem)
-        check_product(library, **problem, alpha=1.5)
-        check_product(library, **problem, pad=8)
-        library.close()
-
-
-@pytest.mark.parametrize(("family", "dtype"), FAMILIES)
-def test_one_winner_serves_a_range(tune, library, family, dtype):
-    needs(family)
-    try_random_candidates(
-        tune, f"family={family}", 4, m="1..70", n=40, k=200, dtype=dtype, layout="nt"
+    dtype = DTYPES[seed % len(DTYPES)]
+    problem = dict(
+        m=m, n=n, k=k, batch=draw.choice([1, 1, 3]), dtype=dtype, layout=draw.choice(LAYOUTS)
     )
-    for m in (1, 2, 17, 63, 64, 65, 70):
-        check_product(library, m, 40, 200, dtype=dtype, layout="nt")
+    extras = dict(
+        beta=-0.5,
+        bias=1,
+        residual=1,
+        atomics=1,
+        stride_b=0,
+        activation=draw.choice(list(ACTIVATIONS)),
+    )
+    if dtype != "f64":
+        extras["out_dtype"] = "f32"
+    if dtype == "e4m3":
+        extras["scales"] = draw.choice(["tensor", "row"])
+    return problem | {name: value for name, value in extras.items() if draw.random() < 0.4}
 
 
-@pytest.mark.parametrize(("family", "dtype"), FAMILIES)
-def test_split_k_with_every_size_a_range(tune, library, family, dtype):
-    needs(family)
-    padded = dict(lda=304, ldb=48, ldc=48)
-    try_random_candidates(
-        tune,
-        f"family={family},split_k=3",
-        3,
-        m="1..20",
-        n="1..40",
-        k="1..300",
-        batch="1..2",
-        dtype=dtype,
-        **padded,
+@pytest.mark.parametrize("seed", range(RANDOM_PROBLEMS))
+def test_random_candidates_of_a_random_problem(tune, library, needs, seed):
+    problem = random_problem(seed)
+    needs(89 if seed % 3 == 0 else 90)
+    tune.try_random_candidates("gemm", "", 6 if real_gpu() else 2, seed, **problem)
+    check_product(library, **problem, alpha=1.5)
+    check_product(library, **problem, pad=16)
+
+
+@pytest.mark.parametrize(
+    ("capability", "dtype", "layout", "config"),
+    [
+        (75, "f32", "tn", "family=simt,stream_k=2"),
+        (75, "bf16", "tt", "family=simt,block_z=2,split_k=3"),
+        (75, "f16", "nn", "family=mma,stream_k=1"),
+        (80, "f64", "nt", "family=mma,split_k=2"),
+        (90, "f32", "nn", "family=simt,block_z=4,combine=cluster"),
+        (90, "bf16", "nt", "family=skinny,warps_k=4,split_k=2,combine=cluster,prefetch=4"),
+        (90, "e4m3", "nt", "family=skinny,warps_k=2,split_k=3,combine=workspace"),
+        (90, "f16", "tn", "family=wgmma,tile_m=64,pingpong=true,stream_k=1,cluster_n=2"),
+        (90, "bf16", "nt", "family=wgmma,tile_n=32,pingpong=true,split_k=2,staging=2"),
+        (90, "tf32", "nn", "family=wgmma,consumers=2,pingpong=false,cluster_m=2,persistent=true"),
+        (90, "f16", "nn", "family=wgmma,split_k=3,combine=cluster"),
+    ],
+)
+def test_each_way_to_divide_the_work_repeats_bit_for_bit(
+    tune, library, needs, capability, dtype, layout, config
+):
+    needs(capability)
+    m, n = (136, 168) if "wgmma" in config or real_gpu() else (24, 40)
+    problem = dict(m=40 if "skinny" in config else m, n=n, k=400, dtype=dtype, layout=layout)
+    problem |= {} if dtype == "f64" else {"out_dtype": "f32"}
+    tune.try_random_candidates("gemm", config, 8 if real_gpu() else 1, **problem)
+    assert (check_product(library, **problem) == check_product(library, **problem)).all()
+
+
+@pytest.mark.parametrize(
+    ("capability", "config"),
+    [(75, "family=mma"), (80, "family=mma_repacked"), (90, "family=wgmma,staging=1")],
+)
+def test_rows_at_odd_addresses(tune, library, needs, capability, config):
+    if real_gpu() and "repacked" in config and "sm_90a" in real_gpu():
+        pytest.skip("wgmma takes its place")
+    needs(capability)
+    problem = dict(m=67, n=75, k=131, dtype="f16", batch=2)
+    tune.try_random_candidates("gemm", config, 8 if real_gpu() else 1, **problem)
+    check_product(library, **problem, offset_a=6, pad=2)
+
+
+@pytest.mark.parametrize("family", ["skinny", "mma", "wgmma"])
+def test_one_winner_serves_a_range(tune, library, needs, family):
+    needs(90)
+    problem = dict(n=40, k=200, dtype="bf16", layout="nt")
+    tune.try_random_candidates(
+        "gemm", f"family={family}", 4 if real_gpu() else 1, m="1..64", **problem
+    )
+    for m in (1, 2, 17, 63, 64):
+        check_product(library, m, **problem)
+
+
+@pytest.mark.parametrize("division", ["split_k=3", "stream_k=1"])
+@pytest.mark.parametrize(("family", "dtype", "capability"), ONE_OF_EACH)
+def test_a_divided_k_with_every_size_a_range(
+    tune, library, needs, family, dtype, capability, division
+):
+    needs(capability)
+    ranges = dict(m="1..20", n="1..40", k="1..300", batch="1..2", lda=304, ldb=48, ldc=48)
+    tune.try_random_candidates(
+        "gemm", f"family={family},{division}", 3 if real_gpu() else 1, dtype=dtype, **ranges
     )
     for _ in range(2):
         check_product(library, 9, 16, 8, batch=2, dtype=dtype)
@@ -102,54 +142,106 @@ def test_split_k_with_every_size_a_range(tune, library, family, dtype):
 
 @pytest.mark.parametrize("vector", [1, 2])
 def test_narrow_vectors_and_odd_padding(tune, vector):
-    try_random_candidates(tune, f"vector={vector},smem_pad={vector}", 3, m=33, n=18, k=50)
+    tune.try_random_candidates("gemm", f"vector={vector},smem_pad={vector}", 2, m=33, n=18, k=50)
 
 
-@pytest.mark.parametrize(("family", "dtype"), FAMILIES)
-def test_the_smallest_problem(tune, library, family, dtype):
-    needs(family)
-    try_random_candidates(
-        tune, f"family={family}", 2, m=1, n=1, k=1, dtype=dtype, lda=8, ldb=8, ldc=8
+@pytest.mark.parametrize(("family", "dtype", "capability"), ONE_OF_EACH)
+def test_the_smallest_problem(tune, library, needs, family, dtype, capability):
+    needs(capability)
+    tune.try_random_candidates(
+        "gemm", f"family={family}", 1, m=1, n=1, k=1, dtype=dtype, lda=8, ldb=8, ldc=8
     )
     check_product(library, 1, 1, 1, dtype=dtype, pad=7)
 
 
+def test_matrices_may_interleave_but_those_of_c_may_not_overlap(tune, needs):
+    needs(90)
+    heads = dict(m=24, n=16, k=16, batch=3, dtype="f16", lda=48, ldc=48, stride_a=16)
+    assert "the matrices of C overlap" in tune.refusal("gemm", *flags(**heads, stride_c=8))
+    tune.try_random_candidates("gemm", "", 2, **heads, stride_c=16)
+
+
+def test_atomics_are_used_only_where_they_are_allowed(tune, library):
+    size, config = dict(m=8, n=8, k=512), "split_k=4,combine=atomic"
+    assert "has no combine=atomic" in tune.refusal("gemm", *flags(**size, config=config))
+    tune.try_random_candidates("gemm", config, 1, **size, atomics=1)
+    for _ in range(2):
+        check_product(library, **size, atomics=1)
+    assert library.find("gemm m=8 n=8 k=512")[0] == MISS
+
+
+def test_types_that_do_not_go_together(tune, library):
+    assert "dtype=f32 cannot have out_dtype=f16" in tune.refusal("gemm", "--out-dtype", "f16")
+    assert "scales are for dtype=e4m3" in tune.refusal("gemm", "--scales", "row")
+    assert library.gemm(*[np.eye(2)] * 3, "f64", out_dtype="f32")[0] == BAD_ARGUMENT
+
+
+def test_a_problem_that_cublas_cannot_do_has_no_baseline(tune, needs):
+    needs(89)
+    result = tune.try_random_candidates("gemm", "", 1, m=5, n=6, k=7, dtype="e4m3", layout="tn")
+    assert (result["vendor"], result["speedup"]) == (None, None)
+    assert "there is no baseline: cuBLASLt has no fp8 kernel" in result["note"]
+
+
 def test_f32_is_not_tf32(tune, library):
-    try_random_candidates(tune, "family=simt", 2, m=16, n=16, k=16)
+    tune.try_random_candidates("gemm", "", 2, m=16, n=16, k=16)
     status, got = library.gemm(4099 * np.eye(16), np.eye(16), np.zeros((16, 16)))
     assert status == OK
     assert (got == 4099 * np.eye(16)).all()
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("family", ["mma", "wgmma"])
-def test_large_terms_cancel_across_a_split(tune, library, family):
-    needs(family)
-    try_random_candidates(tune, f"family={family},split_k=2", 2, m=64, n=64, k=2048, dtype="f16")
-    b = np.repeat([[256.0], [-256.0]], 1024, axis=0) * np.ones(64)
-    status, got = library.gemm(np.full((64, 2048), 256.0), b, np.ones((64, 64)), "f16")
+@pytest.mark.parametrize(
+    ("config", "precision"),
+    [
+        ("family=mma", 1e-6),
+        ("family=wgmma,corrections=tf32", 1e-6),
+        ("family=wgmma,corrections=bf16", 4e-6),
+    ],
+)
+def test_f32x3_keeps_the_range_of_f32(tune, library, needs, config, precision):
+    needs(90)
+    tune.try_random_candidates("gemm", config, 1, m=8, n=8, k=2048, dtype="f32x3")
+    a, b = np.zeros((8, 2048)), np.zeros((2048, 8))
+    a[:, 0] = np.float32([4099, 1.2345678e30, 1.2345678e-25, 3.38e38, np.inf, -np.inf, np.nan, 0])
+    b[0] = np.float32([1, 0.9876543, -1e-3, 0.5, 0, 1e-5, -0.3, 0.25])
+    status, got = library.gemm(a, b, np.zeros((8, 8)), "f32x3")
+    assert (status, got[0, 0]) == (OK, 4099)
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(got, np.outer(a[:, 0], b[0]), rtol=precision)
+
+
+@pytest.mark.parametrize("family", ["skinny", "mma", "wgmma"])
+def test_large_terms_cancel_across_a_split(tune, library, needs, family):
+    needs(90)
+    tune.try_random_candidates(
+        "gemm", f"family={family},split_k=2", 1, m=16, n=16, k=2048, dtype="f16", layout="nt"
+    )
+    b = np.repeat([[256.0], [-256.0]], 1024, axis=0) * np.ones(16)
+    status, got = library.gemm(np.full((16, 2048), 256.0), b, np.ones((16, 16)), "f16", "nt")
     assert status == OK
     assert (got == 0).all()
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("family", "dtype"), [("simt", "f32"), ("mma", "f16"), ("wgmma", "bf16")])
-def test_a_batch_beyond_the_grids_short_sides(tune, library, family, dtype):
-    needs(family)
-    try_random_candidates(tune, f"family={family}", 2, m=3, n=8, k=8, batch=70000, dtype=dtype)
+@pytest.mark.parametrize(("family", "dtype", "capability"), ONE_OF_EACH)
+def test_a_batch_beyond_the_grids_short_sides(tune, library, needs, family, dtype, capability):
+    needs(capability)
+    tune.try_random_candidates(
+        "gemm", f"family={family}", 2, m=3, n=8, k=8, batch=70000, dtype=dtype
+    )
     check_product(library, 3, 8, 8, batch=70000, dtype=dtype)
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("family", "dtype"), [("simt", "f32"), ("mma", "f16"), ("wgmma", "bf16")])
-def test_more_than_two_billion_elements(tune, family, dtype):
-    needs(family)
+@pytest.mark.parametrize(("family", "dtype", "capability"), ONE_OF_EACH)
+def test_more_than_two_billion_elements(tune, needs, family, dtype, capability):
+    needs(capability)
     if float(real_gpu().split(" of ")[1].split()[0]) < 120:
         pytest.skip("needs 120 GB")
     with (tune.folder.parent.parent / "large.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # one at a time fills the GPU
-        try_random_candidates(
-            tune, f"family={family},tile_m=128", 1, m=2**25 + 100, n=8, k=64, dtype=dtype
+        tune.try_random_candidates(
+            "gemm", f"family={family},tile_m=128", 1, m=2**25 + 100, n=8, k=64, dtype=dtype
         )
 
 

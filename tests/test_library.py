@@ -176,7 +176,7 @@ def test_an_empty_product_launches_nothing(library):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("dtype", ["f32", "f16", "bf16"])
+@pytest.mark.parametrize("dtype", ["f32", "f16", "bf16", "f64"])
 def test_a_product_with_no_terms_scales_c(library, dtype):
     a, b, c = (
         np.zeros((2, 19, 0)),

@@ -2,7 +2,7 @@
 
 import pytest
 
-from command import ROOT
+from command import ROOT, flags
 
 CLEAN = "name,m,n,k,dtype,alpha\nbig,4096,16,8,f16,0.5\nsmall,1..8,16,8,f32,\n"
 
@@ -74,7 +74,9 @@ def test_flags_fill_in_and_only_selects(offline):
 
 def test_a_row_without_a_result_does_not_end_the_run(tune):
     tune.write("shapes.csv", "name,group,m,n,k,dtype\na,g,8,8,8,f32\nb,g,8,8,8,e4m3\nc,g,9,8,8,f32")
-    rows = tune.rows("gemm", "--shapes", "shapes.csv", "--max-trials", 1, status=1)
+    rows = tune.rows(
+        "gemm", *flags(shapes="shapes.csv", config="family=simt", max_trials=1), status=1
+    )
     assert [(row["name"], row["group"], row["status"]) for row in rows] == [
         ("a", "g", "ok"),
         ("b", "g", "no_result"),

@@ -1,31 +1,32 @@
--- What the GEMM families share. It mirrors templates/gemm/problem.cuh.
+-- What the GEMM families share: how they divide k, and their workspace, arguments and cost. It mirrors
+-- problem.cuh, schedule.cuh and combine.cuh in templates/gemm.
+local product = include("product.lua")
+
 local common = {}
 
-common.splits = { 1, 2, 3, 4, 5, 6, 8, 11, 16, 22, 33, 44, 66, 132 }
+common.splits = { 1, 2, 3, 4, 5, 6, 7, 8, 11, 16, 22, 33, 44, 66, 132 }
 common.rasters = { 1, 4, 8, 16 }
 
-function common.is_16_bit(p)
-  return p.dtype == "f16" or p.dtype == "bf16"
+-- Where the parts of a divided k meet.
+function common.combinings(p, gpu)
+  local places = { "workspace" }
+  places[#places + 1] = gpu.capability >= 90 and "cluster" or nil
+  places[#places + 1] = p.atomics and "atomic" or nil
+  return places
 end
 
--- Whether k runs along the stored rows of A, and of B.
-function common.k_inner(p)
-  return p.layout:sub(1, 1) == "n", p.layout:sub(2, 2) == "t"
+-- When the next kernel in the stream may start: after this one, as its blocks exit, or at its entry.
+function common.overlaps(_, gpu)
+  return gpu.capability >= 90 and { "off", "exit", "entry" } or { "off" }
 end
 
 function common.tiles(tile_m, tile_n, p)
   return ceil_div(p.m, tile_m) * ceil_div(p.n, tile_n) * p.batch
 end
 
--- Adds the values that problem.cuh reads. `span_m` x `span_n` is what a cluster covers, if any.
-function common.derive(derived, c, p, tile_k, span_m, span_n)
-  span_m, span_n = span_m or c.tile_m, span_n or c.tile_n
-  derived.a_k_inner, derived.b_k_inner = common.k_inner(p)
-  derived.ragged_m = not divides(span_m, p.m)
-  derived.ragged_n = not divides(span_n, p.n)
-  derived.ragged_k = not divides(tile_k, p.k)
-  derived.tiles = common.tiles(span_m, span_n, p) * (span_m // c.tile_m) * (span_n // c.tile_n)
-  return derived
+-- Shared memory for adding up sums within a block or a cluster.
+function common.combining_shared(tile_m, tile_n, slices, combine, p)
+  return (slices > 1 or combine == "cluster") and tile_m * tile_n * slices * p.sum_bytes or 0
 end
 
 -- How many blocks fit a multiprocessor, if a thread needs about this many registers.
@@ -35,32 +36,85 @@ function common.resident(gpu, threads, registers, shared_bytes)
   return max(1, min(by_threads, gpu.shared_per_multiprocessor // (shared_bytes + 1024), 16))
 end
 
-local function counter_bytes(c)
-  return round_up(4 * largest(c.tiles), 256)
-end
+-- Adds the values that the shared headers read to a family's own, which give `resident`.
+function common.derive(own, c, p, gpu)
+  local d = product.copy({ cluster_m = 1, cluster_n = 1, stream_k = 0, corrections = "none" }, product.copy(c, own))
+  local cluster = d.cluster_m * d.cluster_n
+  local span_m, span_n = d.tile_m * d.cluster_m, d.tile_n * d.cluster_n
+  d.ragged_m, d.ragged_n = not divides(span_m, p.m), not divides(span_n, p.n)
+  d.ragged_k = not divides(d.tile_k, p.k)
+  d.tiles = common.tiles(span_m, span_n, p) * cluster
+  d.persistent = d.persistent or d.stream_k > 0
+  d.resident = d.stream_k > 0 and d.stream_k or d.resident
+  d.streams = max(1, gpu.multiprocessors // cluster) * d.stream_k
+  d.blocks = d.stream_k > 0 and d.streams * cluster
+    or d.persistent and min(d.tiles * d.split_k, max(1, gpu.multiprocessors // cluster) * cluster * d.resident)
+    or d.tiles * d.split_k
 
-function common.workspace(c)
-  if c.split_k == 1 then
-    return 0
+  local counters, slots = 0, 0
+  if d.stream_k > 0 then
+    counters = min(largest(d.tiles), 2 * d.blocks)
+    slots = counters + d.blocks
+  elseif d.split_k > 1 and d.combine ~= "cluster" then
+    counters, slots = largest(d.tiles), largest(d.tiles) * d.split_k
   end
-  return { bytes = counter_bytes(c) + 4 * c.tile_m * c.tile_n * c.split_k * c.tiles, zeroed = counter_bytes(c) }
+  d.counter_bytes = round_up(4 * counters, 256)
+  slots = d.combine == "atomic" and counters or slots
+  d.combining_bytes = d.counter_bytes + round_up(slots * d.tile_m * d.tile_n * p.sum_bytes, 256)
+  return d
 end
 
--- PROBLEM_PARAMETERS, after any arguments that are given.
-function common.arguments(c, p, ...)
-  local splits = c.split_k > 1
-  local shared = {
-    "a", "b", "c", f32(p.alpha), f32(p.beta), i32(p.m), i32(p.n), i32(p.k), i32(p.batch),
-    i32(p.lda), i32(p.ldb), i32(p.ldc), splits and workspace() or u64(0),
-    splits and workspace(counter_bytes(c)) or u64(0),
+function common.workspace(c, p)
+  local zeroed = c.combine == "atomic" and c.combining_bytes or c.counter_bytes
+  return { bytes = c.combining_bytes + p.scratch, zeroed = zeroed }
+end
+
+-- All the steps. Any further arguments go before PROBLEM_PARAMETERS.
+function common.launch(c, p, block, ...)
+  local real, null = p.sum_bytes == 8 and f64 or f32, u64(0)
+  local args = {
+    product.address(c, p.a), product.address(c, p.b), product.address(c, p.c), real(p.alpha), real(p.beta),
+    i32(p.m), i32(p.n), i32(p.k), i32(p.batch), i32(p.a.leading), i32(p.b.leading), i32(p.c.leading),
+    i64(p.a.batch_stride), i64(p.b.batch_stride), i64(p.c.batch_stride),
+    p.bias ~= "none" and "bias" or null, p.residual and "residual" or null,
+    p.scales ~= "none" and "scale_a" or null, p.scales ~= "none" and "scale_b" or null,
+    c.counter_bytes > 0 and workspace() or null, c.counter_bytes > 0 and workspace(c.counter_bytes) or null,
   }
-  return table.move(shared, 1, #shared, select("#", ...) + 1, { ... })
+  local cluster = c.combine == "cluster" and c.split_k or c.cluster_m * c.cluster_n
+  local steps = p.first_steps(c)
+  steps[#steps + 1] = {
+    entry = p.entry, grid = c.blocks, block = block, cluster = cluster > 1 and cluster or nil,
+    shared = c.shared_bytes, programmatic = c.overlap ~= "off",
+    args = table.move(args, 1, #args, select("#", ...) + 1, { ... }),
+  }
+  return steps
 end
 
--- For the families that start a block for each piece.
-function common.launch_each_piece(c, p, block)
-  local args = common.arguments(c, p)
-  return { { entry = "gemm", grid = { c.tiles * c.split_k }, block = block, shared = c.shared_bytes, args = args } }
+-- For the families that have `split_k`, `stream_k` and `combine`.
+function common.constraints(own)
+  own["k is split or streamed, not both"] = function(split_k, stream_k)
+    return split_k == 1 or stream_k == 0
+  end
+  own["only a divided k is combined, and a cluster has up to 8 blocks"] = function(split_k, stream_k, combine)
+    return combine == "workspace" or split_k > 1 and (split_k <= 8 or combine == "atomic")
+      or stream_k > 0 and combine == "atomic"
+  end
+  own["a stream counts its steps in 32 bits"] = function(tile_m, tile_n, stream_k, p)
+    return stream_k == 0 or 2.0 * largest(common.tiles(tile_m, tile_n, p)) * (largest(p.k) / 8 + 1) < 2 ^ 31
+  end
+  return own
+end
+
+-- Whether even its smallest size would keep a large GPU busy for several microseconds.
+function common.is_long(p)
+  local m, n, depth = smallest(p.m), smallest(p.n), 1.0 * smallest(p.k) * smallest(p.batch)
+  return m * depth * n >= 2 ^ 27 * max(1, 16 * (p.type.rate or 0)) or (m + n) * depth * p.type.bytes >= 2 ^ 24
+end
+
+-- Whether this many blocks leave few multiprocessors idle. A split must earn its cost.
+function common.fills_waves(tiles, split_k, gpu)
+  local pieces = largest(tiles) * split_k
+  return pieces >= round_up(pieces, gpu.multiprocessors) * (split_k > 1 and 0.75 or 0.5)
 end
 
 -- Rules that keep the search away from what cannot win. Every problem keeps some candidates.
@@ -80,6 +134,13 @@ function common.preferences(smallest_m, smallest_n, own)
     local waves = tile_m * tile_n >= 8192 and 2 or 6
     return split_k == 1 or tiles * split_k <= waves * gpu.multiprocessors and 64 * split_k <= largest(p.k)
   end
+  own["k is streamed only where waves are few and k is long"] = function(tile_m, tile_n, stream_k, p, gpu)
+    local waves = largest(common.tiles(tile_m, tile_n, p)) / (gpu.multiprocessors * max(stream_k, 1))
+    return stream_k == 0 or waves < 12 and largest(p.k) * min(waves, 1) >= 128
+  end
+  own["a long product fills its waves"] = function(tile_m, tile_n, split_k, stream_k, p, gpu)
+    return stream_k > 0 or not common.is_long(p) or common.fills_waves(common.tiles(tile_m, tile_n, p), split_k, gpu)
+  end
   own["the raster order matters"] = function(tile_m, tile_n, raster, p, gpu)
     local rows, columns = largest(ceil_div(p.m, tile_m)), largest(ceil_div(p.n, tile_n))
     return raster == 8 or rows * columns > gpu.multiprocessors and columns > 1 and rows > min(raster, 8)
@@ -87,16 +148,26 @@ function common.preferences(smallest_m, smallest_n, own)
   return own
 end
 
+-- How many blocks a multiprocessor has at a time.
+function common.running(c, gpu)
+  return min(c.resident, ceil_div(largest(c.blocks), gpu.multiprocessors))
+end
+
 -- A rough count of clocks. The busiest multiprocessor does `rate` multiply-adds a clock, and takes in
--- 32 bytes a clock; few bytes in flight make it wait for memory.
-function common.estimate(c, p, gpu, element_bytes, rate)
-  local blocks = ceil_div(largest(c.tiles) * c.split_k, gpu.multiprocessors)
+-- 32 bytes a clock, of which it loads this `share` itself; few bytes in flight make it wait for memory.
+function common.estimate(c, p, gpu, rate, share)
+  local waves = largest(c.tiles) * c.split_k / gpu.multiprocessors
+  local pieces = c.stream_k > 0 and waves or math.ceil(waves)
   local depth = ceil_div(ceil_div(largest(p.k), c.tile_k), c.split_k) * c.tile_k
-  local row_bytes = (min(c.tile_m, largest(p.m)) + min(c.tile_n, largest(p.n))) * element_bytes
-  local in_flight = (c.stages - 1) * c.tile_k * row_bytes * min(blocks, c.resident)
+  local row_bytes = (min(c.tile_m, largest(p.m)) + min(c.tile_n, largest(p.n))) * p.type.bytes * p.planes * (share or 1)
+  local in_flight = (c.stages - 1) * c.tile_k * row_bytes * common.running(c, gpu)
   local loading = depth * row_bytes / min(32, in_flight / 800)
-  local finishing = c.tile_m * c.tile_n / 16 * (c.split_k > 1 and 2 + c.split_k / blocks or 1)
-  return 2000 + blocks * (max(depth * c.tile_m * c.tile_n / rate, loading) + loading / 8 + finishing)
+  local pass = c.tile_m * c.tile_n / 16 -- over a tile's sums
+  local combining = c.stream_k > 0 and 1500 + pass * (2 * c.stream_k + c.stream_k / waves)
+    or c.combine == "cluster" and 800 + pass * pieces
+    or c.split_k > 1 and 2000 + pass * (pieces + c.split_k) or 0
+  local starting = c.overlap == "off" and 3000 or 2000
+  return starting + combining + pieces * (max(depth * c.tile_m * c.tile_n / rate, loading) + loading / 8 + pass)
 end
 
 return common

@@ -1,59 +1,80 @@
--- f16 and bf16 through mma.sync, for every size, layout and stride, from sm_80 on.
+-- Tensor cores through mma.sync, for every type that they take, and every size, layout and stride.
 local common = include("common.lua")
+local product = include("product.lua")
 
 local tiles = { 16, 32, 48, 64, 96, 128, 192, 256 }
 local warp_tiles = { 16, 32, 48, 64 }
-local PAD = 8
+
+-- Elements after each row, which put the rows that a warp reads together in different banks.
+local function padding(operand, p)
+  local bytes = p.type.bytes
+  return (bytes == 8 or bytes == 4 and not operand.k_inner) and 32 // bytes or 16 // bytes
+end
 
 local function shared_bytes(tile_m, tile_n, tile_k, stages, p)
-  local function elements(extent, k_inner)
-    return k_inner and extent * (tile_k + PAD) or tile_k * (extent + PAD)
+  local function elements(extent, operand)
+    local pad = padding(operand, p)
+    return operand.k_inner and extent * (tile_k + pad) or tile_k * (extent + pad)
   end
-  local a, b = common.k_inner(p)
-  return 2 * stages * (elements(tile_m, a) + elements(tile_n, b))
+  return p.type.bytes * stages * (elements(tile_m, p.a) + elements(tile_n, p.b))
 end
 
 local function threads(tile_m, tile_n, warp_m, warp_n)
   return 32 * (tile_m // warp_m) * (tile_n // warp_n)
 end
 
-local function registers(warp_m, warp_n)
-  return warp_m * warp_n // 32 + (warp_m + warp_n) // 2 + 48
+local function registers(warp_m, warp_n, p)
+  local fragments = (warp_m + warp_n) // (p.dtype == "f32x3" and 1 or 2)
+  return (warp_m * warp_n // 32 + fragments) * p.sum_bytes // 4 + (p.dtype == "f64" and 28 or 48)
+end
+
+local function comfortable(warp_m, warp_n, p)
+  return registers(warp_m, warp_n, p) + (min(p.a.align, p.b.align) < 16 and 32 or 0)
 end
 
 return {
   name = "mma",
   template = "../../templates/gemm/mma.cu",
-  applies = function(p, gpu)
-    return common.is_16_bit(p) and gpu.capability >= 80
-  end,
+  view = product.of_gemm,
+  applies = product.has_tensor_cores,
 
   params = {
     { "tile_m", tiles },
     { "tile_n", tiles },
     { "warp_m", warp_tiles },
     { "warp_n", warp_tiles },
-    { "tile_k", { 32, 64, 128, 256 } },
+    { "tile_k", function(p) return powers_of_two(max(16, 64 // p.type.bytes), 512 // p.type.bytes) end },
     { "stages", { 2, 3, 4, 6, 8 } },
     { "split_k", common.splits },
+    { "stream_k", { 0, 1, 2, 4 } }, -- blocks to a multiprocessor, if k is streamed
+    { "combine", common.combinings },
     { "raster", common.rasters },
+    { "overlap", common.overlaps },
   },
 
-  constraints = {
+  constraints = common.constraints({
     ["warps cover tile_m"] = function(tile_m, warp_m)
       return tile_m % warp_m == 0
     end,
     ["warps cover tile_n"] = function(tile_n, warp_n)
       return tile_n % warp_n == 0
     end,
-    ["the registers fit"] = function(tile_m, tile_n, warp_m, warp_n, gpu)
-      local all = round_up(threads(tile_m, tile_n, warp_m, warp_n), 128)
-      return all <= 1024 and all * registers(warp_m, warp_n) <= gpu.registers_per_multiprocessor
+    ["the registers fit"] = function(tile_m, tile_n, warp_m, warp_n, p, gpu)
+      local all, each = round_up(threads(tile_m, tile_n, warp_m, warp_n), 128), registers(warp_m, warp_n, p)
+      return all <= 1024 and each <= 255 and all * each <= gpu.registers_per_multiprocessor
     end,
     ["shared memory fits"] = function(tile_m, tile_n, tile_k, stages, p, gpu)
       return shared_bytes(tile_m, tile_n, tile_k, stages, p) <= gpu.max_shared_per_block
     end,
-  },
+    ["the sums fit shared memory, if they meet there"] = function(tile_m, tile_n, combine, p, gpu)
+      return common.combining_shared(tile_m, tile_n, 1, combine, p) <= gpu.max_shared_per_block
+    end,
+    ["streaming blocks fit a multiprocessor together"] = function(
+      tile_m, tile_n, warp_m, warp_n, tile_k, stages, stream_k, p, gpu)
+      return stream_k <= 1 or stream_k <= common.resident(gpu, threads(tile_m, tile_n, warp_m, warp_n),
+        comfortable(warp_m, warp_n, p), shared_bytes(tile_m, tile_n, tile_k, stages, p))
+    end,
+  }),
 
   preferences = common.preferences(16, 16, {
     ["the block has 1, 2, 3, 4, 6, 8, 12 or 16 warps"] = function(tile_m, tile_n, warp_m, warp_n)
@@ -61,34 +82,39 @@ return {
       return warps <= 16 and 48 % warps == 0
     end,
     ["a thread makes at most 48 copies a step"] = function(tile_m, tile_n, warp_m, warp_n, tile_k, p)
-      local copies = 2 * tile_k * (tile_m / p.align_a + tile_n / p.align_b)
-      return copies <= 48 * threads(tile_m, tile_n, warp_m, warp_n)
+      local function copies(extent, operand) -- a shifted one costs about four
+        return extent * tile_k * p.type.bytes / max(operand.align, 4)
+      end
+      return copies(tile_m, p.a) + copies(tile_n, p.b) <= 48 * threads(tile_m, tile_n, warp_m, warp_n)
     end,
-    ["only asynchronous copies use many stages"] = function(stages, p)
-      return stages <= 3 or max(p.align_a, p.align_b) > 2
+    ["only asynchronous copies use many stages"] = function(stages, gpu)
+      return stages <= 3 or gpu.capability >= 80
     end,
   }),
 
   derive = function(c, p, gpu)
     local all = threads(c.tile_m, c.tile_n, c.warp_m, c.warp_n)
-    local shared = shared_bytes(c.tile_m, c.tile_n, c.tile_k, c.stages, p)
-    local needed = registers(c.warp_m, c.warp_n) + (min(p.align_a, p.align_b) < 16 and 32 or 0)
+    local shared = max(shared_bytes(c.tile_m, c.tile_n, c.tile_k, c.stages, p),
+      common.combining_shared(c.tile_m, c.tile_n, 1, c.combine, p))
     return common.derive({
       threads = all,
+      pad_a = padding(p.a, p),
+      pad_b = padding(p.b, p),
       shared_bytes = shared,
-      resident = common.resident(gpu, all, needed, shared),
-    }, c, p, c.tile_k)
+      resident = common.resident(gpu, all, comfortable(c.warp_m, c.warp_n, p), shared),
+    }, c, p, gpu)
   end,
 
   estimate = function(c, p, gpu)
     local area = c.warp_m * c.warp_n
-    local warps = c.threads / 32 * min(c.resident, ceil_div(largest(c.tiles) * c.split_k, gpu.multiprocessors))
-    return common.estimate(c, p, gpu, 2, 1400 * area / (area + 16 * (c.warp_m + c.warp_n)) * min(warps / 6, 1))
+    local reads = c.warp_m * (p.a.align < 4 and 4 or 1) + c.warp_n * (p.b.align < 4 and 4 or 1)
+    local busy = min(c.threads / 32 * common.running(c, gpu) / 6, 1)
+    return common.estimate(c, p, gpu, 1400 * p.type.rate * area / (area + 16 * reads) * busy)
   end,
 
   workspace = common.workspace,
 
   launch = function(c, p)
-    return common.launch_each_piece(c, p, { c.threads })
+    return common.launch(c, p, c.threads)
   end,
 }

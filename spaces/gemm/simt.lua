@@ -1,35 +1,41 @@
--- f32 on CUDA cores, for every size, layout and stride.
+-- CUDA cores, for every size, layout and stride: f32, f64, and any type for which the GPU has no
+-- tensor cores.
 local common = include("common.lua")
+local product = include("product.lua")
 
-local tiles = { 8, 16, 32, 48, 64, 96, 128, 192, 256 }
-local per_thread = { 1, 2, 4, 6, 8, 12, 16 }
+local tiles = { 8, 16, 24, 32, 36, 40, 48, 64, 80, 96, 128, 160, 192, 256 }
+local per_thread = { 1, 2, 4, 5, 6, 8, 9, 10, 12, 16 }
 local lanes = powers_of_two(1, 128)
 
--- Whether each operand's tile has k inner in shared memory.
-local function shared_k_inner(transpose, p)
-  local a, b = common.k_inner(p)
-  return a and not transpose, b and not transpose
-end
-
 local function shared_bytes(tile_m, tile_n, tile_k, smem_pad, stages, transpose, p)
-  local function elements(extent, k_inner)
-    return k_inner and extent * (tile_k + smem_pad) or tile_k * (extent + smem_pad)
+  local function elements(extent, operand)
+    return operand.k_inner and not transpose and extent * (tile_k + smem_pad) or tile_k * (extent + smem_pad)
   end
-  local a, b = shared_k_inner(transpose, p)
-  return 4 * stages * (elements(tile_m, a) + elements(tile_n, b))
+  return p.type.bytes * stages * (elements(tile_m, p.a) + elements(tile_n, p.b))
 end
 
 -- The sums, two fragments of each operand (less what the compiler overlaps), and addresses.
 local function registers(thread_m, thread_n, vector, transpose, p)
-  local a, b = shared_k_inner(transpose, p)
-  return thread_m * thread_n + thread_m * (a and vector + 2 or 2) + thread_n * (b and vector + 2 or 2) + 28
+  local function fragments(count, operand)
+    return count * (operand.k_inner and not transpose and vector + 2 or 2)
+  end
+  return (thread_m * thread_n + fragments(thread_m, p.a) + fragments(thread_n, p.b)) * p.sum_bytes // 4 + 28
+end
+
+local function group(tile_m, tile_n, thread_m, thread_n)
+  return tile_m * tile_n // (thread_m * thread_n)
+end
+
+local function widest(p)
+  return min(4, 16 // p.type.bytes)
 end
 
 return {
   name = "simt",
   template = "../../templates/gemm/simt.cu",
-  applies = function(p)
-    return p.dtype == "f32"
+  view = product.of_gemm,
+  applies = function(p, gpu)
+    return p.dtype == "f64" or p.dtype ~= "e4m3" and not product.has_tensor_cores(p, gpu)
   end,
 
   params = {
@@ -38,37 +44,44 @@ return {
     { "thread_m", per_thread },
     { "thread_n", per_thread },
     { "block_y", lanes }, -- threads along m
-    { "block_x", lanes }, -- and along n
+    { "block_x", lanes }, -- along n
     { "lanes_m", powers_of_two(1, 32) }, -- a warp's tile is lanes_m x 32 / lanes_m threads' tiles
-    { "vector", { 1, 2, 4 } }, -- floats in one copy or read
+    { "vector", function(p) return powers_of_two(1, widest(p)) end }, -- elements in one copy or read
     { "transpose", { false, true } }, -- whether tiles with k inner are turned on their way in
-    { "tile_k", { 8, 16, 32, 64 } },
+    { "block_z", { 1, 2, 4, 8 } }, -- groups of threads along k
+    { "tile_k", { 8, 16, 32, 64, 128 } },
     { "smem_pad", { 0, 1, 2, 4, 8 } },
     { "stages", { 2, 3, 4, 6 } },
     { "split_k", common.splits },
+    { "stream_k", { 0, 1, 2, 3, 4 } }, -- blocks to a multiprocessor, if k is streamed
+    { "combine", common.combinings },
     { "raster", common.rasters },
+    { "overlap", common.overlaps },
   },
 
-  constraints = {
+  constraints = common.constraints({
     ["block_y threads cover tile_m"] = function(tile_m, thread_m, block_y)
       return block_y * thread_m == tile_m
     end,
     ["block_x threads cover tile_n"] = function(tile_n, thread_n, block_x)
       return block_x * thread_n == tile_n
     end,
-    ["the block has 32 to 1,024 threads"] = function(tile_m, tile_n, thread_m, thread_n)
-      local threads = tile_m * tile_n // (thread_m * thread_n)
-      return threads >= 32 and threads <= 1024
+    ["the block has 32 to 1,024 threads"] = function(block_y, block_x, block_z)
+      return block_y * block_x >= 32 and block_y * block_x * block_z <= 1024
     end,
     ["warps tile the block"] = function(block_y, block_x, lanes_m)
       return block_y % lanes_m == 0 and block_x % (32 // lanes_m) == 0
     end,
-    ["the registers fit"] = function(tile_m, tile_n, thread_m, thread_n, vector, transpose, p, gpu)
+    ["the registers fit"] = function(tile_m, tile_n, thread_m, thread_n, vector, transpose, block_z, p, gpu)
       local each = registers(thread_m, thread_n, vector, transpose, p)
-      return each <= 255 and each * tile_m * tile_n // (thread_m * thread_n) <= gpu.registers_per_multiprocessor
+      local threads = group(tile_m, tile_n, thread_m, thread_n) * block_z
+      return each <= 255 and each * threads <= gpu.registers_per_multiprocessor
     end,
     ["there is a tile to transpose"] = function(transpose, p)
-      return not transpose or p.layout ~= "tn"
+      return not transpose or p.a.k_inner or p.b.k_inner
+    end,
+    ["each group has two vectors of k"] = function(vector, block_z, tile_k)
+      return tile_k % (2 * vector * block_z) == 0
     end,
     ["padding keeps vectors aligned"] = function(vector, smem_pad)
       return smem_pad % vector == 0
@@ -76,35 +89,65 @@ return {
     ["shared memory fits"] = function(tile_m, tile_n, tile_k, smem_pad, stages, transpose, p, gpu)
       return shared_bytes(tile_m, tile_n, tile_k, smem_pad, stages, transpose, p) <= gpu.max_shared_per_block
     end,
-  },
+    ["the sums fit shared memory, if they meet there"] = function(tile_m, tile_n, block_z, combine, p, gpu)
+      return common.combining_shared(tile_m, tile_n, block_z, combine, p) <= gpu.max_shared_per_block
+    end,
+    ["streaming blocks fit a multiprocessor together"] = function(
+      tile_m, tile_n, thread_m, thread_n, vector, transpose, block_z, tile_k, smem_pad, stages, stream_k, p, gpu)
+      local threads = group(tile_m, tile_n, thread_m, thread_n) * block_z
+      return stream_k <= 1 or stream_k <= common.resident(gpu, threads,
+        registers(thread_m, thread_n, vector, transpose, p),
+        shared_bytes(tile_m, tile_n, tile_k, smem_pad, stages, transpose, p))
+    end,
+  }),
 
   preferences = common.preferences(8, 8, {
+    ["an odd tile_m fits m closely"] = function(tile_m, p)
+      return 768 % tile_m == 0 and tile_m ~= 24 or round_up(largest(p.m), tile_m) < round_up(largest(p.m), 64)
+        and largest(p.m) < 2048
+    end,
+    ["an odd tile_n fits n closely"] = function(tile_n, p)
+      return 768 % tile_n == 0 and tile_n ~= 24 or round_up(largest(p.n), tile_n) < round_up(largest(p.n), 64)
+        and largest(p.n) < 2048
+    end,
     ["a thread's tile suits the block's"] = function(tile_m, tile_n, thread_m, thread_n)
-      local threads = tile_m * tile_n // (thread_m * thread_n)
-      return threads <= 512 and (threads >= 64 or tile_m * tile_n <= 1024)
-        and (threads <= 128 or thread_m * thread_n >= 16)
+      local threads = group(tile_m, tile_n, thread_m, thread_n)
+      return threads >= 32 and threads <= 512 and (threads <= 128 or thread_m * thread_n >= 16)
+    end,
+    ["a long product that reuses its operands has large thread tiles"] = function(thread_m, thread_n, p)
+      return not common.is_long(p) or min(smallest(p.m), smallest(p.n)) < 32
+        or min(thread_m, thread_n) >= 4 and thread_m * thread_n * p.sum_bytes >= 96
+    end,
+    ["groups fill out a small block"] = function(tile_m, tile_n, block_y, block_x, block_z, p)
+      local threads = block_y * block_x * block_z
+      return block_z == 1 and (threads >= 64 or tile_m * tile_n <= 1024)
+        or block_z > 1 and threads <= 256 and largest(p.k) >= 32 * block_z
     end,
     ["a warp's tile is nearly square"] = function(block_y, block_x, lanes_m)
       return lanes_m == 4 or lanes_m == 8 or lanes_m == block_y and block_y < 4
         or lanes_m * block_x == 32 and block_x < 4
     end,
-    ["large thread tiles read whole vectors"] = function(thread_m, thread_n, vector)
-      return vector == 4 or thread_m * thread_n < 16
+    ["large thread tiles read whole vectors"] = function(thread_m, thread_n, vector, p)
+      return vector == widest(p) or thread_m * thread_n < 16
     end,
     ["padding is one vector, where rows would share banks"] = function(vector, smem_pad, p)
-      return smem_pad == (p.layout == "tn" and 0 or vector)
+      return smem_pad == ((p.a.k_inner or p.b.k_inner) and vector or 0)
     end,
-    ["the unrolled loop fits the instruction cache"] = function(thread_m, thread_n, tile_k)
-      return thread_m * thread_n * tile_k <= 2048
+    ["the unrolled loop fits the instruction cache"] = function(thread_m, thread_n, block_z, tile_k)
+      return thread_m * thread_n * tile_k <= 2048 * block_z
     end,
-    ["a thread copies at most 64 floats a step"] = function(tile_m, tile_n, thread_m, thread_n, tile_k)
-      return (tile_m + tile_n) * tile_k * thread_m * thread_n <= 64 * tile_m * tile_n
+    ["a thread copies at most 64 elements a step"] = function(tile_m, tile_n, block_y, block_x, block_z, tile_k)
+      return (tile_m + tile_n) * tile_k <= 64 * block_y * block_x * block_z
+    end,
+    ["streams keep eight warps on a multiprocessor"] = function(block_y, block_x, block_z, stream_k)
+      return stream_k == 0 or block_y * block_x * block_z * stream_k >= 256
     end,
   }),
 
   derive = function(c, p, gpu)
-    local threads = c.block_x * c.block_y
-    local shared = shared_bytes(c.tile_m, c.tile_n, c.tile_k, c.smem_pad, c.stages, c.transpose, p)
+    local threads = c.block_x * c.block_y * c.block_z
+    local shared = max(shared_bytes(c.tile_m, c.tile_n, c.tile_k, c.smem_pad, c.stages, c.transpose, p),
+      common.combining_shared(c.tile_m, c.tile_n, c.block_z, c.combine, p))
     local needed = registers(c.thread_m, c.thread_n, c.vector, c.transpose, p)
     return common.derive({
       threads = threads,
@@ -112,19 +155,20 @@ return {
       warp_n = 32 // c.lanes_m * c.thread_n,
       shared_bytes = shared,
       resident = common.resident(gpu, threads, max(needed, 80), shared),
-    }, c, p, c.tile_k)
+    }, c, p, gpu)
   end,
 
   estimate = function(c, p, gpu)
     local sums = c.thread_m * c.thread_n
-    local overhead = (c.thread_m + c.thread_n) * 3 / c.vector + 60 / c.tile_k
-    local warps = c.threads / 32 * min(c.resident, ceil_div(largest(c.tiles) * c.split_k, gpu.multiprocessors))
-    return common.estimate(c, p, gpu, 4, 128 * sums / (sums + overhead) * min(warps / 4, 1 - 0.7 / max(warps, 4)))
+    local overhead = (c.thread_m + c.thread_n) * 3 / c.vector + 60 * c.block_z / c.tile_k
+    local warps = c.threads / 32 * common.running(c, gpu)
+    local busy = min(warps / 4, 1 - 0.7 / max(warps, 4))
+    return common.estimate(c, p, gpu, 512 / p.sum_bytes * sums / (sums + overhead) * busy)
   end,
 
   workspace = common.workspace,
 
   launch = function(c, p)
-    return common.launch_each_piece(c, p, { c.block_x, c.block_y })
+    return common.launch(c, p, { c.block_x, c.block_y, c.block_z })
   end,
 }

@@ -1,131 +1,195 @@
--- f16 and bf16 through wgmma and TMA, on Hopper, where the rows of A and B are 16-byte aligned.
+-- Hopper's wgmma and TMA, for every tensor-core type but f64. An operand that they cannot read as it
+-- is, for its alignment or its orientation, is repacked first; so are both, to be split for f32x3.
 local common = include("common.lua")
+local product = include("product.lua")
 
-local TILE_K = 64 -- one swizzled row of 128 bytes
-local MOST_STAGES = 12
+local ROW_BYTES = 128 -- a step of k is one swizzled row
+
+local function view(problem)
+  local p = product.of_gemm(problem)
+  local splits = p.dtype == "f32x3"
+  p.promotes = splits or p.dtype == "e4m3"
+  return product.repacked(p, function(operand)
+    return splits or operand.align < 16 or p.type.bytes ~= 2 and not operand.k_inner
+  end, splits and 2 or 1)
+end
+
+-- Whether the copy engine can store C, which it does in whole 16-byte units.
+local function engine_stores(p)
+  return p.c.align == 16 and divides(16 // p.out_type.bytes, p.n)
+end
 
 -- Columns in one box of C.
-local function store_width(tile_n)
-  return tile_n % 64 == 0 and 64 or tile_n % 32 == 0 and 32 or 16
+local function store_width(tile_n, p)
+  return min(tile_n & -tile_n, ROW_BYTES // p.out_type.bytes)
 end
 
-local function shared_bytes(tile_m, tile_n, consumers, staging, stages)
-  return stages * (128 * (tile_m + tile_n) + 16) + 4 * consumers * staging * 32 * store_width(tile_n)
+local function rows_of_a(tile_m, tile_n, cluster_m, cluster_n, p)
+  local short = tile_m == 64 and cluster_m == 1 and p.a.k_inner
+  return short and min(64, round_up(max(largest(p.m), 64 - tile_n), 8 * cluster_n)) or tile_m
 end
 
-local function sums_per_thread(tile_m, tile_n, consumers)
-  return tile_m * tile_n // (128 * consumers)
+local function ring_bytes(tile_m, tile_n, cluster_m, cluster_n, stages, p)
+  return stages * p.planes * ROW_BYTES * (rows_of_a(tile_m, tile_n, cluster_m, cluster_n, p) + tile_n)
 end
 
-local function matrix_map(name, columns, rows, stride, batch, box)
-  return tensor_map({
-    buffer = name,
-    element_bytes = 2,
-    swizzle = 2 * box[1],
-    extent = { columns, rows, batch },
-    stride = { 2 * stride, largest(batch) > 1 and 2 * stride * rows or 16 },
+local function bytes_after_ring(tile_n, consumers, staging, stages, p)
+  return 4 * consumers * staging * 16 * store_width(tile_n, p) * p.out_type.bytes + 16 * (stages + 1)
+end
+
+-- The sums, and those of one step if they are promoted.
+local function registers(tile_m, tile_n, consumers, pingpong, p)
+  return tile_m * tile_n // (128 * (pingpong and 1 or consumers)) + (p.promotes and tile_n // 2 or 0)
+end
+
+-- `box` is columns x rows, as stored. A matrix may bring a layout of its own.
+local function tensor_map_of(c, p, matrix, columns, rows, box)
+  local bytes = matrix == p.c and p.out_type.bytes or p.type.bytes
+  local recipe = matrix.tensor and matrix.tensor(box) or {
+    extent = { columns, rows, p.batch },
+    stride = { bytes * matrix.leading, max(bytes * matrix.batch_stride, 16) },
     box = { box[1], box[2], 1 },
-  })
+  }
+  return tensor_map(product.copy(recipe, {
+    buffer = product.address(c, matrix), element_bytes = bytes, swizzle = bytes * box[1],
+    round_to_tf32 = p.dtype == "tf32" and matrix ~= p.c, l2_fetch = c.l2_fetch,
+  }))
 end
 
-local function operand_map(name, k_inner, positions, extent, sharers, stride, p)
-  if k_inner then
-    return matrix_map(name, p.k, positions, stride, p.batch, { TILE_K, extent // sharers })
+local function operand_map(c, p, operand, positions, extent, sharers)
+  if operand.k_inner then
+    local k = p.planes == 2 and 2 * round_up(p.k, c.tile_k) or p.k
+    return tensor_map_of(c, p, operand, k, positions, { c.tile_k, extent // sharers })
   end
-  return matrix_map(name, positions, p.k, stride, p.batch, { 64, TILE_K // sharers })
+  return tensor_map_of(c, p, operand, positions, p.k, { 64, c.tile_k // sharers })
+end
+
+-- bf16 corrections cost two thirds as much. They add an error of about 6e-7, whatever k is, which is
+-- what an f32 sum of 1,000 terms has by itself.
+local function corrections(p)
+  return p.planes == 1 and { "none" } or smallest(p.k) >= 2048 and { "tf32", "bf16" } or { "tf32" }
 end
 
 return {
   name = "wgmma",
   template = "../../templates/gemm/wgmma.cu",
+  view = view,
   applies = function(p, gpu)
-    return common.is_16_bit(p) and gpu.arch == "sm_90a" and p.align_a == 16 and p.align_b == 16
+    return gpu.arch == "sm_90a" and p.dtype ~= "f64" and product.has_tensor_cores(p, gpu)
   end,
 
   params = {
     { "tile_m", { 64, 128, 192, 256 } },
-    { "tile_n", { 16, 32, 48, 64, 96, 128, 160, 192, 224, 256 } },
-    { "consumers", { 1, 2, 3 } }, -- warpgroups, which divide tile_m
+    { "tile_n", range(16, 256, 16) },
+    { "consumers", { 1, 2, 3 } }, -- warpgroups
+    { "pingpong", { false, true } }, -- whether they take turns at whole patches, or divide each
     { "cluster_m", { 1, 2 } }, -- blocks along m, which share B
     { "cluster_n", { 1, 2 } }, -- blocks along n, which share A
     { "staging", { 0, 1, 2, 4 } }, -- boxes of C in shared memory for each warp; 0 stores from registers
-    { "stages", { 2, 3, 4, 5, 6, 8, MOST_STAGES } },
+    { "stages", { 2, 3, 4, 5, 6, 8, 12, 16 } },
     { "split_k", common.splits },
+    { "stream_k", { 0, 1 } },
+    { "combine", common.combinings },
+    { "persistent", { false, true } },
     { "raster", common.rasters },
+    { "overlap", common.overlaps },
+    { "prefetch", { 0, 4, 8, 16 } }, -- steps of B, before the previous kernel ends
+    { "l2_fetch", { 128, 256 } }, -- bytes that a miss brings into the L2 cache
+    { "corrections", corrections }, -- the type of f32x3's two small products
   },
 
-  constraints = {
-    ["each consumer takes 64 or 128 rows"] = function(tile_m, consumers)
-      return tile_m == 64 * consumers or tile_m == 128 * consumers
+  constraints = common.constraints({
+    ["each consumer takes 64 or 128 rows"] = function(tile_m, consumers, pingpong)
+      local rows = pingpong and tile_m or tile_m / consumers
+      return (rows == 64 or rows == 128) and (consumers == 2 or not pingpong)
     end,
-    ["the sums fit the registers"] = function(tile_m, tile_n, consumers)
-      return sums_per_thread(tile_m, tile_n, consumers) <= (consumers == 3 and 96 or 192)
+    ["the sums fit the registers"] = function(tile_m, tile_n, consumers, pingpong, p)
+      return registers(tile_m, tile_n, consumers, pingpong, p) <= (consumers == 3 and 96 or 192)
     end,
     ["B stored k x n comes in panels of 64 columns"] = function(tile_n, p)
-      return tile_n % 64 == 0 or select(2, common.k_inner(p))
+      return tile_n % 64 == 0 or p.b.k_inner
     end,
-    ["a cluster has at most two blocks"] = function(cluster_m, cluster_n)
-      return cluster_m * cluster_n <= 2
+    ["a cluster shares one operand, or else k"] = function(cluster_m, cluster_n, combine)
+      return cluster_m * cluster_n <= (combine == "cluster" and 1 or 2)
     end,
-    ["TMA stores need C's rows to be whole 16-byte units"] = function(staging, p)
-      return staging == 0 or p.align_c == 16 and divides(8, p.n)
+    ["stores by the lanes need one box"] = function(staging, p)
+      return staging <= 1 or engine_stores(p)
     end,
-    ["shared memory fits"] = function(tile_m, tile_n, consumers, staging, stages, gpu)
-      return shared_bytes(tile_m, tile_n, consumers, staging, stages) <= gpu.max_shared_per_block
+    ["shared memory fits"] = function(tile_m, tile_n, consumers, cluster_m, cluster_n, staging, stages, p, gpu)
+      return ring_bytes(tile_m, tile_n, cluster_m, cluster_n, stages, p)
+        + bytes_after_ring(tile_n, consumers, staging, stages, p) <= gpu.max_shared_per_block
     end,
-  },
+    ["a cluster's sums fit the stages"] = function(tile_m, tile_n, stages, combine, p)
+      return common.combining_shared(tile_m, tile_n, 1, combine, p) <= ring_bytes(tile_m, tile_n, 1, 1, stages, p)
+    end,
+    ["ping-pong and streams are persistent, and a cluster along k is not"] = function(
+      pingpong, stream_k, combine, persistent)
+      return persistent and combine ~= "cluster" or not persistent and not pingpong and stream_k == 0
+    end,
+    ["only overlapping kernels prefetch"] = function(overlap, prefetch)
+      return prefetch == 0 or overlap ~= "off"
+    end,
+  }),
 
   preferences = common.preferences(64, 64, {
     ["a cluster has tiles to share"] = function(tile_m, tile_n, cluster_m, cluster_n, p)
       return (cluster_m == 1 or largest(p.m) > tile_m) and (cluster_n == 1 or largest(p.n) > tile_n)
     end,
     ["a long k has at least three stages"] = function(stages, p)
-      return stages >= 3 or largest(p.k) <= 2 * TILE_K
+      return stages >= 3 or largest(p.k) * p.type.bytes <= 2 * ROW_BYTES or p.planes == 2
     end,
     ["a short k has few stages"] = function(stages, p)
-      return stages <= max(4, 2 * ceil_div(largest(p.k), TILE_K))
+      return stages <= max(4, 2 * ceil_div(largest(p.k) * p.type.bytes, ROW_BYTES))
+    end,
+    ["a large C is staged"] = function(staging, p)
+      return staging > 0 or 1.0 * largest(p.m) * largest(p.n) * largest(p.batch) <= 1 << 20
+    end,
+    ["blocks stay only if there is more to do"] = function(
+      tile_m, tile_n, split_k, stream_k, combine, persistent, p, gpu)
+      local more = largest(common.tiles(tile_m, tile_n, p)) * split_k > gpu.multiprocessors
+      return persistent == (stream_k > 0 or more and combine ~= "cluster")
+    end,
+    ["prefetching is for short kernels that read the caller's B"] = function(prefetch, p)
+      return prefetch == 0 or p.b.buffer ~= nil and 1.0 * smallest(p.m) * smallest(p.n) * smallest(p.k) <= 2 ^ 34
+    end,
+    ["wide fetches are for a skinny product"] = function(l2_fetch, p)
+      return l2_fetch == 128 or min(smallest(p.m), smallest(p.n)) <= 256
     end,
   }),
 
   derive = function(c, p, gpu)
-    local sums = sums_per_thread(c.tile_m, c.tile_n, c.consumers)
+    local needed = registers(c.tile_m, c.tile_n, c.consumers, c.pingpong, p)
     -- Trading registers needs a whole producer warpgroup; otherwise one warp will do.
-    local trades = c.consumers > 1 and sums >= 96
+    local trades = c.consumers > 1 and needed >= 96
     local threads = 128 * c.consumers + (trades and 128 or 32)
-    local shared = shared_bytes(c.tile_m, c.tile_n, c.consumers, c.staging, c.stages)
+    local shared = ring_bytes(c.tile_m, c.tile_n, c.cluster_m, c.cluster_n, c.stages, p)
+      + bytes_after_ring(c.tile_n, c.consumers, c.staging, c.stages, p)
     return common.derive({
-      tile_k = TILE_K,
+      tile_k = ROW_BYTES // p.type.bytes,
       threads = threads,
       shared_bytes = shared,
-      store_width = store_width(c.tile_n),
+      rows_of_a = rows_of_a(c.tile_m, c.tile_n, c.cluster_m, c.cluster_n, p),
+      store_width = store_width(c.tile_n, p),
+      engine_stores = c.staging > 0 and engine_stores(p),
       consumer_registers = trades and (c.consumers == 2 and 232 or 152),
       producer_registers = 40,
-      resident = trades and 1 or common.resident(gpu, threads, sums + 56, shared),
-    }, c, p, TILE_K, c.tile_m * c.cluster_m, c.tile_n * c.cluster_n)
+      resident = trades and 1 or common.resident(gpu, threads, needed + 56, shared),
+    }, c, p, gpu)
   end,
 
   estimate = function(c, p, gpu)
-    local rate = 2048 * min(1, c.tile_n / 128 + 0.25) * (c.consumers * c.resident > 1 and 1 or 0.8)
-    local shared_part = c.cluster_m * c.cluster_n > 1 and 0.75 or 1
-    return common.estimate(c, p, gpu, 1.5 * shared_part, rate) * (c.staging == 0 and 1.05 or 1)
+    local rate = 2048 * p.type.rate * min(1, c.tile_n / 128 + 0.25) * (c.consumers * c.resident > 1 and 1 or 0.8)
+    local clocks = common.estimate(c, p, gpu, rate * (c.corrections == "bf16" and 1.5 or 1),
+      c.cluster_m * c.cluster_n > 1 and 0.56 or 0.75)
+    return clocks * (c.staging == 0 and 1.05 or 1)
   end,
 
   workspace = common.workspace,
 
-  launch = function(c, p, gpu)
-    local cluster = c.cluster_m * c.cluster_n
-    local map_a = operand_map("a", c.a_k_inner, p.m, c.tile_m, c.cluster_n, p.lda, p)
-    local map_b = operand_map("b", c.b_k_inner, p.n, c.tile_n, c.cluster_m, p.ldb, p)
-    local map_c = c.staging > 0 and matrix_map("c", p.n, p.m, p.ldc, p.batch, { c.store_width, 16 })
-    return {
-      {
-        entry = "gemm",
-        grid = { min(c.tiles * c.split_k, gpu.multiprocessors // cluster * cluster * c.resident) },
-        block = { c.threads },
-        cluster = cluster > 1 and { cluster } or nil,
-        shared = c.shared_bytes,
-        args = common.arguments(c, p, map_a, map_b, map_c or map_a),
-      },
-    }
+  launch = function(c, p)
+    local map_a = operand_map(c, p, p.a, p.m, c.rows_of_a, c.cluster_n)
+    local map_b = operand_map(c, p, p.b, p.n, c.tile_n, c.cluster_m)
+    local map_c = c.engine_stores and tensor_map_of(c, p, p.c, p.n, p.m, { c.store_width, 16 })
+    return common.launch(c, p, c.threads, map_a, map_b, map_c or map_a)
   end,
 }

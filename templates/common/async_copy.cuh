@@ -70,6 +70,23 @@ struct TileCopy {
     }
 };
 
+// The same for rows at any address. It copies the aligned 16-byte units that hold each row, so a row
+// lands up to 15 bytes late, by its own misalignment; ROW_STEP leaves room for that.
+template <int ROWS, int COLUMNS, int THREADS, int ROW_STEP, typename T>
+INLINE void copy_shifted_tile(T *shared, const T *global, int stride, int rows, int columns, unsigned thread) {
+    constexpr int N = 16 / sizeof(T), UNITS = COLUMNS / N + 1;
+    static_assert(COLUMNS % N == 0 && ROW_STEP >= COLUMNS + N, "a row needs a unit to spare");
+#pragma unroll
+    for (int first = 0; first < ROWS * UNITS; first += THREADS) {
+        const int row = (first + thread) / UNITS, column = (first + thread) % UNITS * N;
+        if (first + THREADS > ROWS * UNITS && row >= ROWS) break;
+        const T *const line = global + row * (long long)stride;
+        const int shift = reinterpret_cast<unsigned long long>(line) / sizeof(T) % N;
+        const int valid = row < rows ? max(0, min(N, min(columns, COLUMNS) + shift - column)) : 0;
+        copy_async<N>(shared + row * ROW_STEP + column, line + (column - shift), valid);
+    }
+}
+
 // Walks `steps` tiles through a ring of STAGES buffers, in SLICES slices each:
 //   fetch(stage, step)   starts copying a tile from global memory
 //   load(stage, slice)   reads a slice into the registers for its parity

@@ -20,4 +20,54 @@ template <int N, typename T> INLINE const Vector<T, N> &vector_at(const T *addre
     return *reinterpret_cast<const Vector<T, N> *>(address);
 }
 
+template <typename To, typename From> INLINE To bits_as(const From &from) {
+    static_assert(sizeof(To) == sizeof(From), "the same bytes");
+    To to;
+    memcpy(&to, &from, sizeof to);
+    return to;
+}
+
+// A place in a tensor, innermost dimension first.
+template <int RANK> struct Corner {
+    int at[RANK];
+};
+
 INLINE unsigned shared_address(const void *pointer) { return __cvta_generic_to_shared(pointer); }
+
+// N elements from any address that is aligned to WIDTH of them. Those from `valid` on are zero.
+template <int N, int WIDTH, typename T> INLINE Vector<T, N> read_run(const T *address, int valid) {
+    Vector<T, N> run = {};
+#pragma unroll
+    for (int i = 0; i < N; i += WIDTH) {
+        if (i + WIDTH <= valid) {
+            vector_at<WIDTH>(run.at + i) = vector_at<WIDTH>(address + i);
+        } else {
+#pragma unroll
+            for (int j = i; j < i + WIDTH - 1; j++)
+                if (j < valid) run.at[j] = address[j];
+        }
+    }
+    return run;
+}
+
+template <int WIDTH, int N, typename T> INLINE void write_run(T *address, const Vector<T, N> &run, int valid) {
+#pragma unroll
+    for (int i = 0; i < N; i += WIDTH) {
+        if (i + WIDTH <= valid) {
+            vector_at<WIDTH>(address + i) = vector_at<WIDTH>(run.at + i);
+        } else {
+#pragma unroll
+            for (int j = i; j < i + WIDTH - 1; j++)
+                if (j < valid) address[j] = run.at[j];
+        }
+    }
+}
+
+// Of memory that the kernel never writes, so that repeated reads are merged and may pass its stores.
+template <typename T> INLINE T read_constant(const T *address) {
+    T value;
+    if constexpr (sizeof(T) == 2) asm("ld.global.nc.b16 %0, [%1];" : "=h"(value.bits) : "l"(address));
+    if constexpr (sizeof(T) == 4) asm("ld.global.nc.f32 %0, [%1];" : "=f"(value) : "l"(address));
+    if constexpr (sizeof(T) == 8) asm("ld.global.nc.f64 %0, [%1];" : "=d"(value) : "l"(address));
+    return value;
+}

@@ -1,26 +1,40 @@
-// The 16-bit floats, without the toolkit's headers. Conversions round to nearest even.
+// The narrow floats, without the toolkit's headers. Conversions round to nearest even.
 #pragma once
+#include "basics.cuh"
 
 struct f16 { unsigned short bits; };
 struct bf16 { unsigned short bits; };
+struct e4m3 { unsigned char bits; };
 
-__device__ __forceinline__ float to_float(float value) { return value; }
-__device__ __forceinline__ float to_float(bf16 value) { return __uint_as_float(unsigned(value.bits) << 16); }
-__device__ __forceinline__ float to_float(f16 value) {
+INLINE float to_float(float value) { return value; }
+INLINE float to_float(bf16 value) { return __uint_as_float(unsigned(value.bits) << 16); }
+INLINE float to_float(f16 value) {
     float wide;
     asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
     return wide;
 }
 
-template <typename T> __device__ __forceinline__ T from_float(float value) { return value; }
+// Its bits, put at the bottom of f32's exponent, are the value over 2^120.
+INLINE float to_float(e4m3 value) {
+    const unsigned size = value.bits & 0x7f;
+    return __uint_as_float(size == 0x7f ? ~0u : unsigned(value.bits & 0x80) << 24 | size << 20) * 0x1p120f;
+}
 
-template <> __device__ __forceinline__ f16 from_float<f16>(float value) {
+template <typename T> INLINE T from_float(float value) { return value; }
+
+// For values up to 448, the largest.
+template <> INLINE e4m3 from_float<e4m3>(float value) {
+    const unsigned bits = __float_as_uint(value * 0x1p-120f), size = bits & 0x7fffffff;
+    return {(unsigned char)(bits >> 31 << 7 | (size + 0x7ffff + (size >> 20 & 1)) >> 20)};
+}
+
+template <> INLINE f16 from_float<f16>(float value) {
     f16 narrow;
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(value));
     return narrow;
 }
 
-template <> __device__ __forceinline__ bf16 from_float<bf16>(float value) {
+template <> INLINE bf16 from_float<bf16>(float value) {
     bf16 narrow;
 #if __CUDA_ARCH__ >= 800
     asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(value));
@@ -32,20 +46,41 @@ template <> __device__ __forceinline__ bf16 from_float<bf16>(float value) {
 }
 
 // Two values in one register, the first in its low half.
-template <typename T> __device__ __forceinline__ unsigned pack(float first, float second) {
+template <typename T> INLINE unsigned pack(float first, float second) {
     return from_float<T>(first).bits | unsigned(from_float<T>(second).bits) << 16;
 }
 
 #if __CUDA_ARCH__ >= 800
-template <> __device__ __forceinline__ unsigned pack<f16>(float first, float second) {
+template <> INLINE unsigned pack<f16>(float first, float second) {
     unsigned pair;
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
     return pair;
 }
 
-template <> __device__ __forceinline__ unsigned pack<bf16>(float first, float second) {
+template <> INLINE unsigned pack<bf16>(float first, float second) {
     unsigned pair;
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
     return pair;
 }
 #endif
+
+// To and from the type in which values are summed, which is f32 for all but f64.
+template <typename T> INLINE float widened(T value) { return to_float(value); }
+INLINE double widened(double value) { return value; }
+template <typename T> INLINE T narrowed(float value) { return from_float<T>(value); }
+template <typename T> INLINE T narrowed(double value) { return value; }
+
+// Narrow values are converted two at a time.
+template <typename T, typename Sum, int N> INLINE Vector<T, N> narrowed(const Sum (&values)[N]) {
+    Vector<T, N> result;
+    if constexpr (sizeof(T) == 2 && N % 2 == 0) {
+        Vector<unsigned, N / 2> pairs;
+#pragma unroll
+        for (int i = 0; i < N; i += 2) pairs.at[i / 2] = pack<T>(values[i], values[i + 1]);
+        result = bits_as<Vector<T, N>>(pairs);
+    } else {
+#pragma unroll
+        for (int i = 0; i < N; i++) result.at[i] = narrowed<T>(values[i]);
+    }
+    return result;
+}

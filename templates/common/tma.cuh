@@ -1,5 +1,5 @@
-// Hopper's copy engine (TMA), the barriers that it signals, and clusters. Shared memory is named by
-// its 32-bit address throughout.
+// Hopper's copy engine (TMA) and the barriers that it signals. Shared memory is named by its 32-bit
+// address throughout.
 #pragma once
 #include "basics.cuh"
 
@@ -9,11 +9,6 @@ struct alignas(64) TensorMap {
 };
 
 INLINE void prefetch_map(const TensorMap &map) { asm volatile("prefetch.tensormap [%0];" :: "l"(&map) : "memory"); }
-
-// A barrier for all the threads of a cluster. It orders no ordinary memory accesses.
-INLINE void cluster_meet() {
-    asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
-}
 
 // Makes this thread's writes to shared memory visible to the copy engine and the tensor cores.
 INLINE void fence_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
@@ -62,27 +57,43 @@ template <int STAGES> struct RingPosition {
     INLINE void advance() {
         if (++stage == STAGES) stage = 0, parity ^= 1;
     }
+
+    INLINE void skip(unsigned count) {
+        parity ^= (stage + count) / STAGES % 2;
+        stage = (stage + count) % STAGES;
+    }
 };
 
-// Loads the box at (x, y, z), zero outside the tensor, into each of the cluster's BLOCKS blocks, and
-// counts its bytes on the barrier in each.
-template <int BLOCKS> INLINE void tma_load(unsigned shared, const TensorMap &map, int x, int y, int z, Barrier barrier) {
+//% -- Writes the instructions for tensors of one rank. A box is named by its corner, innermost first.
+//% function define_tma(rank)
+//%   local places, values = {}, {}
+//%   for i = 1, rank do places[i], values[i] = "%" .. i, ('"r"(corner.at[%d])'):format(i - 1) end
+//%   local box, operands = "[%0, {" .. table.concat(places, ", ") .. "}]", '"l"(&map), ' .. table.concat(values, ", ")
+// Loads a box, zero outside the tensor, into each of the cluster's BLOCKS blocks, and counts its bytes
+// on the barrier in each.
+template <int BLOCKS> INLINE void tma_load(unsigned shared, const TensorMap &map, Corner<@(rank)> corner, Barrier barrier) {
     if constexpr (BLOCKS == 1)
-        asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
-                     " [%0], [%1, {%2, %3, %4}], [%5];"
-                     :: "r"(shared), "l"(&map), "r"(x), "r"(y), "r"(z), "r"(barrier.address) : "memory");
+        asm volatile("cp.async.bulk.tensor.@(rank)d.shared::cluster.global.mbarrier::complete_tx::bytes"
+                     " [%@(rank + 1)], @(box), [%@(rank + 2)];"
+                     :: @(operands), "r"(shared), "r"(barrier.address) : "memory");
     else
-        asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
-                     " [%0], [%1, {%2, %3, %4}], [%5], %6;"
-                     :: "r"(shared), "l"(&map), "r"(x), "r"(y), "r"(z), "r"(barrier.address),
+        asm volatile("cp.async.bulk.tensor.@(rank)d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+                     " [%@(rank + 1)], @(box), [%@(rank + 2)], %@(rank + 3);"
+                     :: @(operands), "r"(shared), "r"(barrier.address),
                         "h"((unsigned short)((1 << BLOCKS) - 1)) : "memory");
 }
 
-// Stores the part of the box that is inside the tensor.
-INLINE void tma_store(unsigned shared, const TensorMap &map, int x, int y, int z) {
-    asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%1, {%2, %3, %4}], [%0];\n"
-                 "cp.async.bulk.commit_group;" :: "r"(shared), "l"(&map), "r"(x), "r"(y), "r"(z) : "memory");
+// Starts bringing a box into the L2 cache.
+INLINE void tma_prefetch(const TensorMap &map, Corner<@(rank)> corner) {
+    asm volatile("cp.async.bulk.prefetch.tensor.@(rank)d.L2.global @(box);" :: @(operands) : "memory");
 }
+
+// Stores the part of a box that is inside the tensor.
+INLINE void tma_store(unsigned shared, const TensorMap &map, Corner<@(rank)> corner) {
+    asm volatile("cp.async.bulk.tensor.@(rank)d.global.shared::cta.bulk_group @(box), [%@(rank + 1)];\n"
+                 "cp.async.bulk.commit_group;" :: @(operands), "r"(shared) : "memory");
+}
+//% end
 
 // Waits until at most PENDING of this thread's stores are still reading shared memory.
 template <int PENDING> INLINE void await_stores() {

@@ -26,11 +26,11 @@ template <int COUNT> INLINE void pin(float (&sums)[COUNT]) {
 template <int COUNT> INLINE void shrink_registers() { asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" :: "n"(COUNT)); }
 template <int COUNT> INLINE void grow_registers() { asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" :: "n"(COUNT)); }
 
-// A barrier for the first THREADS threads of the block, which says whether any of them voted.
-template <int THREADS> INLINE bool sync_first_threads(bool vote) {
+// One of the block's numbered barriers, for THREADS threads. It says whether any of them voted.
+template <int THREADS> INLINE bool sync_some(unsigned barrier, bool vote) {
     unsigned any;
-    asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; bar.red.or.pred p, 1, %2, p; selp.u32 %0, 1, 0, p; }"
-                 : "=r"(any) : "r"(unsigned(vote)), "n"(THREADS) : "memory");
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; bar.red.or.pred p, %2, %3, p; selp.u32 %0, 1, 0, p; }"
+                 : "=r"(any) : "r"(unsigned(vote)), "r"(barrier), "n"(THREADS) : "memory");
     return any;
 }
 
@@ -40,21 +40,25 @@ INLINE void store_matrices(unsigned row, const unsigned (&from)[4]) {
                  :: "r"(row), "r"(from[0]), "r"(from[1]), "r"(from[2]), "r"(from[3]) : "memory");
 }
 
-//% -- The instruction names each of its n / 2 registers, so it is written out for one width.
-//% function define_wgmma(type, n, transpose_a, transpose_b)
+//% -- The instruction names each of its n / 2 registers, so it is written out for one width. Only
+//% -- 16-bit operands can be transposed.
+//% function define_wgmma(name, type, n, transpose_a, transpose_b)
 //%   local function four(pattern, first)
 //%     return (pattern:rep(4, ", ")):format(first, first + 1, first + 2, first + 3)
 //%   end
-// sums (64 x @(n)) += a (64 x 16) * b (16 x @(n))
-INLINE void wgmma(float *sums, unsigned long long a, unsigned long long b) {
-    asm volatile("wgmma.mma_async.sync.aligned.m64n@(n)k16.f32.@(type).@(type) {"
+//%   local k = ({ e4m3 = 32, tf32 = 8 })[type] or 16
+//%   local transposes = k == 16 and (", %d, %d"):format(transpose_a and 1 or 0, transpose_b and 1 or 0) or ""
+// sums (64 x @(n)) = a (64 x @(k)) * b (@(k) x @(n)), plus the old sums if it `adds`.
+INLINE void @(name)(float *sums, unsigned long long a, unsigned long long b, bool adds) {
+    asm volatile("{ .reg .pred adds; setp.ne.u32 adds, %@(n // 2 + 2), 0;\n"
+                 "wgmma.mma_async.sync.aligned.m64n@(n)k@(k).f32.@(type).@(type) {"
     //% for i = 0, n // 2 - 1, 4 do
                  "@(four("%%%d", i))@(i + 4 < n // 2 and ", " or "")"
     //% end
-                 "}, %@(n // 2), %@(n // 2 + 1), 1, 1, 1, @(transpose_a and 1 or 0), @(transpose_b and 1 or 0);"
+                 "}, %@(n // 2), %@(n // 2 + 1), adds, 1, 1@(transposes); }"
     //% for i = 0, n // 2 - 1, 4 do
                  @(i == 0 and ":" or ",") @(four('"+f"(sums[%d])', i))
     //% end
-                 : "l"(a), "l"(b));
+                 : "l"(a), "l"(b), "r"(unsigned(adds)));
 }
 //% end

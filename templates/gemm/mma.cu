@@ -1,53 +1,71 @@
-// GEMM on tensor cores through mma.sync, for f16 and bf16 with any strides. A block owns a
+// GEMM on tensor cores through mma.sync, for every type and any strides. A block owns a
 // tile_m x tile_n patch of C and walks k in steps of tile_k, fetching later steps into shared memory
 // while it multiplies the current one. A warp keeps a warp_m x warp_n part of the patch in registers.
 #include "../common/mma.cuh"
+#include "../common/overlap.cuh"
+#include "combine.cuh"
+#include "epilogue.cuh"
 #include "operand.cuh"
 
-constexpr int THREADS = @(threads), WARP_M = @(warp_m), WARP_N = @(warp_n);
+//% define_mma(p.dtype, gpu.capability)
 
-// Rows of an odd number of 16-byte units put the eight rows of a matrix in different banks.
-constexpr int PAD = 8;
-static_assert(WARP_M % 16 == 0 && WARP_N % 16 == 0 && TILE_K % 32 == 0, "blocks are 16 x 16, and alternate");
+constexpr int THREADS = @(threads), WARP_M = @(warp_m), WARP_N = @(warp_n), STAGES = @(stages);
+constexpr int PER_WORD = sizeof(Word) / sizeof(T), DEPTH = 8 * PER_WORD; // k in one instruction
+static_assert(WARP_M % 16 == 0 && WARP_N % 16 == 0 && TILE_K % (2 * DEPTH) == 0, "blocks are 16 positions, and alternate");
 
-typedef Operand<TILE_M, RAGGED_M, A_K_INNER, false, ALIGN_A, PAD, THREADS> OperandA;
-typedef Operand<TILE_N, RAGGED_N, B_K_INNER, false, ALIGN_B, PAD, THREADS> OperandB;
+// cp.async moves 4 aligned bytes at the least, so rows that are not even so aligned are shifted.
+typedef Operand<A, false, ALIGN_A * sizeof(T) < 4, ALIGN_A, @(pad_a), THREADS> OperandA;
+typedef Operand<B, false, ALIGN_B * sizeof(T) < 4, ALIGN_B, @(pad_b), THREADS> OperandB;
 
-// A warp's EXTENT positions of one operand, 16 of k deep, as 16 x 16 blocks of four 8 x 8 matrices.
-// mma wants A's four to go along the positions first, and B's along k first.
+// A warp's EXTENT positions of one operand, DEPTH deep, in blocks of 16 positions. A block is four
+// quarters, of which mma wants A's to go along the positions first, and B's along k first.
 template <typename Tile, int EXTENT, bool K_FIRST> struct Fragment {
-    int lane_offset;
-    unsigned blocks[2][EXTENT / 16][4];
+    const Tile &source;
+    unsigned first, lane;
+    Word blocks[2][EXTENT / 16][4];
 
-    INLINE Fragment(int first, unsigned lane) {
-        const int low = lane / 8 % 2 * 8, high = lane / 16 * 8;
-        lane_offset = Tile::offset(first + (K_FIRST ? high : low), K_FIRST ? low : high) + lane % 8 * Tile::STRIDE;
+    static INLINE int position_of(int quarter) { return (K_FIRST ? quarter / 2 : quarter % 2) * 8; }
+    static INLINE int k_of(int quarter) { return (K_FIRST ? quarter % 2 : quarter / 2) * DEPTH / 2; }
+
+    // This lane's word of the quarter at (position, k), an element at a time.
+    INLINE Word gather(const T *tile, int position, int k) const {
+        const unsigned own_position = first + lane / 4, own_k = lane % 4 * PER_WORD;
+        Vector<T, PER_WORD> elements;
+#pragma unroll
+        for (int i = 0; i < PER_WORD; i++) {
+            const unsigned row = Tile::K_INNER ? own_position + position % (16 / sizeof(T)) : own_k + (k + i) % (16 / sizeof(T));
+            elements.at[i] = (tile + Tile::offset(own_position, own_k) + source.shift(row))[Tile::offset(position, k + i)];
+        }
+        return bits_as<Word>(elements);
     }
 
     INLINE void load(const T *tile, int slice) {
 #pragma unroll
-        for (int i = 0; i < EXTENT / 16; i++)
-            load_matrices<!Tile::K_INNER>(blocks[slice % 2][i], tile + lane_offset + Tile::offset(16 * i, 16 * slice));
+        for (int i = 0; i < EXTENT / 16; i++) {
+            if constexpr (!Tile::SHIFTED && (sizeof(T) == 2 || (Tile::K_INNER && sizeof(T) < 8))) {
+                const T *const mine = tile + Tile::offset(first + position_of(lane / 8), k_of(lane / 8)) + lane % 8 * Tile::STRIDE;
+                load_matrices<!Tile::K_INNER>(blocks[slice % 2][i], mine + Tile::offset(16 * i, DEPTH * slice));
+            } else {
+#pragma unroll
+                for (int quarter = 0; quarter < 4; quarter++)
+                    blocks[slice % 2][i][quarter] = gather(tile, 16 * i + position_of(quarter), DEPTH * slice + k_of(quarter));
+            }
+        }
     }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS, @(resident)) gemm(PROBLEM_PARAMETERS) {
-    extern __shared__ __align__(16) unsigned char shared[];
-    T *const tiles_a = reinterpret_cast<T *>(shared), *const tiles_b = tiles_a + STAGES * OperandA::ELEMENTS;
-
-    const Problem problem = PROBLEM;
-    const Piece piece = Schedule<>(problem).piece(blockIdx.x);
-    const OperandA source_a(a, lda, problem.m, problem.k, piece.row, piece);
-    const OperandB source_b(b, ldb, problem.n, problem.k, piece.column, piece);
+INLINE void run_piece(const Problem &problem, const Piece &piece, T *tiles_a) {
+    T *const tiles_b = tiles_a + STAGES * OperandA::ELEMENTS;
+    const OperandA source_a(problem, piece);
+    const OperandB source_b(problem, piece);
 
     const unsigned thread = threadIdx.x, warp = thread / 32, lane = thread % 32;
-    const int first_row = warp / (TILE_N / WARP_N) * WARP_M, first_column = warp % (TILE_N / WARP_N) * WARP_N;
-    Fragment<OperandA, WARP_M, false> rows(first_row, lane);
-    Fragment<OperandB, WARP_N, true> columns(first_column, lane);
+    Fragment<OperandA, WARP_M, false> rows = {source_a, warp / (TILE_N / WARP_N) * WARP_M, lane};
+    Fragment<OperandB, WARP_N, true> columns = {source_b, warp % (TILE_N / WARP_N) * WARP_N, lane};
     constexpr int STRIP = WARP_N / 2; // a lane's sums for 16 rows
-    float sums[WARP_M / 16 * STRIP] = {};
+    Sum sums[WARP_M / 16 * STRIP] = {};
 
-    run_pipeline<STAGES, TILE_K / 16>(
+    run_pipeline<STAGES, TILE_K / DEPTH>(
         piece.steps,
         [&](int stage, int step) {
             source_a.fetch(tiles_a + stage * OperandA::ELEMENTS, step, thread);
@@ -62,14 +80,25 @@ extern "C" __global__ void __launch_bounds__(THREADS, @(resident)) gemm(PROBLEM_
             for (int i = 0; i < WARP_M / 16; i++) {
 #pragma unroll
                 for (int j = 0; j < WARP_N / 8; j++)
-                    mma(T(), sums + i * STRIP + 4 * j, rows.blocks[slice % 2][i], columns.blocks[slice % 2][j / 2] + j % 2 * 2);
+                    mma(sums + i * STRIP + 4 * j, rows.blocks[slice % 2][i], columns.blocks[slice % 2][j / 2] + j % 2 * 2);
             }
         });
 
-    if (!combine_splits<THREADS>(problem, piece, sums, thread, [](bool vote) { return __syncthreads_or(vote); })) return;
+    if (!combine<THREADS, 1>(problem, piece, sums, thread, true, tiles_a, sync_block)) return;
 
 #pragma unroll
     for (int i = 0; i < WARP_M / 16; i++)
-        store_strip<WARP_N>(problem, piece.batch, piece.row + first_row + 16 * i, piece.column + first_column,
-                            sums + i * STRIP, lane);
+        store_strip<WARP_N>(problem, piece.batch, piece.row + rows.first + 16 * i, piece.column + columns.first, sums + i * STRIP, lane);
 }
+
+extern "C" __global__ void __launch_bounds__(THREADS, @(resident)) @(p.entry)(PROBLEM_PARAMETERS) {
+    extern __shared__ __align__(16) unsigned char shared[];
+    const Problem problem = PROBLEM;
+    await_previous_kernel();
+    for_each_piece(problem, [&](const Piece &piece) {
+        run_piece(problem, piece, reinterpret_cast<T *>(shared));
+        if (PERSISTENT) __syncthreads();
+    });
+}
+
+#include "repack.cuh"

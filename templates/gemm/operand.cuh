@@ -2,36 +2,51 @@
 // A position is a row of A or a column of B.
 #pragma once
 #include "../common/async_copy.cuh"
-#include "problem.cuh"
+#include "schedule.cuh"
 
-// A tile has EXTENT positions. It keeps its stored orientation, unless TURN makes k the outer index
-// of one that had it inner; that copies an element at a time. PAD elements follow each row.
-template <int EXTENT, bool RAGGED, bool STORED_K_INNER, bool TURN, int VECTOR, int PAD, int THREADS>
-struct Operand {
-    static constexpr bool K_INNER = STORED_K_INNER && !TURN;
-    static constexpr int STRIDE = (K_INNER ? TILE_K : EXTENT) + PAD;
-    static constexpr int ELEMENTS = (K_INNER ? EXTENT : TILE_K) * STRIDE;
+// A tile keeps its stored orientation, unless TURN makes k the outer index of one that had it inner;
+// that copies an element at a time. With SHIFT, each row keeps the misalignment that it has in global
+// memory. PAD elements follow each row.
+template <Matrix M, bool TURN, bool SHIFT, int VECTOR, int PAD, int THREADS> struct Operand {
+    static constexpr int EXTENT = M == A ? TILE_M : TILE_N;
+    static constexpr bool RAGGED = M == A ? RAGGED_M : RAGGED_N, STORED_K_INNER = M == A ? A_K_INNER : B_K_INNER;
+    static constexpr bool K_INNER = STORED_K_INNER && !TURN, SHIFTED = SHIFT;
+    static constexpr int ROWS = K_INNER ? EXTENT : TILE_K, COLUMNS = K_INNER ? TILE_K : EXTENT;
+    static constexpr int STRIDE = COLUMNS + PAD, ELEMENTS = ROWS * STRIDE;
 
     const T *origin;
-    int stride, positions_left, k_left;
+    int stride, positions_left, first_k, k_left;
 
-    INLINE Operand(const T *matrix, int stride, int positions, int k, int position, const Piece &piece)
-        : origin(matrix + (STORED_K_INNER ? ((long long)piece.batch * positions + position) * stride + piece.first_k
-                                          : ((long long)piece.batch * k + piece.first_k) * stride + position)),
-          stride(stride), positions_left(positions - position), k_left(k - piece.first_k) {}
+    INLINE Operand(const Problem &problem, const Piece &piece)
+        : stride(problem.leading[M]), first_k(piece.first_k), k_left(problem.k - piece.first_k) {
+        const int position = M == A ? piece.row : piece.column;
+        positions_left = (M == A ? problem.m : problem.n) - position;
+        origin = (M == A ? problem.a : problem.b) + Addressing::start<M>(problem, piece.batch) +
+                 (STORED_K_INNER ? (long long)position * stride + Addressing::along_row<M>(first_k) : (long long)first_k * stride + position);
+    }
 
     static INLINE int offset(int position, int k) { return K_INNER ? position * STRIDE + k : k * STRIDE + position; }
 
+    // How many elements late a row of the tile lies.
+    INLINE unsigned shift(unsigned row) const {
+        return SHIFT ? (unsigned(reinterpret_cast<unsigned long long>(origin) / sizeof(T)) + row * stride) % (16 / sizeof(T)) : 0;
+    }
+
     INLINE void fetch(T *tile, int step, unsigned thread) const {
         const int k = step * TILE_K;
-        if constexpr (!STORED_K_INNER)
+        const T *const corner = STORED_K_INNER ? origin + (Addressing::along_row<M>(first_k + k) - Addressing::along_row<M>(first_k))
+                                               : origin + (long long)k * stride;
+        if constexpr (SHIFT)
+            copy_shifted_tile<ROWS, COLUMNS, THREADS, STRIDE>(tile, corner, stride, K_INNER ? positions_left : k_left - k,
+                                                              K_INNER ? k_left - k : positions_left, thread);
+        else if constexpr (!STORED_K_INNER)
             TileCopy<TILE_K, EXTENT, THREADS, gcd(VECTOR, EXTENT), STRIDE, 1>::template run<RAGGED_K, RAGGED>(
-                tile, origin + (long long)k * stride, stride, k_left - k, positions_left, thread);
+                tile, corner, stride, k_left - k, positions_left, thread);
         else if constexpr (TURN) // 8 along k by 4 positions: whole sectors, and with PAD = 4 all 32 banks
             TileCopy<EXTENT, TILE_K, THREADS, 1, 1, STRIDE, 8>::template run<RAGGED, RAGGED_K>(
-                tile, origin + k, stride, positions_left, k_left - k, thread);
+                tile, corner, stride, positions_left, k_left - k, thread);
         else
             TileCopy<EXTENT, TILE_K, THREADS, VECTOR, STRIDE, 1>::template run<RAGGED, RAGGED_K>(
-                tile, origin + k, stride, positions_left, k_left - k, thread);
+                tile, corner, stride, positions_left, k_left - k, thread);
     }
 };

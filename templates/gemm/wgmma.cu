@@ -1,48 +1,64 @@
-// GEMM on Hopper's tensor cores, for f16 and bf16 with 16-byte strides. Blocks stay resident and take
-// one tile_m x tile_n patch of C after another. In each, one producer thread has the copy engine fill
-// a ring of stages, and the consumer warpgroups multiply straight from there. The producer runs on
-// into the next patch while they store the last one. Two blocks in a cluster take neighbouring
+// GEMM on Hopper's tensor cores. Blocks stay resident and take one tile_m x tile_n patch of C after
+// another. In each, one producer thread has the copy engine fill a ring of stages, and the consumer
+// warpgroups multiply straight from there. They either divide each patch, or play ping-pong: one
+// multiplies a patch while the other stores the last. Two blocks in a cluster take neighbouring
 // patches, and each loads half of the operand that they share for both.
+#include "../common/overlap.cuh"
 #include "../common/tma.cuh"
 #include "../common/wgmma.cuh"
-#include "problem.cuh"
+#include "combine.cuh"
+#include "epilogue.cuh"
 
-constexpr int CONSUMERS = @(consumers), THREADS = @(threads);
-constexpr int CLUSTER_M = @(cluster_m), CLUSTER_N = @(cluster_n), CLUSTER = CLUSTER_M * CLUSTER_N;
+constexpr int CONSUMERS = @(consumers), THREADS = @(threads), STAGES = @(stages), PREFETCH = @(prefetch);
+constexpr bool PINGPONG = @(pingpong);
+constexpr int TEAM = PINGPONG ? 1 : CONSUMERS; // warpgroups to a patch
+constexpr int STRIPS = TILE_M / TEAM / 64;     // of 16 rows, for each consumer warp
+constexpr int STRIP = TILE_N / 2;              // a lane's sums in one
+constexpr int PLANES = @(p.planes);            // two if the operands are split
 constexpr int STAGING = @(staging), STORE_WIDTH = @(store_width);
-constexpr int STRIPS = TILE_M / CONSUMERS / 64; // of 16 rows, for each consumer warp
-constexpr int STRIP = TILE_N / 2;               // a lane's sums in one
+constexpr bool ENGINE_STORES = @(engine_stores);
 static_assert(TILE_K * sizeof(T) == 128 && (CLUSTER_M == 1 || CLUSTER_N == 1), "see Operand");
 
-//% define_wgmma(p.dtype, tile_n, not a_k_inner, not b_k_inner)
+//% define_tma(p.rank)
+
+//% define_wgmma("wgmma", p.planes == 2 and "tf32" or p.dtype, tile_n, not p.a.k_inner, not p.b.k_inner)
+//% if corrections == "bf16" then define_wgmma("wgmma_pairs", "bf16", tile_n) end
 
 // A tile of EXTENT positions (rows of A, columns of B), as panels of 128-byte rows. With k inner that
-// is one panel, with a row for each position; otherwise a panel has 64 positions and a row for each k.
-// Each of the SHARERS blocks that need the tile loads some rows of every panel.
-template <int EXTENT, bool K_INNER, int SHARERS> struct Operand {
-    static constexpr int BYTES = EXTENT * 128, ROWS = K_INNER ? EXTENT : TILE_K, PANEL_BYTES = ROWS * 128;
+// is a panel for each plane, with a row for each position; otherwise a panel has 64 positions and a row
+// for each k. Each of the SHARERS blocks that need the tile loads some rows of every panel.
+template <Matrix M, int EXTENT, bool K_INNER, int SHARERS> struct Operand {
+    static constexpr int BYTES = PLANES * EXTENT * 128, ROWS = K_INNER ? EXTENT : TILE_K, PANEL_BYTES = ROWS * 128;
     static_assert(BYTES % PANEL_BYTES == 0 && ROWS % (8 * SHARERS) == 0, "the swizzle repeats every 8 rows");
 
-    static INLINE void fetch(unsigned tile, const TensorMap &map, int position, int k, int batch, unsigned rank, Barrier full) {
-        const int row = rank % SHARERS * (ROWS / SHARERS);
+    // Calls visit(offset in the tile, corner) for each of this block's boxes.
+    template <typename Visit> static INLINE void for_each_box(const Problem &problem, const Piece &piece, int step, Visit visit) {
+        const int row = blockIdx.x % SHARERS * (ROWS / SHARERS), position = M == A ? piece.row : piece.column;
+        const int k = piece.first_k + step * TILE_K;
 #pragma unroll
         for (int panel = 0; panel < BYTES / PANEL_BYTES; panel++)
-            tma_load<SHARERS>(tile + panel * PANEL_BYTES + row * 128, map, K_INNER ? k : position + 64 * panel,
-                              (K_INNER ? position : k) + row, batch, full);
+            visit(panel * PANEL_BYTES + row * 128, Addressing::corner<M>(problem, piece.batch, (K_INNER ? position : k) + row,
+                                                                         (K_INNER ? PLANES * k : position) + TILE_K * panel));
     }
 
-    // `position` is a multiple of 64.
-    static INLINE unsigned long long describe(unsigned tile, int position, int k) {
-        return operand_descriptor(tile + position * 128, PANEL_BYTES) + (k * (K_INNER ? sizeof(T) : 128) >> 4);
+    static INLINE void fetch(unsigned tile, const TensorMap &map, const Problem &problem, const Piece &piece, int step, Barrier full) {
+        for_each_box(problem, piece, step, [&](int offset, Corner<@(p.rank)> corner) { tma_load<SHARERS>(tile + offset, map, corner, full); });
+    }
+
+    // One instruction's quarter of a step. `position` is a multiple of 64.
+    static INLINE unsigned long long describe(unsigned tile, int position, int quarter, int plane) {
+        return operand_descriptor(tile + position * 128, PANEL_BYTES) + ((plane * PANEL_BYTES + quarter * (K_INNER ? 32 : 16 * 128)) >> 4);
     }
 };
 
-typedef Operand<TILE_M, A_K_INNER, CLUSTER_N> OperandA;
-typedef Operand<TILE_N, B_K_INNER, CLUSTER_M> OperandB;
+// If m is below 64, only its rows are loaded. The product reads on into B, for sums that go unused.
+typedef Operand<A, @(rows_of_a), A_K_INNER, CLUSTER_N> OperandA;
+typedef Operand<B, TILE_N, B_K_INNER, CLUSTER_M> OperandB;
 
 // Shared memory: the stages, each consumer warp's STAGING boxes of C, then the barriers.
 struct Layout {
-    static constexpr int STAGE_BYTES = OperandA::BYTES + OperandB::BYTES, BOX_BYTES = 16 * STORE_WIDTH * sizeof(T);
+    static constexpr int STAGE_BYTES = OperandA::BYTES + OperandB::BYTES, BOX_BYTES = 16 * STORE_WIDTH * sizeof(Out);
+    unsigned char *memory;
     unsigned base;
 
     INLINE unsigned a(unsigned stage) const { return base + stage * STAGE_BYTES; }
@@ -50,26 +66,27 @@ struct Layout {
     INLINE unsigned box(unsigned warp, unsigned slot) const { return a(STAGES) + (warp * STAGING + slot) * BOX_BYTES; }
     INLINE Barrier full(unsigned stage) const { return {box(4 * CONSUMERS, 0) + stage * Barrier::BYTES}; }
     INLINE Barrier empty(unsigned stage) const { return full(STAGES + stage); }
+    INLINE Barrier turn(unsigned consumer) const { return full(2 * STAGES + consumer); }
 };
 
-// Calls `work` for each of this block's pieces.
-template <typename Work> INLINE void for_each_piece(const Problem &problem, Work work) {
-    const Schedule<CLUSTER_M, CLUSTER_N> schedule(problem);
-    for (unsigned index = blockIdx.x / CLUSTER; index < schedule.count; index += gridDim.x / CLUSTER)
-        work(schedule.piece(index, blockIdx.x % CLUSTER));
-}
+#include "wgmma_store.cuh"
 
 INLINE void produce(const Problem &problem, Layout layout, const TensorMap &map_a, const TensorMap &map_b) {
     RingPosition<STAGES> ring;
+    bool started = false;
     for_each_piece(problem, [&](const Piece &piece) {
+        // B is usually weights, which can be on their way while the previous kernel makes A.
+        for (int step = 0; !started && step < min(PREFETCH, piece.steps); step++)
+            OperandB::for_each_box(problem, piece, step, [&](int, Corner<@(p.rank)> corner) { tma_prefetch(map_b, corner); });
+        if (!started) await_previous_kernel();
+        started = true;
 #pragma unroll 1
         for (int step = 0; step < piece.steps; step++, ring.advance()) {
             const Barrier full = layout.full(ring.stage);
-            const int k = piece.first_k + step * TILE_K;
             layout.empty(ring.stage).wait(ring.parity ^ 1);
             full.arrive_expecting(Layout::STAGE_BYTES);
-            OperandA::fetch(layout.a(ring.stage), map_a, piece.row, k, piece.batch, blockIdx.x, full);
-            OperandB::fetch(layout.b(ring.stage), map_b, piece.column, k, piece.batch, blockIdx.x, full);
+            OperandA::fetch(layout.a(ring.stage), map_a, problem, piece, step, full);
+            OperandB::fetch(layout.b(ring.stage), map_b, problem, piece, step, full);
         }
     });
 }
@@ -78,7 +95,8 @@ struct Consumer {
     Layout layout;
     unsigned warp, lane;
     RingPosition<STAGES> ring;
-    RingPosition<STAGING> slot;
+
+    INLINE int first_row(int strip) const { return 64 * (warp / 4 % TEAM * STRIPS + strip); }
 
     // Any producer of the cluster may write to the stage next, so each must hear.
     INLINE void release(unsigned stage) const {
@@ -89,6 +107,50 @@ struct Consumer {
         }
     }
 
+    INLINE void pass_turn() const {
+        if (PINGPONG && lane == 0) layout.turn(warp / 4 ^ 1).arrive();
+    }
+
+    INLINE unsigned long long a(int strip, int quarter, int plane = 0) const { return OperandA::describe(layout.a(ring.stage), first_row(strip), quarter, plane); }
+    INLINE unsigned long long b(int quarter, int plane = 0) const { return OperandB::describe(layout.b(ring.stage), 0, quarter, plane); }
+
+    //% if p.promotes then
+    // Tensor cores round sums towards zero, and keep few bits of those of 8-bit products. So each step
+    // starts from nothing, smallest terms first, and is added to the sums outside them. The other
+    // warpgroup has them meanwhile.
+    INLINE void multiply(int steps, float (&sums)[STRIPS * STRIP]) {
+        float part[STRIP] = {};
+#pragma unroll 1
+        for (int step = 0; step < steps; step++, ring.advance()) {
+            layout.full(ring.stage).wait(ring.parity);
+#pragma unroll
+            for (int i = 0; i < STRIPS; i++) {
+                pin(part);
+                wgmma_begin();
+        //% if p.planes == 2 then
+#pragma unroll
+                for (int quarter = 0; quarter < 4; quarter++) {
+            //% if corrections == "bf16" then
+                    wgmma_pairs(part, a(i, quarter, 1), b(quarter, 1), quarter > 0);
+            //% else
+                    wgmma(part, a(i, quarter, 1), b(quarter, 0), quarter > 0);
+                    wgmma(part, a(i, quarter, 0), b(quarter, 1), true);
+            //% end
+                }
+        //% end
+#pragma unroll
+                for (int quarter = 0; quarter < 4; quarter++) wgmma(part, a(i, quarter), b(quarter), PLANES == 2 || quarter > 0);
+                wgmma_commit();
+                wgmma_await<0>();
+                pin(part);
+                if (i == STRIPS - 1) release(ring.stage);
+#pragma unroll
+                for (int j = 0; j < STRIP; j++) sums[i * STRIP + j] += part[j];
+            }
+        }
+        pass_turn();
+    }
+    //% else
     // One step stays in flight, so a stage is released a step late.
     INLINE void multiply(int steps, float (&sums)[STRIPS * STRIP]) {
         unsigned previous = 0;
@@ -98,88 +160,63 @@ struct Consumer {
             layout.full(ring.stage).wait(ring.parity);
             wgmma_begin();
 #pragma unroll
-            for (int k = 0; k < TILE_K; k += 16) {
+            for (int quarter = 0; quarter < 4; quarter++) {
 #pragma unroll
-                for (int i = 0; i < STRIPS; i++)
-                    wgmma(sums + i * STRIP, OperandA::describe(layout.a(ring.stage), 64 * (warp / 4 * STRIPS + i), k),
-                          OperandB::describe(layout.b(ring.stage), 0, k));
+                for (int i = 0; i < STRIPS; i++) wgmma(sums + i * STRIP, a(i, quarter), b(quarter), true);
             }
             wgmma_commit();
             wgmma_await<1>();
             if (step > 0) release(previous);
             previous = ring.stage;
         }
+        pass_turn();
         wgmma_await<0>();
         pin(sums);
         if (steps > 0) release(previous);
     }
-
-    // Each warp has boxes of its own, so it waits for no other.
-    INLINE void store_box(const Problem &problem, const TensorMap &map_c, int batch, int row, int column, const float *sums) {
-        const unsigned box = layout.box(warp, slot.stage);
-        slot.advance();
-        if (lane == 0) await_stores<(STAGING > 0 ? STAGING - 1 : 0)>();
-        __syncwarp();
-#pragma unroll
-        for (int c = 0; c < STORE_WIDTH; c += 16) {
-            unsigned pairs[4];
-#pragma unroll
-            for (int i = 0; i < 4; i++) {
-                float values[2];
-                Run<2>(problem, batch, row + lane / 4 + i % 2 * 8, column + c + i / 2 * 8 + lane % 4 * 2)
-                    .finish(problem, sums + c / 2 + 2 * i, values);
-                pairs[i] = pack<T>(values[0], values[1]);
-            }
-            const unsigned offset = (lane % 16 * STORE_WIDTH + c + lane / 16 * 8) * sizeof(T);
-            store_matrices(box + swizzled<STORE_WIDTH * sizeof(T)>(offset), pairs);
-        }
-        fence_async();
-        __syncwarp();
-        if (lane == 0) tma_store(box, map_c, column, row, batch);
-    }
-
-    INLINE void store(const Problem &problem, const TensorMap &map_c, const Piece &piece, const float *sums) {
-#pragma unroll
-        for (int i = 0; i < STRIPS; i++) {
-            const int row = piece.row + 64 * (warp / 4 * STRIPS + i) + warp % 4 * 16;
-            if constexpr (STAGING == 0) {
-                store_strip<TILE_N>(problem, piece.batch, row, piece.column, sums + i * STRIP, lane);
-            } else {
-#pragma unroll
-                for (int c = 0; c < TILE_N; c += STORE_WIDTH)
-                    store_box(problem, map_c, piece.batch, row, piece.column + c, sums + i * STRIP + c / 2);
-            }
-        }
-    }
+    //% end
 
     INLINE void run(const Problem &problem, const TensorMap &map_c) {
+        const unsigned team = warp / 4 / TEAM;
+        Storer storer = {layout, warp, lane};
+        unsigned count = 0;
+        await_previous_kernel();
         for_each_piece(problem, [&](const Piece &piece) {
+            if constexpr (PINGPONG) {
+                if (count++ % 2 != team) return ring.skip(piece.steps);
+                layout.turn(team).wait(((count - 1) / 2 + team + 1) % 2); // the first does not wait
+            }
             float sums[STRIPS * STRIP] = {};
             multiply(piece.steps, sums);
-            if (combine_splits<128 * CONSUMERS>(problem, piece, sums, threadIdx.x,
-                                                [](bool vote) { return sync_first_threads<128 * CONSUMERS>(vote); }))
-                store(problem, map_c, piece, sums);
+            const int row = piece.row + warp % 4 * 16;
+            if (!combine<128 * TEAM, 1>(problem, piece, sums, threadIdx.x % (128 * TEAM), !RAGGED_M || row + first_row(0) < problem.m,
+                                        layout.memory, [&](bool vote) { return sync_some<128 * TEAM>(PINGPONG ? 1 + team : 1, vote); }))
+                return;
+#pragma unroll
+            for (int i = 0; i < STRIPS; i++) storer.store(problem, map_c, piece.batch, row + first_row(i), piece.column, sums + i * STRIP);
         });
-        if (STAGING > 0 && lane == 0) await_stores<0>();
+        storer.finish();
     }
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS, @(resident))
-gemm(const __grid_constant__ TensorMap map_a, const __grid_constant__ TensorMap map_b,
+@(p.entry)(const __grid_constant__ TensorMap map_a, const __grid_constant__ TensorMap map_b,
      const __grid_constant__ TensorMap map_c, PROBLEM_PARAMETERS) {
     extern __shared__ __align__(1024) unsigned char shared[];
     const Problem problem = PROBLEM;
-    const Layout layout = {shared_address(shared)};
+    const Layout layout = {shared, shared_address(shared)};
     const unsigned warp = __shfl_sync(~0u, threadIdx.x / 32, 0); // shows the compiler that it is uniform
     const bool produces = threadIdx.x == 128 * CONSUMERS;
 
     if (produces) {
         prefetch_map(map_a);
         prefetch_map(map_b);
+        if (ENGINE_STORES) prefetch_map(map_c);
         for (int stage = 0; stage < STAGES; stage++) {
             layout.full(stage).init(1);
-            layout.empty(stage).init(4 * CONSUMERS * CLUSTER);
+            layout.empty(stage).init(4 * TEAM * CLUSTER);
         }
+        for (int consumer = 0; PINGPONG && consumer < 2; consumer++) layout.turn(consumer).init(4);
         fence_barriers();
     }
     __syncthreads();
@@ -190,6 +227,7 @@ gemm(const __grid_constant__ TensorMap map_a, const __grid_constant__ TensorMap 
         shrink_registers<@(producer_registers)>();
         //% end
         if (produces) produce(problem, layout, map_a, map_b);
+        if (IN_CLUSTER) cluster_meet(), cluster_meet(); // those of combine_nearby count every thread
     } else {
         //% if consumer_registers then
         grow_registers<@(consumer_registers)>();
@@ -200,3 +238,5 @@ gemm(const __grid_constant__ TensorMap map_a, const __grid_constant__ TensorMap 
     // A block must outlive the other's last arrival at its barriers.
     if (CLUSTER > 1) cluster_meet();
 }
+
+#include "repack.cuh"

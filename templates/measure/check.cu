@@ -4,7 +4,7 @@
 
 typedef unsigned long long u64;
 
-enum Type { F32, F16, BF16, F64, I8, U8, I16, U16, I32, U32, I64, U64 };
+enum Type { F32, F16, BF16, E4M3, F64, I8, U8, I16, U16, I32, U32, I64, U64 };
 
 #define FOR_EACH(i, count) \
     for (u64 i = blockIdx.x * u64(blockDim.x) + threadIdx.x; i < (count); i += u64(gridDim.x) * blockDim.x)
@@ -12,6 +12,7 @@ enum Type { F32, F16, BF16, F64, I8, U8, I16, U16, I32, U32, I64, U64 };
 __device__ __forceinline__ bool is_poison(const void *data, int type, u64 i) {
     if (type == F32) return ((const unsigned *)data)[i] == ~0u;
     if (type == F64) return ((const u64 *)data)[i] == ~0ull;
+    if (type == E4M3) return ((const unsigned char *)data)[i] == 0xff;
     return type < F64 && ((const unsigned short *)data)[i] == 0xffff;
 }
 
@@ -20,6 +21,7 @@ __device__ __forceinline__ double load(const void *data, int type, u64 i) {
     case F32: return ((const float *)data)[i];
     case F16: return to_float(((const f16 *)data)[i]);
     case BF16: return to_float(((const bf16 *)data)[i]);
+    case E4M3: return to_float(((const e4m3 *)data)[i]);
     case F64: return ((const double *)data)[i];
     case I8: return ((const signed char *)data)[i];
     case U8: return ((const unsigned char *)data)[i];
@@ -37,6 +39,7 @@ __device__ __forceinline__ void store(void *data, int type, u64 i, double value)
     case F32: ((float *)data)[i] = value; break;
     case F16: ((f16 *)data)[i] = from_float<f16>(value); break;
     case BF16: ((bf16 *)data)[i] = from_float<bf16>(value); break;
+    case E4M3: ((e4m3 *)data)[i] = from_float<e4m3>(value); break;
     case F64: ((double *)data)[i] = value; break;
     case I8: case U8: ((unsigned char *)data)[i] = (long long)value; break;
     case I16: case U16: ((unsigned short *)data)[i] = (long long)value; break;
@@ -48,6 +51,7 @@ __device__ __forceinline__ void store(void *data, int type, u64 i, double value)
 __device__ __forceinline__ double rounded(double value, int type) {
     if (type == F16) return to_float(from_float<f16>(value));
     if (type == BF16) return to_float(from_float<bf16>(value));
+    if (type == E4M3) return to_float(from_float<e4m3>(value));
     return type == F32 ? double(float(value)) : value;
 }
 
@@ -74,13 +78,15 @@ template <typename T> __device__ __forceinline__ void add_to(T *total, T value) 
     if (threadIdx.x % 32 == 0 && value != 0) atomicAdd(total, value);
 }
 
-// Values uniform in [low, high), or with `ends_only` either end. Padding between rows is skipped.
-extern "C" __global__ void fill(void *data, u64 type, u64 count, u64 columns, u64 stride, double low,
-                                double high, u64 ends_only, u64 seed) {
+// Values uniform in [low, high), or with `ends_only` either end. Padding between rows and planes is
+// skipped. A value follows from its position, since planes may overlap.
+extern "C" __global__ void fill(void *data, u64 type, u64 count, u64 columns, u64 stride, u64 rows, u64 plane_stride,
+                                double low, double high, u64 ends_only, u64 seed) {
+    const bool dense = stride == columns && (count == rows * columns || plane_stride == rows * columns);
     FOR_EACH(i, count) {
-        const double share = (mix(mix(seed) + i * 0x9e3779b97f4a7c15ull) >> 11) * 0x1p-53;
+        const u64 position = dense ? i : i / columns / rows * plane_stride + i / columns % rows * stride + i % columns;
+        const double share = (mix(mix(seed) + position * 0x9e3779b97f4a7c15ull) >> 11) * 0x1p-53;
         const double value = ends_only ? (share < 0.5 ? low : high) : low + share * (high - low);
-        const u64 position = stride == columns ? i : i / columns * stride + i % columns;
         store(data, type, position, type > F64 ? floor(value) : value);
     }
 }
@@ -124,7 +130,9 @@ extern "C" __global__ void compare(const void *actual, u64 type, const void *exp
             const double got = load(actual, type, i), wanted = load(expected, expected_type, i);
             const bool finite = fabs(wanted) < 1e150;
             const double error = difference(got, wanted, type);
-            right = got == rounded(wanted, type) || (!exact && finite && error <= absolute + relative * fabs(wanted));
+            const double slack = finite ? absolute + relative * fabs(wanted) : 0;
+            right = exact ? rounded(wanted - slack, type) <= got && got <= rounded(wanted + slack, type)
+                          : got == rounded(wanted, type) || (finite && error <= slack);
             if (type >= I64) right = ((const u64 *)actual)[i] == ((const u64 *)expected)[i];
             mine.written++;
             mine.squared_error += finite ? error * error : 0;

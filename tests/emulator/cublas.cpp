@@ -1,20 +1,13 @@
 // A cuBLAS of three plain loops, which sums in f32 unless its type is f64. Its cuBLASLt has nothing
 // to suggest.
+#include "formats.h"
 #include "threads.h"
 
 #include <cublas_api.h>
 
 namespace {
 
-struct Bfloat {
-    unsigned short bits;
-
-    Bfloat(float value) {
-        const auto wide = __builtin_bit_cast(unsigned, value);
-        bits = (wide + 0x7fff + (wide >> 16 & 1)) >> 16;
-    }
-    operator float() const { return __builtin_bit_cast(float, unsigned(bits) << 16); }
-};
+using emulated::Bfloat;
 
 struct Matrix {
     const void *data;
@@ -27,7 +20,7 @@ struct Matrix {
     }
 };
 
-template <typename T, typename Sum>
+template <typename T, typename Out, typename Sum>
 void multiply(int m, int n, int k, int count, const void *alpha, const void *beta, Matrix a,
               Matrix b, Matrix c) {
     emulated::enqueue(
@@ -37,8 +30,8 @@ void multiply(int m, int n, int k, int count, const void *alpha, const void *bet
                 Sum sum = 0;
                 for (int term = 0; term < k; term++)
                     sum += Sum(a.at<T>(batch, row, term)) * Sum(b.at<T>(batch, term, column));
-                T &out = c.at<T>(batch, row, column);
-                out = T(scale * sum + (keep == 0 ? 0 : keep * Sum(out)));
+                Out &out = c.at<Out>(batch, row, column);
+                out = Out(scale * sum + (keep == 0 ? 0 : keep * Sum(out)));
             }
         });
 }
@@ -71,12 +64,14 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t, cublasOperation_t op_a
                                           const void *alpha, const void *a, cudaDataType type,
                                           int lda, long long step_a, const void *b, cudaDataType,
                                           int ldb, long long step_b, const void *beta, void *c,
-                                          cudaDataType, int ldc, long long step_c, int count,
+                                          cudaDataType out, int ldc, long long step_c, int count,
                                           cublasComputeType_t, cublasGemmAlgo_t) {
-    const auto loops = type == CUDA_R_32F   ? multiply<float, float>
-                       : type == CUDA_R_64F ? multiply<double, double>
-                       : type == CUDA_R_16F ? multiply<_Float16, float>
-                                            : multiply<Bfloat, float>;
+    const auto loops =
+        type == CUDA_R_32F   ? multiply<float, float, float>
+        : type == CUDA_R_64F ? multiply<double, double, double>
+        : type == CUDA_R_16F
+            ? (out == type ? multiply<_Float16, _Float16, float> : multiply<_Float16, float, float>)
+            : (out == type ? multiply<Bfloat, Bfloat, float> : multiply<Bfloat, float, float>);
     loops(m, n, k, count, alpha, beta, {a, op_a == CUBLAS_OP_T, lda, step_a},
           {b, op_b == CUBLAS_OP_T, ldb, step_b}, {c, false, ldc, step_c});
     return CUBLAS_STATUS_SUCCESS;
@@ -85,10 +80,10 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t, cublasOperation_t op_a
 cublasStatus_t cublasGemmEx(cublasHandle_t blas, cublasOperation_t op_a, cublasOperation_t op_b,
                             int m, int n, int k, const void *alpha, const void *a,
                             cudaDataType type, int lda, const void *b, cudaDataType, int ldb,
-                            const void *beta, void *c, cudaDataType, int ldc,
+                            const void *beta, void *c, cudaDataType out, int ldc,
                             cublasComputeType_t compute, cublasGemmAlgo_t algorithm) {
     return cublasGemmStridedBatchedEx(blas, op_a, op_b, m, n, k, alpha, a, type, lda, 0, b, type,
-                                      ldb, 0, beta, c, type, ldc, 0, 1, compute, algorithm);
+                                      ldb, 0, beta, c, out, ldc, 0, 1, compute, algorithm);
 }
 
 #define ANSWERS(name, status)                                                                      \

@@ -20,6 +20,7 @@
 #define __launch_bounds__(...)
 #define __builtin_assume(condition)
 #define __log2f log2f
+#define __expf expf
 #define __align__(bytes) __attribute__((aligned(bytes)))
 
 #define threadIdx emulated::place.thread
@@ -79,6 +80,9 @@ template <typename T, typename U> T atomicAdd(T *at, U value) {
     return std::exchange(*at, *at + value);
 }
 template <typename T> T atomicMax(T *at, T value) { return std::exchange(*at, max(*at, value)); }
+inline unsigned atomicCAS(unsigned *at, unsigned expected, unsigned value) {
+    return std::exchange(*at, *at == expected ? value : *at);
+}
 inline unsigned atomicInc(unsigned *at, unsigned top) {
     return std::exchange(*at, *at >= top ? 0 : *at + 1);
 }

@@ -30,7 +30,7 @@ template <typename Narrow> void narrow_pair(const Step &step) {
 }
 
 void load(const Step &step, const char *from) {
-    const size_t count = step.count() - 1, bytes = step.has("f64") ? 8 : 4;
+    const size_t count = step.count() - 1, bytes = step.has("f64") ? 8 : step.has("b16") ? 2 : 4;
     if (uintptr_t(from) % (count * bytes)) fault("a misaligned load");
     for (size_t i = 0; i < count; i++) {
         uint64_t bits = 0;
@@ -49,7 +49,6 @@ const std::vector<Meaning> plain_meanings = {
     {"selp", [](const Step &s) { s.set_bits(0, s.bits(s.bits(3) ? 1 : 2)); }},
     {"mapa", [](const Step &s) { s.set_bits(0, (s.bits(1) & 0xffffff) | s.bits(2) << 24); }},
     {"ld.global", [](const Step &s) { load(s, s.get<const char *>(s.count() - 1)); }},
-    {"ld.acquire", [](const Step &s) { load(s, s.get<const char *>(1)); }},
     {"ld.shared", [](const Step &s) { load(s, shared_pointer(s.get<unsigned>(s.count() - 1))); }},
     {"bar.red.or",
      [](const Step &s) {
@@ -63,8 +62,6 @@ const std::vector<Meaning> plain_meanings = {
     {"cvt.rn.f16x2.f32", narrow_pair<_Float16>},
     {"cvt.rn.bf16x2.f32", narrow_pair<Bfloat>},
     {"cvt.rna.tf32.f32", [](const Step &s) { s.set(0, round_to_tf32(s.get<unsigned>(1))); }},
-    {"ex2.approx", [](const Step &s) { s.set(0, std::exp2(s.get<float>(1))); }},
-    {"rcp.approx", [](const Step &s) { s.set(0, 1 / s.get<float>(1)); }},
 };
 
 auto meaning_of(const std::string &name) {

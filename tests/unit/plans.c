@@ -16,7 +16,7 @@ static const char example[] = "plan 1\n"
                               "  cluster 2 1 1\n"
                               "  programmatic\n"
                               "  pointer x 0\n"
-                              "  tensor_map x 0 2 128 2 n 9 (stride*2) 64 8\n"
+                              "  tensor_map x 0 2 128 256 2 n 9 (stride*2) 64 8 1 2\n"
                               "  f32 scale\n"
                               "  f64 -1.5\n"
                               "end\n";
@@ -66,15 +66,14 @@ TEST(a_plan_carries_every_kind_of_step) {
     assert_int_equal(plan->steps[1].address.space, IN_TABLE);
     assert_true(plan->steps[2].programmatic && !plan->steps[2].cooperative &&
                 plan->steps[2].cluster[0]);
-    assert_int_equal(plan->tensor_maps[0].swizzle_bytes, 128);
+    assert_int_equal(plan->tensor_maps[0].swizzle, 3);
     assert_true(plan->steps[2].arguments[3].real == -1.5);
     plan_free(plan);
 
     json_t *document = plan_to_json(example);
     char *text = json_line(document);
     assert_contains(text, "\"grid\":[\"ceil_div(n,8)\",1,1]");
-    assert_contains(text,
-                    "\"box\":[64,8],\"buffer\":\"x\",\"element_bytes\":2,\"extent\":[\"n\",9]");
+    assert_contains(text, "\"box\":[64,8],\"buffer\":\"x\",\"element\":2,\"extent\":[\"n\",9]");
     free(text);
     json_decref(document);
 }

@@ -12,15 +12,15 @@ typedef struct architecture {
     int capability, multiprocessors, threads, shared_kb, l2_mb;
     /* Per multiprocessor and boost clock. Hopper's tensor rate is three quarters of the nominal
      * 4,096, which is about what its power limit sustains. */
-    int operations[UNIT_COUNT];
+    int operations[UNIT_TENSOR_16 + 1];
 } architecture;
 
 static const architecture architectures[] = {
-    {75, 40, 1024, 64, 4, {128, 1024}},      {80, 108, 2048, 164, 40, {128, 2048}},
-    {86, 84, 1536, 100, 6, {256, 1024}},     {87, 16, 1536, 164, 4, {256, 2048}},
-    {89, 142, 1536, 100, 96, {256, 1024}},   {90, 132, 2048, 228, 50, {256, 3072}},
-    {100, 148, 2048, 228, 126, {256, 8192}}, {103, 148, 2048, 228, 126, {256, 8192}},
-    {120, 170, 1536, 100, 96, {256, 1024}},  {121, 48, 1536, 100, 24, {256, 1024}}};
+    {75, 40, 1024, 64, 4, {128, 4, 1024}},        {80, 108, 2048, 164, 40, {128, 128, 2048}},
+    {86, 84, 1536, 100, 6, {256, 4, 1024}},       {87, 16, 1536, 164, 4, {256, 4, 2048}},
+    {89, 142, 1536, 100, 96, {256, 4, 1024}},     {90, 132, 2048, 228, 50, {256, 256, 3072}},
+    {100, 148, 2048, 228, 126, {256, 128, 8192}}, {103, 148, 2048, 228, 126, {256, 4, 8192}},
+    {120, 170, 1536, 100, 96, {256, 4, 1024}},    {121, 48, 1536, 100, 24, {256, 4, 1024}}};
 
 static const architecture *architecture_of(int capability) {
     for (int i = 0; i < COUNT_OF(architectures); i++)
@@ -95,10 +95,15 @@ bool gpu_recall(const gpu_model *model, gpu *gpu, error *error) {
     return true;
 }
 
+/* f32x3 costs at least one tf32 product and two of bf16. */
 double gpu_peak(const gpu *gpu, arithmetic_unit unit) {
+    static const double of_16_bits[] = {
+        [UNIT_TENSOR_8] = 2, [UNIT_TF32] = 0.5, [UNIT_F32X3] = 0.25};
     const architecture *known = architecture_of(gpu->model.capability);
-    return known ? 1e3 * gpu->clock_khz * gpu->model.multiprocessors * known->operations[unit]
-                 : NAN;
+    if (!known) return NAN;
+    return 1e3 * gpu->clock_khz * gpu->model.multiprocessors *
+           (unit > UNIT_TENSOR_16 ? known->operations[UNIT_TENSOR_16] * of_16_bits[unit]
+                                  : known->operations[unit]);
 }
 
 /* A warp's registers come in units of 256 from one of four equal files. */

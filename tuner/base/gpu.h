@@ -6,7 +6,14 @@
 #include "db/database.h"
 #include "runtime/words.h"
 
-typedef enum arithmetic_unit { UNIT_F32, UNIT_TENSOR_16, UNIT_COUNT } arithmetic_unit;
+typedef enum arithmetic_unit {
+    UNIT_F32,
+    UNIT_F64,
+    UNIT_TENSOR_16,
+    UNIT_TENSOR_8,
+    UNIT_TF32,
+    UNIT_F32X3
+} arithmetic_unit;
 
 typedef struct gpu {
     gpu_model model;

@@ -7,7 +7,7 @@
 
 #define COUNT_SECONDS 3.0 /* a family that takes longer to count is sampled */
 
-enum { EFFORT = 100000, SAMPLES = 400000 };
+enum { EFFORT = 100000, SAMPLES = 400000, ENOUGH_VALID = 400, DESCENTS = 20000 };
 
 typedef struct census {
     double valid;
@@ -24,9 +24,20 @@ static void print_point(const family *family, const point *point, bool json) {
     free(config);
 }
 
+/* The combinations of the parameters from `first` on, given what --config fixes. */
+static double combinations(const domain *domain, const family *family, int first) {
+    double count = 1;
+    for (int i = first; i < domain->axis_count; i++)
+        count *= family->params[i].fixed >= 0 ? 1 : domain->axes[i].count;
+    return count;
+}
+
+/* A uniform sample shows what each constraint removes, but may hold too few valid points to count.
+ */
 static census sample(const domain *domain, family *family) {
     rng rng = {0};
     int valid = 0;
+    const double guess = domain_guess_count(domain, &rng, DESCENTS);
     for (int i = 0; i < family->constraint_count; i++) family->constraints[i].rejected = 0;
     for (int i = 0; i < SAMPLES; i++) {
         point point = {.family = (uint16_t)domain->family};
@@ -37,15 +48,8 @@ static census sample(const domain *domain, family *family) {
         }
         valid += domain_holds(domain, &point);
     }
-    return (census){valid, true};
-}
-
-/* The combinations of the parameters from `first` on, given what --config fixes. */
-static double combinations(const domain *domain, const family *family, int first) {
-    double count = 1;
-    for (int i = first; i < domain->axis_count; i++)
-        count *= family->params[i].fixed >= 0 ? 1 : domain->axes[i].count;
-    return count;
+    return (census){
+        valid < ENOUGH_VALID ? guess : valid * combinations(domain, family, 0) / SAMPLES, true};
 }
 
 static census take_census(const arguments *arguments, const domain *domain, family *family) {
@@ -53,11 +57,7 @@ static census take_census(const arguments *arguments, const domain *domain, fami
     const double started = clock_now();
     census census = {0, false};
     for (walk walk = {0}; !walk.finished && family->instance->failure.status == TUNE_OK;) {
-        if (!listing && clock_now() - started > COUNT_SECONDS) {
-            census = sample(domain, family);
-            census.valid *= combinations(domain, family, 0) / SAMPLES;
-            break;
-        }
+        if (!listing && clock_now() - started > COUNT_SECONDS) return sample(domain, family);
         for (int64_t effort = EFFORT; walk_next(domain, &walk, &effort); census.valid++)
             if (listing) print_point(family, &walk.point, flag_text(arguments, "json"));
     }

@@ -53,7 +53,7 @@ static bool review_expected(check *check, const harness *harness, int i, error *
                         check->expected[i], buffer_span(spec), (tolerance){0}, 0, error) ||
         !device_read_findings(check->device, found, error))
         return false;
-    const uint64_t least = harness->op ? (uint64_t)(spec->rows * spec->columns) : 1;
+    const uint64_t least = harness->op ? (uint64_t)buffer_count(spec) : 1;
     if (found->wrong)
         return refuse(error,
                       "the reference gives NaN at %s[%" PRIu64 "]; if it reads %s, give that "
@@ -157,8 +157,11 @@ static bool describe_mismatch(check *check, int i, const findings *found, error 
         !device_read(check->device, scratch, pair, sizeof pair, error))
         return false;
     error_set(error, TUNE_OK, "%s", spec->name);
-    if (spec->rows > 1) error_append(error, "[%" PRId64 "]", at / spec->stride);
-    error_append(error, "[%" PRId64 "] ", at % spec->stride);
+    const bool stacked = spec->more_planes && spec->plane_stride >= spec->rows * spec->stride;
+    const int64_t in_plane = stacked ? at % spec->plane_stride : at;
+    if (stacked) error_append(error, "[%" PRId64 "]", at / spec->plane_stride);
+    if (spec->rows > 1) error_append(error, "[%" PRId64 "]", in_plane / spec->stride);
+    error_append(error, "[%" PRId64 "] ", in_plane % spec->stride);
     if (pair[1].bits == -1) {
         error_append(error, "was written, but the reference leaves it alone");
     } else if (pair[0].bits == -1) {
@@ -167,7 +170,7 @@ static bool describe_mismatch(check *check, int i, const findings *found, error 
         error_append(error, "is %.9g, not %.9g", pair[0].real, pair[1].real);
     }
     error_append(error, "; %" PRIu64 " of %" PRId64 " elements are wrong", found->wrong,
-                 spec->rows * spec->columns);
+                 buffer_count(spec));
     return true;
 }
 

@@ -95,7 +95,7 @@ bool device_copy(device *device, CUdeviceptr from, CUdeviceptr to, size_t bytes,
 
 bool device_fill(device *device, const buffer_spec *spec, CUdeviceptr memory, data_pass pass,
                  uint64_t seed, error *error) {
-    const int64_t count = spec->rows * spec->columns;
+    const int64_t count = buffer_count(spec);
     if (spec->start.kind == START_POISON) return true;
     if (spec->start.kind == START_MADE) {
         double *values = allocate((size_t)count, sizeof *values);
@@ -112,6 +112,8 @@ bool device_fill(device *device, const buffer_spec *spec, CUdeviceptr memory, da
                     {(uint64_t)count},
                     {(uint64_t)spec->columns},
                     {(uint64_t)spec->stride},
+                    {(uint64_t)spec->rows},
+                    {(uint64_t)spec->plane_stride},
                     {.real = spec->start.low},
                     {.real = spec->start.high},
                     {pass == PASS_SIGNS},

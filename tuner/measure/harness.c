@@ -142,10 +142,10 @@ tolerance harness_tolerance(const harness *harness, const operands *operands, in
     if (harness->op) return harness->op->tolerance(&operands->problem, pass);
     const element_type type = operands->specs[buffer].type;
     const json_t *stated = json_object_get(harness->declared, "tolerance");
+    if (!is_floating(type)) return (tolerance){.exact = true};
     tolerance tolerance = {.relative = get_real(stated, "relative"),
-                           .absolute = get_real(stated, "absolute"),
-                           .exact = !is_floating(type)};
-    if (isnan(tolerance.relative)) tolerance.relative = stated || tolerance.exact ? 0 : usual[type];
+                           .absolute = get_real(stated, "absolute")};
+    if (isnan(tolerance.relative)) tolerance.relative = stated ? 0 : usual[type];
     if (isnan(tolerance.absolute)) tolerance.absolute = tolerance.relative * typical;
     return tolerance;
 }

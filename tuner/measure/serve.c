@@ -40,6 +40,12 @@ static bool prepare(server *server, message *request, json_t *reply, error *erro
         (with_vendor && server->rig.harness.op &&
          !vendor_choose(&server->vendor, &server->rig, error)))
         return false;
+    const op *op = server->rig.harness.op;
+    const char *own_note = op && op->take_note ? op->take_note() : "",
+               *absence = server->vendor.absence.message;
+    char *note = formatted("%s%s%s", own_note, *own_note && *absence ? "; " : "", absence);
+    put_text(reply, "note", note);
+    free(note);
     put_text(reply, "vendor_version", version);
     put_real(reply, "vendor_us", server->vendor.point_count ? server->vendor.time_us : NAN);
     put_real(reply, "launch_us", server->ceilings.launch_us);
@@ -121,13 +127,15 @@ static void put_round(const server *server, const runner *runners, int ours, int
 
 static bool run_round(server *server, const message *request, json_t *reply, error *error) {
     rig *rig = &server->rig;
-    if (rig->harness.op && !server->vendor.point_count &&
+    if (rig->harness.op && !server->vendor.point_count && !server->vendor.absence.status &&
         !vendor_choose(&server->vendor, rig, error))
         return false;
     const json_t *finalists = json_object_get(request->body, "finalists");
     const int ours = min_int((int)json_array_size(finalists), MAX_FINALISTS);
     const op *op = rig->harness.op;
-    const int all = ours + (op ? VENDOR_FINALISTS + (op->vendor_part != NULL) : 0);
+    const int all =
+        ours +
+        (op && server->vendor.point_count ? VENDOR_FINALISTS + (op->vendor_part != NULL) : 0);
     subject subjects[MAX_FINALISTS] = {0};
     runner runners[MAX_FINALISTS + VENDOR_FINALISTS + 1] = {0};
     verdict verdict = {.rel_error = NAN};

@@ -27,7 +27,7 @@ static bool try_variant(rig *rig, bench *bench, check *check, const subject *sub
 static bool choose_at(vendor *vendor, rig *rig, int point, double *best_us, error *error) {
     bench *bench = &rig->benches[point];
     const op *op = rig->harness.op;
-    const check_recipe recipe = {bench->first.problem, PASS_RANDOM, IN_MIDDLE, ++rig->seed};
+    const check_recipe recipe = {bench->first.problem, PASS_VENDOR, IN_MIDDLE, ++rig->seed};
     int variants = 0;
     subject subject = {.op = op, .baseline = op->baseline_open(&recipe.point, &variants, error)};
     for (int i = 0; i < VENDOR_FINALISTS; i++) vendor->best[i][point] = subject;
@@ -50,15 +50,20 @@ static bool choose_at(vendor *vendor, rig *rig, int point, double *best_us, erro
     }
     check_free(check);
     if (ok && isfinite(*best_us)) return true;
-    if (error->status == TUNE_OK) error->status = TUNE_CUDA_ERROR;
-    return fail_in(error, "the vendor's library failed: ");
+    if (ok || error->status == TUNE_OK) error->status = ok ? TUNE_MISS : TUNE_CUDA_ERROR;
+    return fail_in(error, error->status == TUNE_MISS ? "there is no baseline: "
+                                                     : "the vendor's library failed: ");
 }
 
 bool vendor_choose(vendor *vendor, rig *rig, error *error) {
     vendor->time_us = 1;
     while (vendor->point_count < rig->point_count) {
         double best_us;
-        if (!choose_at(vendor, rig, vendor->point_count++, &best_us, error)) return false;
+        if (!choose_at(vendor, rig, vendor->point_count++, &best_us, error)) {
+            vendor_free(vendor);
+            if (error->status == TUNE_MISS) vendor->absence = *error;
+            return error->status == TUNE_MISS;
+        }
         vendor->time_us *= pow(best_us, 1.0 / rig->point_count);
     }
     return true;
@@ -84,5 +89,5 @@ bool vendor_runner(const vendor *vendor, rig *rig, int finalist, runner *runner,
 
 const char *vendor_name(const vendor *vendor, int finalist) {
     const subject *largest = &vendor->best[finalist][vendor->point_count - 1];
-    return largest->op->baseline_name(largest->variant);
+    return largest->op->baseline_name(largest->baseline, largest->variant);
 }

@@ -9,12 +9,13 @@ enum { VENDOR_FINALISTS = 2 };
 
 /* Start from zero. */
 typedef struct vendor {
-    int point_count; /* 0 until it is chosen */
+    int point_count; /* 0 until it is chosen, and if there is none */
+    error absence;   /* why there is none */
     subject best[VENDOR_FINALISTS][MAX_TIMING_POINTS];
     double time_us; /* from the choosing */
 } vendor;
 
-/* For a built-in operation. Free it after a failure too. */
+/* For a built-in operation. It is no failure if the vendor has no way that works. */
 bool vendor_choose(vendor *vendor, rig *rig, error *error);
 void vendor_free(vendor *vendor);
 

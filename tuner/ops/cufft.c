@@ -196,8 +196,8 @@ bool cufft_run(baseline *baseline, int variant, const CUdeviceptr *buffers, erro
                : run_pipeline(pipeline, buffers, error);
 }
 
-const char *cufft_name(int variant) {
-    (void)variant;
+const char *cufft_name(const baseline *baseline, int variant) {
+    (void)baseline, (void)variant;
     return "framing + cuFFT";
 }
 

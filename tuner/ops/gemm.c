@@ -1,35 +1,60 @@
 #include "tuner/ops/gemm.h"
 
+#include "tuner/ops/epilogue.h"
+
+#include <inttypes.h>
 #include <math.h>
 
-static element_type type_of(const problem *problem) {
-    const int64_t dtype = problem_integer(problem, "dtype");
-    return dtype == TUNE_F16 ? TYPE_F16 : dtype == TUNE_BF16 ? TYPE_BF16 : TYPE_F32;
+/* Scales lie between these, which are powers of two so that the exact pass stays exact. */
+#define LEAST_SCALE 0.5
+#define MOST_SCALE 2.0
+
+int gemm_buffer_index(const problem *problem, int buffer) {
+    const bool scales = problem_integer(problem, "scales");
+    const bool present[GEMM_BUFFERS] = {
+        true,   true,  true, problem_integer(problem, "bias"), problem_integer(problem, "residual"),
+        scales, scales};
+    int index = 0;
+    for (int i = 0; i < buffer; i++) index += present[i];
+    return present[buffer] ? index : -1;
 }
 
-static bool has_dtype(const problem *problem, error *error) {
-    const field *dtype = problem_field(problem, "dtype");
-    return dtype->low <= TUNE_BF16 ||
-           fail(error, TUNE_MISS, "dtype=%s has no kernels yet; f32, f16 and bf16 do", dtype->word);
+static buffer_spec matrix_spec(const problem *problem, int index) {
+    const gemm_matrix matrix = gemm_matrix_in(problem, index);
+    const int64_t batch_stride = gemm_batch_stride(problem, &matrix);
+    return (buffer_spec){.name = matrix.name,
+                         .type = element_type_of(matrix.dtype),
+                         .rows = problem_integer(problem, matrix.rows),
+                         .columns = problem_integer(problem, matrix.columns),
+                         .stride = gemm_stride(problem, &matrix),
+                         .more_planes = batch_stride ? problem_integer(problem, "batch") - 1 : 0,
+                         .plane_stride = batch_stride,
+                         .alignment = (int)problem_integer(problem, matrix.aligned),
+                         .start = {.kind = START_RANDOM, .low = -1, .high = 1}};
+}
+
+static buffer_spec scale_spec(const problem *problem, const char *name, const char *size) {
+    const bool by_row = problem_integer(problem, "scales") == TUNE_ROW_SCALES;
+    return vector_spec(name, TYPE_F32, by_row ? problem_integer(problem, size) : 1, LEAST_SCALE,
+                       MOST_SCALE);
 }
 
 static int buffers(const problem *problem, buffer_spec specs[MAX_BUFFERS]) {
-    const buffer_role of_c = problem_integer(problem, "reads_c") ? ROLE_INOUT : ROLE_OUT;
-    for (int i = 0; i < GEMM_MATRICES; i++) {
-        const gemm_matrix matrix = gemm_matrix_in(problem, i);
-        const buffer_role role = i == GEMM_C ? of_c : ROLE_IN;
-        specs[i] = (buffer_spec){
-            .name = matrix.name,
-            .type = type_of(problem),
-            .role = role,
-            .rows = problem_integer(problem, "batch") * problem_integer(problem, matrix.rows),
-            .columns = problem_integer(problem, matrix.columns),
-            .stride = gemm_stride(problem, &matrix),
-            .alignment = (int)problem_integer(problem, matrix.aligned),
-            .start = {
-                .kind = role == ROLE_OUT ? START_POISON : START_RANDOM, .low = -1, .high = 1}};
-    }
-    return GEMM_MATRICES;
+    const buffer_spec c = matrix_spec(problem, GEMM_C);
+    buffer_spec all[] = {matrix_spec(problem, GEMM_A),
+                         matrix_spec(problem, GEMM_B),
+                         c,
+                         vector_spec("bias", c.type, c.columns, -1, 1),
+                         c,
+                         scale_spec(problem, "scale_a", "m"),
+                         scale_spec(problem, "scale_b", "n")};
+    all[GEMM_RESIDUAL].name = "residual";
+    all[GEMM_C].role = problem_integer(problem, "reads_c") ? ROLE_INOUT : ROLE_OUT;
+    if (all[GEMM_C].role == ROLE_OUT) all[GEMM_C].start.kind = START_POISON;
+    int count = 0;
+    for (int i = 0; i < GEMM_BUFFERS; i++)
+        if (gemm_buffer_index(problem, i) >= 0) specs[count++] = all[i];
+    return count;
 }
 
 static void declare_arguments(const problem *problem, text *plan) {
@@ -37,63 +62,64 @@ static void declare_arguments(const problem *problem, text *plan) {
              problem_integer(problem, "reads_c") ? "1 nonzero" : "0 zero");
     for (int i = 0; i < GEMM_MATRICES; i++) {
         const gemm_matrix matrix = gemm_matrix_in(problem, i);
+        const int multiple =
+            (int)problem_integer(problem, matrix.aligned) / dtype_bytes(matrix.dtype);
         text_add(plan, "integer %s %s %d %d optional\n", matrix.leading, matrix.columns, INT32_MAX,
-                 (int)problem_integer(problem, matrix.aligned) / matrix.element_bytes);
+                 multiple);
+        if (problem_integer(problem, "batch") > 1)
+            text_add(plan, "integer %s %s %" PRId64 " %d default (%s*%s)\n", matrix.batch_stride,
+                     i == GEMM_C ? "n" : "0", INT64_MAX, multiple, matrix.rows, matrix.leading);
     }
 }
 
 static work count_work(const problem *problem) {
     buffer_spec specs[MAX_BUFFERS];
-    buffers(problem, specs);
-    const buffer_spec *c = &specs[GEMM_C];
-    work work = {2 * (double)c->rows * (double)c->columns * (double)problem_integer(problem, "k"),
-                 0, c->type == TYPE_F32 ? UNIT_F32 : UNIT_TENSOR_16};
-    for (const buffer_spec *spec = specs; spec <= c; spec++)
-        work.bytes += (double)spec->rows * (double)spec->columns *
-                      (double)element_bytes(spec->type) * (spec->role == ROLE_INOUT ? 2 : 1);
-    return work;
+    const int count = buffers(problem, specs);
+    return (work){2 * (double)buffer_count(&specs[GEMM_C]) * (double)problem_integer(problem, "k"),
+                  buffers_traffic(specs, count),
+                  unit_of((tune_dtype)problem_integer(problem, "dtype"))};
 }
 
-/* The exact pass has factors that keep it exact, and rows padded to an odd multiple of their
- * alignment, the least that the class promises. */
+/* The exact pass has factors that keep it exact, and rows and matrices padded to an odd multiple of
+ * their alignment, the least that the class promises. */
 static void vary_arguments(problem *problem, data_pass pass) {
     problem_put_real(problem, "alpha", pass == PASS_SIGNS ? -0.5 : 0.8125);
     if (problem_integer(problem, "reads_c"))
         problem_put_real(problem, "beta", pass == PASS_SIGNS ? 2 : -1.25);
     for (int i = 0; i < GEMM_MATRICES && pass == PASS_SIGNS; i++) {
         const gemm_matrix matrix = gemm_matrix_in(problem, i);
-        const int64_t unit = problem_integer(problem, matrix.aligned) / matrix.element_bytes;
-        problem_put_integer(problem, matrix.leading,
-                            ((gemm_stride(problem, &matrix) / unit + 1) | 1) * unit);
+        const int64_t unit = problem_integer(problem, matrix.aligned) / dtype_bytes(matrix.dtype);
+        const int64_t units = (gemm_stride(problem, &matrix) / unit + 1) | 1;
+        problem_put_integer(problem, matrix.leading, units * unit);
+        problem_put_integer(problem, matrix.batch_stride,
+                            ((problem_integer(problem, matrix.rows) * units + 1) | 1) * unit);
     }
 }
 
-/* Inputs are uniform in [-1, 1), so partial sums grow like sqrt(k) / 3. Rounding each of k of them
- * to nearest in f32 gives an error with a deviation near k * u / 10, and several times that where a
- * sum wanders far. Tensor cores round towards zero instead, once per 16 terms, and those errors add
- * up: k * sqrt(k) * u / 48. TF32 inputs would give 1,500 * sqrt(k) * u. */
 static tolerance allowed_error(const problem *problem, data_pass pass) {
-    const element_type type = type_of(problem);
-    const double k = (double)problem_integer(problem, "k"), u = element_roundoff(TYPE_F32);
-    const double summing = k * u * (4 + (type == TYPE_F32 ? 0 : sqrt(k) / 2));
-    const double alpha = fabs(problem_field(problem, "alpha")->real);
-    const double beta = fabs(problem_field(problem, "beta")->real);
-    const double subnormal = type == TYPE_F16 ? 0x1p-25 : 0;
-    return (tolerance){.relative = element_roundoff(type) + 2 * u,
-                       .absolute = alpha * summing + 4 * beta * u + subnormal,
-                       .exact = pass == PASS_SIGNS};
+    const double scales = problem_integer(problem, "scales") ? MOST_SCALE * MOST_SCALE : 1;
+    const sum_of_products sum = {
+        .dtype = (tune_dtype)problem_integer(problem, "dtype"),
+        .out_type = element_type_of(gemm_matrix_in(problem, GEMM_C).dtype),
+        .activation = (tune_activation)problem_integer(problem, "activation"),
+        .terms = (double)problem_integer(problem, "k"),
+        .factor = fabs(problem_field(problem, "alpha")->real) * scales,
+        .added = fabs(problem_field(problem, "beta")->real) +
+                 (double)(problem_integer(problem, "bias") + problem_integer(problem, "residual"))};
+    return tolerance_of_sum(&sum, pass);
 }
 
 const op gemm_op = {
     .operation = &gemm_operation,
     .default_space = "builtin:spaces/gemm.lua",
-    .supports = has_dtype,
+    .kernels = "builtin:templates/measure/epilogue.cu",
     .buffers = buffers,
     .declare_arguments = declare_arguments,
     .work = count_work,
     .vary_arguments = vary_arguments,
     .tolerance = allowed_error,
     .load = cublas_load,
+    .attach = epilogue_attach,
     .reference = cublas_reference,
     .baseline_open = cublas_open,
     .baseline_run = cublas_run,

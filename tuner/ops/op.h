@@ -12,7 +12,7 @@
 /* An element may be off by absolute + relative * |expected|. */
 typedef struct tolerance {
     double relative, absolute;
-    bool exact; /* instead, it must equal the expected value rounded to its type */
+    bool exact; /* instead, it must be the rounding to its type of a value that near */
     /* With bins, the bound is on each frame's L2 norm and not on each element. A bin has `parts`
      * numbers, and `interleaved` frames lie among each other, bin by bin. */
     struct {
@@ -37,9 +37,6 @@ typedef struct op {
     const char *kernels; /* a template that adds the op's own to the worker's kernels, or NULL */
     const char *vendor_part; /* one step of the baseline that is also timed alone, or NULL */
 
-    /* Fails with TUNE_MISS for a valid problem that cannot be checked or tuned. Takes ranges. May
-     * be NULL. */
-    bool (*supports)(const problem *problem, error *error);
     /* Returns their number. Ranges count as their largest value. */
     int (*buffers)(const problem *problem, buffer_spec specs[MAX_BUFFERS]);
     /* Writes the plan's lines for the arguments, with their conditions. Takes ranges. */
@@ -55,9 +52,12 @@ typedef struct op {
     bool (*attach)(CUmodule kernels, const gpu *gpu, error *error);
     /* Computes the outputs in place, on f64 copies of all the buffers. */
     bool (*reference)(const problem *problem, const CUdeviceptr *wide, error *error);
+    /* What users should know about the references made since the last call, or "". May be NULL. */
+    const char *(*take_note)(void);
+    /* Fails with TUNE_MISS if the vendor has nothing for the problem. */
     baseline *(*baseline_open)(const problem *problem, int *variants, error *error);
     bool (*baseline_run)(baseline *baseline, int variant, const CUdeviceptr *buffers, error *error);
-    const char *(*baseline_name)(int variant);
+    const char *(*baseline_name)(const baseline *baseline, int variant);
     void (*baseline_close)(baseline *baseline);
 } op;
 

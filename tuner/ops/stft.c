@@ -40,52 +40,21 @@ static int buffers(const problem *problem, buffer_spec specs[MAX_BUFFERS]) {
     const int64_t parts = problem_integer(problem, "output") == TUNE_COMPLEX ? 2 : 1;
     const element_type out_type =
         problem_integer(problem, "out_dtype") == TUNE_F16 ? TYPE_F16 : TYPE_F32;
-    const buffer_spec all[] = {{"signal",
-                                TYPE_F32,
-                                ROLE_IN,
-                                batch,
-                                problem_integer(problem, "length"),
-                                0,
-                                4,
-                                {.kind = START_RANDOM, .low = -1, .high = 1}},
-                               {"window",
-                                TYPE_F32,
-                                ROLE_IN,
-                                1,
-                                problem_integer(problem, "win"),
-                                0,
-                                8,
-                                {.kind = START_RANDOM, .low = 0.25, .high = 1}},
-                               {"out",
-                                out_type,
-                                ROLE_OUT,
-                                batch,
-                                stft_frames(problem) * stft_row(problem) * parts,
-                                0,
-                                (int)((int64_t)element_bytes(out_type) * parts),
-                                {.kind = START_POISON}},
-                               {"mel_bands",
-                                TYPE_I32,
-                                ROLE_IN,
-                                1,
-                                2 * mels,
-                                0,
-                                8,
-                                {.kind = START_MADE, .high = (double)bins, .make = make_bands}},
-                               {"mel_weights",
-                                TYPE_F32,
-                                ROLE_IN,
-                                bins,
-                                mels,
-                                0,
-                                4,
-                                {.kind = START_RANDOM, .low = 0.125, .high = 1}}};
-    const int count = mels ? COUNT_OF(all) : STFT_MEL_BANDS;
-    for (int i = 0; i < count; i++) {
-        specs[i] = all[i];
-        specs[i].stride = specs[i].columns;
-    }
-    return count;
+    specs[STFT_SIGNAL] = vector_spec("signal", TYPE_F32, problem_integer(problem, "length"), -1, 1);
+    specs[STFT_WINDOW] = vector_spec("window", TYPE_F32, problem_integer(problem, "win"), 0.25, 1);
+    specs[STFT_OUT] =
+        vector_spec("out", out_type, stft_frames(problem) * stft_row(problem) * parts, 0, 0);
+    specs[STFT_MEL_BANDS] = vector_spec("mel_bands", TYPE_I32, 2 * mels, 0, (double)bins);
+    specs[STFT_MEL_WEIGHTS] = vector_spec("mel_weights", TYPE_F32, mels, 0.125, 1);
+    specs[STFT_SIGNAL].rows = specs[STFT_OUT].rows = batch;
+    specs[STFT_MEL_WEIGHTS].rows = bins;
+    specs[STFT_WINDOW].alignment = specs[STFT_MEL_BANDS].alignment = 8;
+    specs[STFT_OUT].alignment *= (int)parts;
+    specs[STFT_OUT].role = ROLE_OUT;
+    specs[STFT_OUT].start.kind = START_POISON;
+    specs[STFT_MEL_BANDS].start.kind = START_MADE;
+    specs[STFT_MEL_BANDS].start.make = make_bands;
+    return mels ? STFT_MEL_WEIGHTS + 1 : STFT_MEL_BANDS;
 }
 
 static void declare_arguments(const problem *problem, text *plan) {

@@ -19,7 +19,7 @@ bool cufft_attach(CUmodule kernels, const gpu *gpu, error *error);
 bool cufft_reference(const problem *problem, const CUdeviceptr *wide, error *error);
 baseline *cufft_open(const problem *problem, int *variants, error *error);
 bool cufft_run(baseline *baseline, int variant, const CUdeviceptr *buffers, error *error);
-const char *cufft_name(int variant);
+const char *cufft_name(const baseline *baseline, int variant);
 void cufft_close(baseline *baseline);
 
 #endif

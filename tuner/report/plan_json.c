@@ -56,7 +56,8 @@ static void read_line(json_t *plan, char *line) {
         {"memset", "steps", "buffer offset bytes value"},
         {"copy", "steps", "symbol buffer offset bytes"},
         {"pointer", NULL, "buffer offset"},
-        {"tensor_map", NULL, "buffer offset element_bytes swizzle rank extent:r stride:s box:r"}};
+        {"tensor_map", NULL,
+         "buffer offset element swizzle l2_fetch rank extent:r stride:s box:r step:r"}};
     char *rest;
     const char *keyword = strtok_r(line, " ", &rest), *list = NULL, *layout = "value";
     json_t *step = last_of(json_object_get(plan, "steps"));
@@ -74,6 +75,7 @@ static void read_line(json_t *plan, char *line) {
             if (!strcmp(keyword, statements[i].keyword))
                 list = statements[i].list, layout = statements[i].layout;
         json_t *item = read_members(json_pack("{ss}", "type", keyword), layout, &rest);
+        if (!strcmp(get_text(item, "need"), "default")) read_members(item, "default", &rest);
         if (!strcmp(keyword, "launch")) json_object_set_new(item, "arguments", json_array());
         json_array_append_new(
             list ? json_object_get(plan, list) : json_object_get(step, "arguments"), item);

@@ -16,7 +16,7 @@ json_t *problem_to_json(const problem *problem) {
             put_real(object, field->name, field->real);
         } else if (field->type == FIELD_WORD || field->low != field->high) {
             put_text(object, field->name, text);
-        } else if (field->role != FIELD_ARGUMENT || field->low != 0) {
+        } else if (!field_is_unset(problem, field)) {
             put_integer(object, field->name, field->low);
         }
     }
@@ -59,6 +59,7 @@ json_t *summary_json(const result *result) {
         put_real(object, name, result->vendor_part_us);
         free(name);
     }
+    if (*result->note) put_text(object, "note", result->note);
     put_flag(object, "stored", result->stored);
     put_real(object, "elapsed_s", result->elapsed_s);
     for (int i = 0; i < OUTCOME_COUNT; i++)
@@ -111,6 +112,7 @@ static void print_timing(const result *result) {
         printf("\n          %s %s us; speed-up %s", vendor_part_of(result),
                figure_time(result->vendor_part_us).text,
                figure_ratio(result->vendor_part_us / result->time_us).text);
+    if (*result->note) printf("\n  note    %s", result->note);
     if (result->status == RESULT_UNVERIFIED) {
         printf("\n  error   UNVERIFIED: the space has no reference\n");
     } else {

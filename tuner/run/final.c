@@ -263,6 +263,7 @@ void final_round(pump *pump, double seconds, result *result) {
         result->vendor_part_us = final.vendor_part_us;
         result->vendor_interval_us = get_real(final.vendor, "interval_us");
         copy_text(result->vendor, sizeof result->vendor, get_text(final.vendor, "name"));
+        copy_text(result->note, sizeof result->note, get_text(job->prepared, "note"));
         result->stored = job->session->settings.compare_only;
         if (!result->stored) store(&final, winner, result);
     }

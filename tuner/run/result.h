@@ -23,6 +23,7 @@ typedef struct result {
     char vendor[WORD_SIZE];
     double vendor_us, vendor_interval_us;
     double vendor_part_us;         /* of the step that the op's vendor_part names */
+    char note[256];                /* on a missing baseline, or an unusual reference */
     double floor_us, flops, bytes; /* over a range, geometric means like the times */
 
     bool stored;         /* the database now has this kernel as its winner */

@@ -113,3 +113,23 @@ bool domain_holds(const domain *domain, const point *point) {
         if (!allows(domain, point, bound)) return false;
     return true;
 }
+
+double domain_guess_count(const domain *domain, rng *rng, int descents) {
+    double total = 0;
+    for (int descent = 0; descent < descents; descent++) {
+        point point = {.family = (uint16_t)domain->family};
+        double ways = allows(domain, &point, 0);
+        for (int axis = 0; axis < domain->axis_count && ways > 0; axis++) {
+            int allowed = 0, chosen = 0;
+            for (int value = 0; value < domain->axes[axis].count; value++) {
+                point.at[axis] = (uint16_t)value;
+                if (allows(domain, &point, axis + 1) && rng_below(rng, ++allowed) == 0)
+                    chosen = value;
+            }
+            point.at[axis] = (uint16_t)chosen;
+            ways *= allowed;
+        }
+        total += ways;
+    }
+    return total / descents;
+}

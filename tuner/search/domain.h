@@ -58,4 +58,8 @@ bool domain_repair(const domain *domain, int kept, int64_t effort, point *point)
 
 bool domain_holds(const domain *domain, const point *point);
 
+/* Knuth's estimate of the valid points, which works however rare they are: the mean, over random
+ * descents, of the product of the choices met on the way. */
+double domain_guess_count(const domain *domain, rng *rng, int descents);
+
 #endif

@@ -14,8 +14,8 @@ static const char *value_of(const char *header, const char *key) {
 }
 
 static bool read_type(const char *description, element_type *type, error *error) {
-    static const char *const codes[] = {"f4", "f2", "",   "f8", "i1", "u1", "i2",
-                                        "u2", "i4", "u4", "i8", "u8", NULL};
+    static const char *const codes[] = {"f4", "f2", "",   "",   "f8", "i1", "u1",
+                                        "i2", "u2", "i4", "u4", "i8", "u8", NULL};
     char code[8] = "";
     const size_t length = strcspn(description, "'\"");
     if (length == 3) memcpy(code, description + 1, 2);

@@ -62,8 +62,8 @@ static json_t *request_for(const problem *problem) {
         if (field->type == FIELD_WORD) put_text(entry, "word", field->word);
         if (field->type == FIELD_REAL) put_real(entry, "real", field->real);
         if (field->type == FIELD_INTEGER) {
-            put_integer(entry, "low", open ? 1 : field->low);
-            put_integer(entry, "high", open ? INT32_MAX : field->high);
+            put_integer(entry, "low", open ? problem->operation->specs[i].low + 1 : field->low);
+            put_integer(entry, "high", open ? problem->operation->specs[i].high : field->high);
         }
         json_array_append_new(fields, entry);
     }
@@ -275,7 +275,6 @@ static char *declare_inputs(const op *op, const problem *problem, const json_t *
 }
 
 instance *instance_create(space *space, const problem *problem, const gpu *gpu, error *error) {
-    if (space->op && space->op->supports && !space->op->supports(problem, error)) return NULL;
     json_t *request = request_for(problem), *buffers = builtin_buffers(space->op, problem);
     json_object_set_new(request, "gpu", describe_gpu(gpu));
     json_object_set(request, "buffers", buffers);

@@ -11,7 +11,7 @@ local FIELDS = {
   name = "string", template = "string", params = "table|function?", constraints = "table?",
   launch = "function", applies = "function?", derive = "function?", workspace = "function?",
   estimate = "function?", defines = "boolean?", options = "table?", includes = "table?",
-  prune = "boolean?", max_spill = "number?", preferences = "table?",
+  prune = "boolean?", max_spill = "number?", preferences = "table?", view = "function?",
 }
 
 local function joined_strings(first, second, what, place)
@@ -116,7 +116,10 @@ end
 
 -- Returns nil if the family does not apply.
 function family.bind(self, p, gpu)
-  if self.applies and not self.applies(p, gpu) then
+  if self.view then
+    p = self.view(p, gpu)
+  end
+  if not p or self.applies and not self.applies(p, gpu) then
     return nil
   end
   local bound = setmetatable({ p = p, gpu = gpu, constraints = {} }, { __index = self })

@@ -112,12 +112,18 @@ end
 function Writer:tensor_map(recipe)
   fault.check_fields(recipe, {
     buffer = "string|table", element_bytes = "number", swizzle = "number?",
-    extent = "table", stride = "table?", box = "table",
+    extent = "table", stride = "table?", box = "table", step = "table?", round_to_tf32 = "boolean?",
+    l2_fetch = "number?",
   }, "a tensor map", self.place)
   local rank = #recipe.extent
-  self:line(" ", "tensor_map", self:address(recipe.buffer), self:integer(recipe.element_bytes, "element_bytes"),
-    self:integer(recipe.swizzle or 0, "swizzle"), rank, self:integers(recipe.extent, rank, "extent"),
-    self:integers(recipe.stride or {}, rank - 1, "stride"), self:integers(recipe.box, rank, "box"))
+  if recipe.round_to_tf32 and recipe.element_bytes ~= 4 then
+    fault.at(self.place, "only elements of 4 bytes can be rounded to tf32")
+  end
+  self:line(" ", "tensor_map", self:address(recipe.buffer),
+    recipe.round_to_tf32 and "tf32" or self:integer(recipe.element_bytes, "element_bytes"),
+    self:integer(recipe.swizzle or 0, "swizzle"), self:integer(recipe.l2_fetch or 128, "l2_fetch"), rank,
+    self:integers(recipe.extent, rank, "extent"), self:integers(recipe.stride or {}, rank - 1, "stride"),
+    self:integers(recipe.box, rank, "box"), self:integers(recipe.step or { 1 }, rank, "step", 1))
 end
 
 function Writer:argument(value, position)

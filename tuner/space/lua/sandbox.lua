@@ -32,7 +32,9 @@ function globals.pairs(value)
   local keys, position = fault.sorted_keys(value), 0
   return function()
     position = position + 1
-    return keys[position], value[keys[position]]
+    if position <= #keys then
+      return keys[position], value[keys[position]]
+    end
   end
 end
 

@@ -1,0 +1,33 @@
+// Blocks of a cluster (sm_90 and later) can wait for each other, and read each other's shared memory.
+#pragma once
+#include "basics.cuh"
+
+// A barrier for all the threads of a cluster. It orders no ordinary memory accesses.
+INLINE void cluster_meet() { asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory"); }
+
+// This one does.
+INLINE void cluster_sync() { asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory"); }
+
+// Where a block of the cluster has what this block has at `address`.
+INLINE unsigned address_in(unsigned block, unsigned address) {
+    unsigned twin;
+    asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(twin) : "r"(address), "r"(block));
+    return twin;
+}
+
+template <typename T, int N> INLINE Vector<T, N> read_in_cluster(unsigned address) {
+    Vector<T, N> part;
+    if constexpr (sizeof(T) == 4 && N == 4) {
+        asm volatile("ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [%4];"
+                     : "=f"(part.at[0]), "=f"(part.at[1]), "=f"(part.at[2]), "=f"(part.at[3]) : "r"(address) : "memory");
+    } else {
+#pragma unroll
+        for (int i = 0; i < N; i++) {
+            if constexpr (sizeof(T) == 4)
+                asm volatile("ld.shared::cluster.f32 %0, [%1];" : "=f"(part.at[i]) : "r"(address + 4 * i) : "memory");
+            else
+                asm volatile("ld.shared::cluster.f64 %0, [%1];" : "=d"(part.at[i]) : "r"(address + 8 * i) : "memory");
+        }
+    }
+    return part;
+}
