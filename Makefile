@@ -32,7 +32,7 @@ BUILT_IN := db/priors.tsv $(sort $(wildcard tuner/space/lua/*.lua templates/*/*.
             $(filter-out spaces/examples/%,$(wildcard spaces/*.lua spaces/*/*.lua)))
 EXAMPLES := $(patsubst runtime/examples/%.c,build/examples/%,$(wildcard runtime/examples/*.c))
 EMULATOR := $(addprefix build/emulator/,libcuda.so.1 libnvrtc.so.13 libcublas.so.13 libcublasLt.so.13 \
-            libcufft.so.12 device.h.gch)
+            libcufft.so.12 libcudnn.so.9 device.h.gch)
 
 objects = $(patsubst %.c,build/$(1)/%.o,$(2))
 
@@ -103,6 +103,9 @@ build/emulator/libcublas.so.13 build/emulator/libcublasLt.so.13: tests/emulator/
 	$(EMULATOR_LIBRARY)
 
 build/emulator/libcufft.so.12: tests/emulator/cufft.cpp build/emulator/libcuda.so.1
+	$(EMULATOR_LIBRARY)
+
+build/emulator/libcudnn.so.9: tests/emulator/cudnn.cpp build/emulator/libcuda.so.1
 	$(EMULATOR_LIBRARY)
 
 # The emulated NVRTC compiles each kernel with these flags and this header.

@@ -86,9 +86,7 @@ static bool scale(tune_db *db, const tune_gemm_args *args, const request *reques
 
 static bool check_call(const tune_db *db, const tune_gemm_args *args, error *error) {
     if (!db || !args) return refuse(error, "tune_gemm was given NULL");
-    if (args->size != sizeof *args)
-        return refuse(error, "args->size is not that of a tune_gemm_args that this library knows; "
-                             "start from TUNE_GEMM_DEFAULTS");
+    if (!check_struct_size(args->size, sizeof *args, "tune_gemm_args", error)) return false;
     if ((unsigned)args->dtype > TUNE_F32X3 || (unsigned)args->layout > TUNE_TT ||
         (unsigned)args->activation > TUNE_SILU || (unsigned)args->scales > TUNE_ROW_SCALES)
         return refuse(error, "unknown dtype %d, layout %d, activation %d or scales %d", args->dtype,

@@ -112,9 +112,7 @@ static bool complete_matrix(problem *problem, const gemm_matrix *matrix, error *
         return refuse(
             error, "%s=%" PRId64 " is shorter than a stored row, which has %s=%" PRId64 " elements",
             matrix->leading, stride, columns->name, columns->high);
-    if (promised != alignment_of((uint64_t)promised) || promised < element_bytes)
-        return refuse(error, "%s must be a power of two from %d to %d, not %" PRId64,
-                      matrix->aligned, element_bytes, FULL_ALIGNMENT, promised);
+    if (!check_alignment(problem, matrix->aligned, matrix->dtype, error)) return false;
     if ((double)(batch - 1) * (double)gemm_batch_stride(problem, matrix) +
             (double)problem_integer(problem, matrix->rows) * (double)stride >
         0x1p48)

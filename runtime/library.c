@@ -71,6 +71,13 @@ void tune_close(tune_db *db) {
     free(db);
 }
 
+bool check_struct_size(size_t stated, size_t known, const char *name, error *error) {
+    return stated == known ||
+           refuse(error,
+                  "args->size is not that of a %s that this library knows; start from its defaults",
+                  name);
+}
+
 /* ---- Remembering ---- */
 
 static answer **bucket_of(tune_db *db, const unsigned char *request, size_t bytes) {

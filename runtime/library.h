@@ -12,6 +12,9 @@ typedef tune_kernel *kernel_maker(tune_db *db, int device, const void *request, 
 tune_kernel *library_kernel(tune_db *db, kernel_maker *make, const void *request, size_t bytes,
                             error *error);
 
+/* Whether a caller's struct is one that this library knows, by the size that it states. */
+bool check_struct_size(size_t stated, size_t known, const char *name, error *error);
+
 /* A kernel_maker whose request is a problem's text. */
 tune_kernel *library_make_stored(tune_db *db, int device, const void *text, error *error);
 

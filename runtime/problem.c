@@ -1,5 +1,6 @@
 #include "runtime/problem.h"
 
+#include "runtime/conv1d_problem.h"
 #include "runtime/gemm_problem.h"
 #include "runtime/stft_problem.h"
 
@@ -10,7 +11,7 @@
 #include <string.h>
 #include <strings.h>
 
-const operation *const operations[] = {&gemm_operation, &stft_operation, NULL};
+const operation *const operations[] = {&gemm_operation, &conv1d_operation, &stft_operation, NULL};
 
 const operation *operation_named(const char *name) {
     for (int i = 0; operations[i]; i++)
@@ -51,15 +52,6 @@ bool problem_is_ranged(const problem *problem) {
 
 /* ---- Reading ---- */
 
-/* Also takes "4096.0" and "1e6", as spreadsheets and people write them. */
-static bool parse_whole(const char *text, int64_t *value) {
-    double real;
-    if (parse_integer(text, value)) return true;
-    if (!parse_real(text, &real) || real != floor(real) || fabs(real) > 0x1p53) return false;
-    *value = (int64_t)real;
-    return true;
-}
-
 static bool parse_span(const char *text, int64_t *low, int64_t *high) {
     char first[WORD_SIZE];
     if (!copy_text(first, sizeof first, text)) return false;
@@ -95,7 +87,7 @@ static const char *usual_spelling(const char *word) {
 }
 
 static bool read_word(field *field, const field_spec *spec, const char *text, error *error) {
-    if (!spec) {
+    if (!spec || !spec->words) {
         if (*text && !strpbrk(text, " \t\r\n") && copy_text(field->word, WORD_SIZE, text))
             return true;
         return refuse(error, "%s must be one word of at most %d characters, not \"%s\"",
@@ -195,6 +187,13 @@ static bool check_main_sizes(const problem *problem, error *error) {
     return !given || !missing ||
            refuse(error, "%s is given but %s is not: give all of %s's main sizes or none", given,
                   missing, problem->name);
+}
+
+bool check_alignment(const problem *problem, const char *name, tune_dtype dtype, error *error) {
+    const int64_t bytes = problem_integer(problem, name);
+    return (bytes == alignment_of((uint64_t)bytes) && bytes >= dtype_bytes(dtype)) ||
+           refuse(error, "%s must be a power of two from %d to %d, not %" PRId64, name,
+                  dtype_bytes(dtype), FULL_ALIGNMENT, bytes);
 }
 
 bool problem_complete(problem *problem, error *error) {

@@ -23,7 +23,7 @@ typedef struct field_spec {
     field_type type;
     const char *fallback;
     int64_t low, high;        /* limits of an integer */
-    const char *const *words; /* choices of a word */
+    const char *const *words; /* choices of a word, or NULL for any */
     /* Always part of the key, and for sizes: given all together or not at all. Other fields are
      * left out of the key at their fallback, so that adding one changes no stored key. */
     bool main;
@@ -83,6 +83,9 @@ bool problem_set(problem *problem, const char *name, const char *text, error *er
 
 /* Call once the fields are set. */
 bool problem_complete(problem *problem, error *error);
+
+/* For an operation's `complete`: whether the field is an alignment that suits the type. */
+bool check_alignment(const problem *problem, const char *name, tune_dtype dtype, error *error);
 
 /* Reads and completes "gemm m=1..64 n=4096 k=4096 dtype=bf16". */
 bool problem_parse(problem *problem, const char *text, error *error);

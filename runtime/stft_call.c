@@ -15,9 +15,7 @@ typedef struct request {
 
 static bool read_request(const tune_stft_args *args, request *made, error *error) {
     if (!args) return refuse(error, "the arguments are NULL");
-    if (args->size != sizeof *args)
-        return refuse(error, "args->size is not that of a tune_stft_args that this library knows; "
-                             "start from TUNE_STFT_DEFAULTS");
+    if (!check_struct_size(args->size, sizeof *args, "tune_stft_args", error)) return false;
     if ((unsigned)args->pad_mode > TUNE_ZEROS || (unsigned)args->layout > TUNE_FREQUENCY_MAJOR ||
         (unsigned)args->output > TUNE_LOG_MEL || (unsigned)args->out_dtype > TUNE_F16 ||
         (unsigned)args->window > TUNE_CUSTOM_WINDOW ||

@@ -187,6 +187,38 @@ typedef struct tune_gemm_args {
  * kernel, unless there is an epilogue: then k = 0 is a miss. An empty C launches nothing. */
 TUNE_API tune_status tune_gemm(tune_db *db, const tune_gemm_args *args, tune_stream stream);
 
+/* Of x and y: batch x channels x length, or batch x length x channels. */
+typedef enum tune_conv1d_layout { TUNE_NCL = 0, TUNE_NLC } tune_conv1d_layout;
+
+/* y = activation(conv1d(x, w) + bias), as torch.nn.functional.conv1d has it. Start from
+ * TUNE_CONV1D_DEFAULTS; pointers are to device memory. */
+typedef struct tune_conv1d_args {
+    size_t size; /* sizeof(tune_conv1d_args), so that the struct can grow */
+    int64_t batch, cin, cout, stride, dilation, groups;
+    int64_t length, taps, pad_left, pad_right;
+    tune_dtype dtype; /* TUNE_F32, TUNE_TF32, TUNE_F16 or TUNE_BF16 */
+    tune_conv1d_layout layout;
+    tune_activation activation;
+    int flip; /* whether to reverse the filter, for true convolution */
+    const void *x;
+    const void *w;    /* cout x cin / groups x taps, in either layout */
+    const void *bias; /* cout values, or NULL */
+    void *y;
+} tune_conv1d_args;
+
+#define TUNE_CONV1D_DEFAULTS                                                                       \
+    {                                                                                              \
+        sizeof(tune_conv1d_args), 1, 1, 1, 1, 1, 1, 0, 0, 0, 0, TUNE_F32, TUNE_NCL,                \
+            TUNE_NO_ACTIVATION, 0, NULL, NULL, NULL, NULL                                          \
+    }
+
+/* Finds the kernel for these settings and pointers and queues it, or returns TUNE_MISS. An empty
+ * batch launches nothing. */
+TUNE_API tune_status tune_conv1d(tune_db *db, const tune_conv1d_args *args, tune_stream stream);
+
+/* The length of one channel of y. */
+TUNE_API tune_status tune_conv1d_shape(const tune_conv1d_args *args, int64_t *outputs);
+
 typedef enum tune_window {
     TUNE_HANN = 0,
     TUNE_HAMMING,

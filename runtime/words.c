@@ -27,6 +27,14 @@ bool parse_real(const char *text, double *value) {
     return end != text && *end == '\0' && isfinite(*value);
 }
 
+bool parse_whole(const char *text, int64_t *value) {
+    double real;
+    if (parse_integer(text, value)) return true;
+    if (!parse_real(text, &real) || real != floor(real) || fabs(real) > 0x1p53) return false;
+    *value = (int64_t)real;
+    return true;
+}
+
 void format_real(double value, char text[NUMBER_SIZE]) {
     locale_t previous = enter_c_locale();
     for (int digits = 15; digits <= 17; digits++) {

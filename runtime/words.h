@@ -10,6 +10,9 @@ enum { NAME_SIZE = 32, NUMBER_SIZE = 32 };
 bool parse_integer(const char *text, int64_t *value);
 bool parse_real(const char *text, double *value);
 
+/* Also takes "4096.0" and "1e6", as spreadsheets and people write them. */
+bool parse_whole(const char *text, int64_t *value);
+
 /* The shortest text that reads back as `value`. */
 void format_real(double value, char text[NUMBER_SIZE]);
 

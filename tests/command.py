@@ -24,6 +24,11 @@ def real_gpu():
     return checks["gpu"]["detail"] if checks["gpu"]["ok"] else None
 
 
+def random_problems(on_the_emulator):
+    """Seeds for a test of random problems."""
+    return range(int(os.environ.get("TUNE_TEST_PROBLEMS", 300 if real_gpu() else on_the_emulator)))
+
+
 def flags(**fields):
     pairs = ((f"--{name.replace('_', '-')}", value) for name, value in fields.items())
     return [word for pair in pairs for word in pair]

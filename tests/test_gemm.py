@@ -1,17 +1,15 @@
 """The GEMM families, through the tuner's own checks and then through libtune against NumPy."""
 
 import fcntl
-import os
 import random
 
 import numpy as np
 import pytest
 from arithmetic import ACTIVATIONS, DTYPES, OUT_DTYPE, assert_sums, uniform
 
-from command import BUILD, flags, real_gpu
+from command import BUILD, flags, random_problems, real_gpu
 from library import BAD_ARGUMENT, LAYOUTS, MISS, OK
 
-RANDOM_PROBLEMS = int(os.environ.get("TUNE_TEST_PROBLEMS", 300 if real_gpu() else 21))
 ONE_OF_EACH = [("simt", "f32", 75), ("mma", "f16", 80), ("wgmma", "bf16", 90)]
 
 
@@ -65,7 +63,7 @@ def random_problem(seed):
     return problem | {name: value for name, value in extras.items() if draw.random() < 0.4}
 
 
-@pytest.mark.parametrize("seed", range(RANDOM_PROBLEMS))
+@pytest.mark.parametrize("seed", random_problems(14))
 def test_random_candidates_of_a_random_problem(tune, library, needs, seed):
     problem = random_problem(seed)
     needs(89 if seed % 3 == 0 else 90)

@@ -1,7 +1,7 @@
 // The steps around cuFFT: in f64 for the reference, and in f32 for the baseline.
 #include "check.cu"
 
-// As in tuner/ops/cufft.c.
+// As in tuner/ops/stft_cufft.c.
 struct Shape {
     long long length, frames_each, frames;
     int nfft, win, hop, pad, reflect, row, mels, frame_major, output, magnitude, out_type, unused;

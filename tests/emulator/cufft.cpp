@@ -1,4 +1,4 @@
-// A cuFFT that sums each bin directly, in double precision.
+// A cuFFT of one recursive function, in double precision.
 #include "threads.h"
 
 #include <complex>
@@ -13,23 +13,49 @@ struct Plan {
 
 std::vector<Plan> plans;
 
-template <typename Real, typename Bin>
-cufftResult transform(Plan plan, const Real *frames, Bin *bins) {
+using Points = std::vector<std::complex<double>>;
+
+// Splits by the smallest factor. `roots` are those of a multiple of the size.
+Points transformed(const Points &points, const Points &roots) {
+    const size_t n = points.size();
+    if (n == 1) return points;
+    size_t factor = 2;
+    while (n % factor) factor++;
+    const size_t rest = n / factor, step = roots.size() / n;
+    Points bins(n), part(rest);
+    for (size_t first = 0; first < factor; first++) {
+        for (size_t j = 0; j < rest; j++) part[j] = points[first + j * factor];
+        const Points inner = transformed(part, roots);
+        for (size_t k = 0, root = 0; k < n; k++, root += root + first < n ? first : first - n)
+            bins[k] += inner[rest == 1 ? 0 : k % rest] * roots[root * step];
+    }
+    return bins;
+}
+
+// Calls read(row, j) for each point of a row, and then write(row, bins).
+template <typename Read, typename Write>
+cufftResult transform_rows(Plan plan, Read read, Write write) {
     emulated::enqueue([=] {
-        const long long n = plan.points, half = n / 2 + 1;
-        std::vector<std::complex<double>> roots(n);
-        for (long long j = 0; j < n; j++)
-            roots[j] = std::polar(1.0, -2 * M_PI * double(j) / double(n));
-        for (long long i = 0; i < plan.batch * half; i++) {
-            const Real *frame = frames + i / half * n;
-            const long long k = i % half;
-            std::complex<double> sum = 0;
-            for (long long j = 0, root = 0; j < n; j++, root += root + k < n ? k : k - n)
-                sum += double(frame[j]) * roots[root];
-            bins[i] = {Real(sum.real()), Real(sum.imag())};
+        Points roots(plan.points), points(plan.points);
+        for (long long j = 0; j < plan.points; j++)
+            roots[j] = std::polar(1.0, -2 * M_PI * double(j) / double(plan.points));
+        for (long long row = 0; row < plan.batch; row++) {
+            for (long long j = 0; j < plan.points; j++) points[j] = read(row, j);
+            write(row, transformed(points, roots));
         }
     });
     return CUFFT_SUCCESS;
+}
+
+template <typename Real, typename Bin>
+cufftResult transform(Plan plan, const Real *frames, Bin *out) {
+    const long long n = plan.points, half = n / 2 + 1;
+    return transform_rows(
+        plan, [=](long long row, long long j) { return frames[row * n + j]; },
+        [=](long long row, const Points &bins) {
+            for (long long k = 0; k < half; k++)
+                out[row * half + k] = {Real(bins[k].real()), Real(bins[k].imag())};
+        });
 }
 
 } // namespace
@@ -59,4 +85,16 @@ cufftResult cufftExecR2C(cufftHandle plan, float *frames, cufftComplex *bins) {
 }
 cufftResult cufftExecD2Z(cufftHandle plan, double *frames, cufftDoubleComplex *bins) {
     return transform(plans[plan], frames, bins);
+}
+cufftResult cufftExecC2R(cufftHandle plan, cufftComplex *bins, float *frames) {
+    const long long n = plans[plan].points, half = n / 2 + 1;
+    return transform_rows(
+        plans[plan],
+        [=](long long row, long long k) {
+            const cufftComplex bin = bins[row * half + std::min(k, n - k)];
+            return std::complex<double>(bin.x, k < half ? -bin.y : bin.y);
+        },
+        [=](long long row, const Points &points) {
+            for (long long j = 0; j < n; j++) frames[row * n + j] = float(points[j].real());
+        });
 }

@@ -163,10 +163,10 @@ static bool parse_flag(arguments *arguments, char *name, char ***next, error *er
     char *value = name;
     strsep(&value, "=");
     const struct flag *flag = NULL;
-    const char *field = NULL;
+    const field_spec *field = NULL;
     replace_all(name, '-', '_');
     for (int i = 0; operation && i < operation->spec_count; i++)
-        if (strcmp(operation->specs[i].name, name) == 0) field = operation->specs[i].name;
+        if (strcmp(operation->specs[i].name, name) == 0) field = &operation->specs[i];
     replace_all(name, '_', '-');
     for (int i = 0; i < COUNT_OF(flags); i++)
         if (takes(arguments, &flags[i]) && strcmp(flags[i].name, name) == 0) flag = &flags[i];
@@ -174,9 +174,11 @@ static bool parse_flag(arguments *arguments, char *name, char ***next, error *er
 
     const bool has_value = field || flag->value;
     if (has_value && !value && **next && strncmp(**next, "--", 2) != 0) value = *(*next)++;
+    const bool is_switch = field && field->type == FIELD_INTEGER && field->high == 1;
+    if (is_switch && !value) return record(arguments->fields, "--", field->name, "1", error);
     if (has_value ? !value || !*value : value != NULL)
         return refuse(error, "--%s %s value", name, has_value ? "needs a" : "takes no");
-    if (field) return record(arguments->fields, "--", field, value, error);
+    if (field) return record(arguments->fields, "--", field->name, value, error);
     if (strcmp(name, "set") == 0) return record_assignment(arguments, value, error);
     return record(arguments->flags, "--", name, has_value ? value : "", error);
 }

@@ -96,7 +96,7 @@ static bool plain_number(const field *field, const char *cell, char separator,
     if (!copy_text(plain, WORD_SIZE, cell))
         return refuse(error, "the value of %s is too long", field->name);
     char *comma = strchr(plain, ',');
-    if (comma && decimal_comma) *comma = '.';
+    if (comma && decimal_comma && field->type != FIELD_WORD) *comma = '.';
     return true;
 }
 

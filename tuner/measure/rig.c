@@ -15,7 +15,8 @@ enum { FIRST_SAMPLES = 2, MORE_SAMPLES = 3, LEAST_ROUNDS = 3, MOST_ROUNDS = 31, 
 
 static check *create_check(rig *rig, int point, data_pass pass, placement placement, error *error) {
     check_recipe recipe = {check_point(&rig->harness.problem, point), pass, placement, ++rig->seed};
-    if (rig->harness.op) rig->harness.op->vary_arguments(&recipe.point, pass);
+    if (rig->harness.op && rig->harness.op->vary_arguments)
+        rig->harness.op->vary_arguments(&recipe.point, pass);
     return check_create(rig->device, &rig->harness, &recipe, error);
 }
 

@@ -11,23 +11,25 @@ bool epilogue_attach(CUmodule kernels, const gpu *gpu, error *error) {
     return CU(error, cuModuleGetFunction, &finish, kernels, "finish");
 }
 
-bool epilogue_run(epilogue epilogue, CUstream stream, error *error) {
-    if (!epilogue.bias && !epilogue.residual && !epilogue.activation && !epilogue.scale_power)
-        return true;
+bool launch_over_rows(CUfunction function, long long rows, long long columns, void **parameters,
+                      CUstream stream, error *error) {
     long long across = 1;
-    while (across < THREADS && PER_THREAD * across < epilogue.columns) across *= 2;
-    const long long down = THREADS / across,
-                    stretches = (epilogue.columns - 1) / (PER_THREAD * across) + 1;
-    const CUlaunchConfig config = {
-        .gridDimX = (unsigned)((epilogue.planes * epilogue.rows + down - 1) / down),
-        .gridDimY = (unsigned)(stretches < 65535 ? stretches : 65535),
-        .gridDimZ = 1,
-        .blockDimX = (unsigned)across,
-        .blockDimY = (unsigned)down,
-        .blockDimZ = 1,
-        .hStream = stream};
-    void *parameters[] = {&epilogue};
-    return CU(error, cuLaunchKernelEx, &config, finish, parameters, NULL);
+    while (across < THREADS && PER_THREAD * across < columns) across *= 2;
+    const long long down = THREADS / across, stretches = (columns - 1) / (PER_THREAD * across) + 1;
+    const CUlaunchConfig config = {.gridDimX = (unsigned)((rows + down - 1) / down),
+                                   .gridDimY = (unsigned)(stretches < 65535 ? stretches : 65535),
+                                   .gridDimZ = 1,
+                                   .blockDimX = (unsigned)across,
+                                   .blockDimY = (unsigned)down,
+                                   .blockDimZ = 1,
+                                   .hStream = stream};
+    return CU(error, cuLaunchKernelEx, &config, function, parameters, NULL);
+}
+
+bool epilogue_run(epilogue e, CUstream stream, error *error) {
+    void *parameters[] = {&e};
+    return (!e.bias && !e.residual && !e.activation && !e.scale_power) ||
+           launch_over_rows(finish, e.planes * e.rows, e.columns, parameters, stream, error);
 }
 
 /* Partial sums grow like sqrt(k) / 3. Rounding each of k of them to nearest gives an error with a

@@ -19,6 +19,10 @@ typedef struct epilogue {
 /* Takes the worker's kernels, made from a template that includes that file. */
 bool epilogue_attach(CUmodule kernels, const gpu *gpu, error *error);
 
+/* For kernels in which a block takes blockDim.y rows, and a thread about four columns of one. */
+bool launch_over_rows(CUfunction function, long long rows, long long columns, void **parameters,
+                      CUstream stream, error *error);
+
 /* Queues nothing if there is nothing to do. */
 bool epilogue_run(epilogue epilogue, CUstream stream, error *error);
 

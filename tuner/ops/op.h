@@ -39,7 +39,8 @@ typedef struct op {
 
     /* Returns their number. Ranges count as their largest value. */
     int (*buffers)(const problem *problem, buffer_spec specs[MAX_BUFFERS]);
-    /* Writes the plan's lines for the arguments, with their conditions. Takes ranges. */
+    /* Writes the plan's lines for the arguments, with their conditions. Takes ranges. This and
+     * vary_arguments are NULL if there are none. */
     void (*declare_arguments)(const problem *problem, text *plan);
     work (*work)(const problem *problem);
     /* Changes the arguments within their classes, since a plan is valid for all such values. */

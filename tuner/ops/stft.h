@@ -14,12 +14,12 @@ enum { STFT_SIGNAL, STFT_WINDOW, STFT_OUT, STFT_MEL_BANDS, STFT_MEL_WEIGHTS };
 bool stft_takes_magnitudes(const problem *problem);
 
 /* Its reference and baseline, through cuFFT. */
-bool cufft_load(CUstream stream, char version[WORD_SIZE], error *error);
-bool cufft_attach(CUmodule kernels, const gpu *gpu, error *error);
-bool cufft_reference(const problem *problem, const CUdeviceptr *wide, error *error);
-baseline *cufft_open(const problem *problem, int *variants, error *error);
-bool cufft_run(baseline *baseline, int variant, const CUdeviceptr *buffers, error *error);
-const char *cufft_name(const baseline *baseline, int variant);
-void cufft_close(baseline *baseline);
+bool stft_load(CUstream stream, char version[WORD_SIZE], error *error);
+bool stft_attach(CUmodule kernels, const gpu *gpu, error *error);
+bool stft_reference(const problem *problem, const CUdeviceptr *wide, error *error);
+baseline *stft_open(const problem *problem, int *variants, error *error);
+bool stft_run(baseline *baseline, int variant, const CUdeviceptr *buffers, error *error);
+const char *stft_name(const baseline *baseline, int variant);
+void stft_close(baseline *baseline);
 
 #endif

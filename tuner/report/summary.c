@@ -11,8 +11,11 @@ json_t *problem_to_json(const problem *problem) {
     json_t *object = json_object();
     for (const field *field = problem->fields; field < problem->fields + problem->count; field++) {
         char text[WORD_SIZE];
+        int64_t number;
         field_format(field, text);
-        if (field->type == FIELD_REAL) {
+        if (problem->operation && field->type == FIELD_WORD && parse_integer(text, &number)) {
+            put_integer(object, field->name, number);
+        } else if (field->type == FIELD_REAL) {
             put_real(object, field->name, field->real);
         } else if (field->type == FIELD_WORD || field->low != field->high) {
             put_text(object, field->name, text);

@@ -270,7 +270,7 @@ static char *declare_inputs(const op *op, const problem *problem, const json_t *
         if (!op && field->type == FIELD_REAL)
             text_add(&plan, "real %s %s any\n", field->name, value);
     }
-    if (op) op->declare_arguments(problem, &plan);
+    if (op && op->declare_arguments) op->declare_arguments(problem, &plan);
     return text_take(&plan);
 }
 

@@ -1,0 +1,62 @@
+-- What the conv1d families share. It mirrors templates/conv1d/problem.cuh.
+local gemm = include("../gemm/common.lua")
+local product = include("../gemm/product.lua")
+
+local common = { overlaps = gemm.overlaps, resident = gemm.resident }
+
+-- The problem, with what follows from its fields.
+function common.view(p)
+  local type = product.types[p.dtype]
+  local span = (p.taps - 1) * p.dilation + 1
+  local outputs = (p.length + (p.pad_left + p.pad_right - span)) // p.stride + 1
+  local function alignment(elements)
+    local bytes = (is_range(elements) and 1 or elements) * type.bytes | p.align
+    return bytes & -bytes
+  end
+  local last = p.layout == "nlc" and p.cin * p.cout > 1
+  return product.copy(p, {
+    type = type, span = span, outputs = outputs, flip = p.flip == 1, bias = p.bias == 1, channels_last = last,
+    group_cin = p.cin // p.groups, group_cout = p.cout // p.groups,
+    -- In bytes: of each stored row, and of each group's part of a row of the output.
+    x_row_align = alignment(last and p.cin or largest(p.batch) * p.cin > 1 and p.length or 0),
+    y_row_align = alignment(last and p.cout or largest(p.batch) * p.cout > 1 and outputs or 0),
+    y_group_align = alignment(last and p.cout // p.groups or outputs),
+  })
+end
+
+-- Whether each output channel filters one signal that lies in one piece.
+function common.filters_rows(p)
+  return p.group_cin == 1 and not p.channels_last
+end
+
+-- A launch with PROBLEM_PARAMETERS, and then any further arguments.
+function common.step(c, p, entry, blocks, ...)
+  return {
+    entry = entry, grid = blocks, block = c.threads, shared = c.shared_bytes, programmatic = c.overlap ~= "off",
+    args = { "x", "w", p.bias and "bias" or u64(0), "y", i32(p.batch), i32(p.length), ... },
+  }
+end
+
+function common.launch(c, p)
+  return { common.step(c, p, "conv1d", c.blocks) }
+end
+
+-- Choices of how many taps share a window of inputs.
+function common.chunks(p)
+  local values = {}
+  for _, chunk in ipairs(powers_of_two(1, min(p.taps - 1, 32))) do
+    values[#values + 1] = chunk
+  end
+  values[#values + 1] = p.taps <= 64 and p.taps or nil
+  return values
+end
+
+-- A rough count of clocks, from a warp's instructions in each block and the bytes that must move.
+function common.estimate(c, p, gpu, instructions)
+  local elements = 1.0 * largest(p.batch) * (p.cin * largest(p.length) + p.cout * largest(p.outputs))
+  local moving = elements * p.type.bytes / (18 * gpu.multiprocessors)
+  local issuing = ceil_div(largest(c.blocks), gpu.multiprocessors) * ceil_div(c.threads, 32) * instructions / 3.2
+  return (c.overlap == "off" and 3000 or 2000) + max(moving, issuing) + min(moving, issuing) / 4
+end
+
+return common

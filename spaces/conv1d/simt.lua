@@ -1,0 +1,126 @@
+-- Implicit GEMM on CUDA cores. It is right for every problem, and serves those that no family of
+-- filters is sure to.
+local common = include("common.lua")
+local fir = include("fir.lua")
+local product = include("../gemm/product.lua")
+
+local function gcd(a, b)
+  return b == 0 and a or gcd(b, a % b)
+end
+
+local function chunks(p)
+  local values = {}
+  for chunk = 1, min(p.taps, 32) do
+    values[#values + 1] = p.taps % chunk == 0 and chunk or nil
+  end
+  return values
+end
+
+-- The halo leaves out inputs that no tap of a step meets.
+local function spacing(chunk, p)
+  return chunk == 1 and p.stride or gcd(p.stride, p.dilation)
+end
+
+local function halo(tile_n, chunk, p)
+  return ((tile_n - 1) * p.stride + (chunk - 1) * p.dilation) // spacing(chunk, p) + 1
+end
+
+local function stage_elements(tile_m, tile_n, channels, chunk, p)
+  return round_up(channels * (chunk * (tile_m + 4) + (halo(tile_n, chunk, p) | 1)), 8)
+end
+
+local function threads(tile_m, tile_n, thread_m, thread_n)
+  return tile_m // thread_m * (tile_n // thread_n)
+end
+
+local function registers(thread_m, thread_n)
+  return thread_m * thread_n + 2 * (thread_m + thread_n) + 32
+end
+
+return {
+  name = "simt",
+  template = "../../templates/conv1d/simt.cu",
+  view = common.view,
+  applies = function(p)
+    return p.group_cout > 1 or not fir.applies(product.copy(p, { cout = 1 }))
+  end,
+
+  params = {
+    { "tile_m", { 1, 2, 4, 8, 16, 32, 48, 64, 96, 128, 256 } }, -- output channels
+    { "thread_m", { 1, 2, 4, 8, 12, 16 } },
+    { "tile_n", { 32, 64, 128, 192, 256, 512 } }, -- positions
+    { "thread_n", { 1, 2, 4, 6, 8 } },
+    { "lanes_n", { 8, 16, 32 } }, -- a warp's threads along the positions
+    { "chunk", chunks }, -- taps in a step
+    { "channels", { 1, 2, 4, 8, 16 } }, -- input channels in a step
+    { "stages", { 2, 3, 4 } },
+    { "overlap", common.overlaps },
+  },
+
+  constraints = {
+    ["threads cover tile_m"] = function(tile_m, thread_m)
+      return tile_m % thread_m == 0
+    end,
+    ["lanes cover tile_n"] = function(tile_n, thread_n, lanes_n)
+      return tile_n % (thread_n * lanes_n) == 0
+    end,
+    ["the block is 1 to 16 warps, whose registers fit"] = function(tile_m, thread_m, tile_n, thread_n, gpu)
+      local all = threads(tile_m, tile_n, thread_m, thread_n)
+      return all > 0 and all % 32 == 0 and all <= 512
+        and all * registers(thread_m, thread_n) <= gpu.registers_per_multiprocessor
+    end,
+    ["a step of several channels has all their taps"] = function(chunk, channels, p)
+      return channels == 1 or chunk == p.taps
+    end,
+    ["shared memory fits"] = function(tile_m, tile_n, chunk, channels, stages, p, gpu)
+      return stages * stage_elements(tile_m, tile_n, channels, chunk, p) * p.type.bytes <= gpu.max_shared_per_block
+    end,
+  },
+
+  preferences = {
+    ["tile_m suits the group"] = function(tile_m, p)
+      return tile_m < 2 * p.group_cout and 4 * tile_m > min(p.group_cout, 64)
+    end,
+    ["tile_n is less than twice the output"] = function(tile_n, p)
+      return tile_n == 32 or tile_n < 2 * largest(p.outputs)
+    end,
+    ["a large tile has large thread tiles"] = function(tile_m, thread_m, tile_n, thread_n)
+      return thread_m >= min(tile_m, 4) and thread_m * thread_n >= min(32, tile_m * tile_n // 128)
+    end,
+    ["a step has channels to take"] = function(channels, p)
+      return channels <= p.group_cin
+    end,
+    ["a step is deep, if it can be"] = function(chunk, channels, p)
+      return chunk * channels >= min(6, p.taps) or p.taps > 16 or p.dilation > 64 or p.stride > 8
+    end,
+    ["the unrolled loop fits the instruction cache"] = function(thread_m, thread_n, chunk, channels)
+      return thread_m * thread_n * chunk * channels <= 3072
+    end,
+    ["there are steps for the stages"] = function(chunk, channels, stages, p)
+      return stages == 2 or stages <= ceil_div(p.group_cin, channels) * (p.taps // chunk)
+    end,
+  },
+
+  derive = function(c, p, gpu)
+    local all = threads(c.tile_m, c.tile_n, c.thread_m, c.thread_n)
+    local elements = stage_elements(c.tile_m, c.tile_n, c.channels, c.chunk, p)
+    local shared = c.stages * elements * p.type.bytes
+    return {
+      threads = all,
+      spacing = spacing(c.chunk, p),
+      halo = halo(c.tile_n, c.chunk, p),
+      stage_elements = elements,
+      shared_bytes = shared,
+      resident = common.resident(gpu, all, max(registers(c.thread_m, c.thread_n), 80), shared),
+      blocks = p.batch * p.groups * ceil_div(p.group_cout, c.tile_m) * ceil_div(p.outputs, c.tile_n),
+    }
+  end,
+
+  estimate = function(c, p, gpu)
+    local sums, steps = c.thread_m * c.thread_n, ceil_div(p.group_cin, c.channels) * (p.taps // c.chunk)
+    local step = c.channels * c.chunk * (sums + 2 * c.thread_n + c.thread_m) + 4 * c.stage_elements / c.threads + 50
+    return common.estimate(c, p, gpu, 100 + 3 * sums + steps * step)
+  end,
+
+  launch = common.launch,
+}

@@ -1,0 +1,39 @@
+// What the conv1d families share. Output o of a channel sums weight t times input
+// o * STRIDE + t * DILATION - PAD, over the taps and the channels of its group; other inputs are zero.
+#pragma once
+#include "../common/activation.cuh"
+#include "../common/narrow.cuh"
+#include "../common/overlap.cuh"
+
+typedef @(p.type.name) T;
+
+constexpr int CIN = @(p.cin), COUT = @(p.cout), GROUPS = @(p.groups), GROUP_CIN = CIN / GROUPS, GROUP_COUT = COUT / GROUPS;
+constexpr int TAPS = @(p.taps), STRIDE = @(p.stride), DILATION = @(p.dilation), PAD = @(p.pad_left);
+constexpr bool FLIP = @(p.flip), BIAS = @(p.bias);
+
+// A size that is not a range is compiled in, and its parameter goes unused.
+#define PROBLEM_PARAMETERS const T *x, const T *w, const T *bias, T *y, int batch, int length
+#define PROBLEM {x, w, bias, y, @(p.batch), @(p.length), int(@(p.outputs))}
+
+struct Problem {
+    const T *x, *w, *bias;
+    T *y;
+    int batch, length, outputs;
+
+    // Of a filter with one input channel.
+    INLINE float weight(int channel, int tap) const { return to_float(read_constant(w + (long long)channel * TAPS + (FLIP ? TAPS - 1 - tap : tap))); }
+
+    INLINE float finish(float sum, int channel) const {
+        return activate(Activation::@(p.activation), BIAS ? sum + to_float(read_constant(bias + channel)) : sum);
+    }
+};
+
+// A signal and the output channel that reads it, where each has one input channel and lies in one piece.
+struct Row {
+    const T *x;
+    T *y;
+    int channel;
+
+    INLINE Row(const Problem &problem, unsigned row)
+        : x(problem.x + (long long)(row / GROUP_COUT) * problem.length), y(problem.y + (long long)row * problem.outputs), channel(row % COUT) {}
+};

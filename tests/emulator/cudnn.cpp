@@ -1,0 +1,151 @@
+// A cuDNN with one engine, of plain loops. Like most real ones, it pads both ends alike. With
+// EMULATED_CUDNN=refuses it has none.
+#if __has_include(<cudnn_graph.h>)
+#include "formats.h"
+#include "threads.h"
+
+#include <cstdlib>
+#include <cstring>
+#include <cudnn_graph.h>
+#include <map>
+#include <vector>
+
+namespace {
+
+struct Descriptor {
+    cudnnBackendDescriptorType_t type;
+    std::map<int, std::vector<int64_t>> attributes;
+
+    int64_t operator()(int name, int index = 0) const { return attributes.at(name).at(index); }
+    const Descriptor &part(int name) const {
+        return *reinterpret_cast<Descriptor *>((*this)(name));
+    }
+};
+
+struct Tensor {
+    std::vector<int64_t> extents, strides;
+    int64_t address = 0;
+
+    Tensor(const Descriptor &tensor, const Descriptor &pack)
+        : extents(tensor.attributes.at(CUDNN_ATTR_TENSOR_DIMENSIONS)),
+          strides(tensor.attributes.at(CUDNN_ATTR_TENSOR_STRIDES)) {
+        for (int i = 0; i < 3; i++)
+            if (pack(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, i) == tensor(CUDNN_ATTR_TENSOR_UNIQUE_ID))
+                address = pack(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, i);
+    }
+
+    template <typename T> T &at(int64_t outer, int64_t channel, int64_t position, int along) const {
+        return reinterpret_cast<T *>(
+            address)[outer * strides[0] + channel * strides[1] + position * strides[2 + along]];
+    }
+};
+
+template <typename T>
+void convolve(const Tensor &x, const Tensor &w, const Tensor &y, const Descriptor &settings) {
+    const int along = x.extents[3] * w.extents[3] * y.extents[3] > 1 ||
+                      settings(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, 1) > 0;
+    const int64_t length = x.extents[2 + along], outputs = y.extents[2 + along],
+                  cout = y.extents[1];
+    const int64_t stride = settings(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, along),
+                  dilation = settings(CUDNN_ATTR_CONVOLUTION_DILATIONS, along),
+                  pad = settings(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, along);
+    for (int64_t i = 0; i < y.extents[0] * cout * outputs; i++) {
+        const int64_t signal = i / outputs / cout, channel = i / outputs % cout,
+                      output = i % outputs;
+        const int64_t first = channel / (cout * w.extents[1] / x.extents[1]) * w.extents[1];
+        double sum = 0;
+        for (int64_t tap = 0; tap < w.extents[2 + along]; tap++) {
+            const int64_t at = output * stride + tap * dilation - pad;
+            for (int64_t c = 0; c < w.extents[1] && at >= 0 && at < length; c++)
+                sum += double(x.at<T>(signal, first + c, at, along)) *
+                       double(w.at<T>(channel, c, tap, along));
+        }
+        y.at<T>(signal, channel, output, along) = T(sum);
+    }
+}
+
+const Descriptor &operation_of(const Descriptor &config) {
+    return config.part(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH).part(CUDNN_ATTR_OPERATIONGRAPH_OPS);
+}
+
+bool has_engine(const Descriptor &heuristics) {
+    const auto &settings = operation_of(heuristics)
+                               .part(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC)
+                               .attributes;
+    return !getenv("EMULATED_CUDNN") &&
+           heuristics(CUDNN_ATTR_ENGINEHEUR_MODE) == CUDNN_HEUR_MODE_A &&
+           settings.at(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS) ==
+               settings.at(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS);
+}
+
+Descriptor &of(cudnnBackendDescriptor_t descriptor) {
+    return *static_cast<Descriptor *>(static_cast<void *>(descriptor));
+}
+
+} // namespace
+
+cudnnStatus_t cudnnCreate(cudnnHandle_t *handle) {
+    *handle = reinterpret_cast<cudnnHandle_t>(1);
+    return CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t cudnnSetStream(cudnnHandle_t, cudaStream_t) { return CUDNN_STATUS_SUCCESS; }
+size_t cudnnGetVersion() { return 90000; }
+const char *cudnnGetErrorString(cudnnStatus_t) { return "the emulator refused"; }
+cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t) { return CUDNN_STATUS_SUCCESS; }
+
+cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type,
+                                           cudnnBackendDescriptor_t *made) {
+    *made = reinterpret_cast<cudnnBackendDescriptor_t>(new Descriptor{type, {}});
+    return CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t descriptor) {
+    delete &of(descriptor);
+    return CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor,
+                                       cudnnBackendAttributeName_t name,
+                                       cudnnBackendAttributeType_t type, int64_t count,
+                                       const void *values) {
+    const bool narrow = type == CUDNN_TYPE_FLOAT || type == CUDNN_TYPE_DATA_TYPE ||
+                        type == CUDNN_TYPE_CONVOLUTION_MODE || type == CUDNN_TYPE_HEUR_MODE;
+    std::vector<int64_t> &stored = of(descriptor).attributes[name];
+    stored.assign(count, 0);
+    memcpy(stored.data(), values, narrow ? 4 : 8 * count);
+    return CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t const descriptor,
+                                       cudnnBackendAttributeName_t name,
+                                       cudnnBackendAttributeType_t, int64_t, int64_t *count,
+                                       void *values) {
+    *count = name == CUDNN_ATTR_ENGINEHEUR_RESULTS ? has_engine(of(descriptor))
+                                                   : name != CUDNN_ATTR_ENGINE_NUMERICAL_NOTE;
+    if (name == CUDNN_ATTR_ENGINEHEUR_RESULTS)
+        of(*static_cast<cudnnBackendDescriptor_t *>(values)) = of(descriptor);
+    if (name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE) *static_cast<int64_t *>(values) = 16;
+    return CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t cudnnBackendExecute(cudnnHandle_t, cudnnBackendDescriptor_t plan,
+                                  cudnnBackendDescriptor_t pack) {
+    const Descriptor &operation =
+        operation_of(of(plan).part(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG));
+    const Descriptor &input = operation.part(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X);
+    const Tensor x(input, of(pack)),
+        w(operation.part(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W), of(pack)),
+        y(operation.part(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y), of(pack));
+    const int64_t type = input(CUDNN_ATTR_TENSOR_DATA_TYPE);
+    const auto loops = type == CUDNN_DATA_DOUBLE  ? convolve<double>
+                       : type == CUDNN_DATA_FLOAT ? convolve<float>
+                       : type == CUDNN_DATA_HALF  ? convolve<_Float16>
+                                                  : convolve<emulated::Bfloat>;
+    emulated::enqueue(
+        [=, settings = operation.part(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC)] {
+            loops(x, w, y, settings);
+        });
+    return CUDNN_STATUS_SUCCESS;
+}
+#endif

@@ -1,0 +1,288 @@
+"""The conv1d families, through the tuner's own checks and then through libtune against the oracle."""
+
+import ctypes
+import random
+from ctypes import byref, c_int, c_int64, c_size_t, c_void_p
+
+import conv1d_oracle
+import numpy as np
+import pytest
+from arithmetic import ACTIVATIONS, DTYPES, OUT_DTYPE, assert_sums, decode, encode, uniform
+
+from command import ROOT, flags, random_problems, real_gpu
+from library import BAD_ARGUMENT, MISS, OK
+
+SIZES = dict(
+    batch=1,
+    cin=1,
+    cout=1,
+    stride=1,
+    dilation=1,
+    groups=1,
+    length=0,
+    taps=0,
+    pad_left=0,
+    pad_right=0,
+)
+TRIALS = 6 if real_gpu() else 1
+
+
+class Conv1dArgs(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        *((name, c_int64) for name in SIZES),
+        *((name, c_int) for name in ("dtype", "layout", "activation", "flip")),
+        *((name, c_void_p) for name in ("x", "w", "bias", "y")),
+    )
+
+
+def convolve(
+    library,
+    x,
+    w,
+    bias=None,
+    dtype="f32",
+    layout="ncl",
+    activation="none",
+    flip=0,
+    align=16,
+    **sizes,
+):
+    """Takes and returns signals with channels first. Returns the status too."""
+    shapes = dict(batch=len(x), cin=x.shape[1], length=x.shape[2], cout=len(w), taps=w.shape[2])
+    kinds = DTYPES.index(dtype), layout == "nlc", list(ACTIVATIONS).index(activation), flip
+    args = Conv1dArgs(ctypes.sizeof(Conv1dArgs), *(SIZES | sizes | shapes).values(), *kinds)
+    outputs = c_int64()
+    if (status := library.c.tune_conv1d_shape(byref(args), byref(outputs))) != OK:
+        return status, None
+
+    def turned(signal):
+        return signal.swapaxes(1, 2) if layout == "nlc" else signal
+
+    y = library.upload(
+        encode(turned(np.full((len(x), len(w), outputs.value), np.nan)), dtype), align % 16
+    )
+    args.x, args.y = library.upload(encode(turned(x), dtype), align % 16).address, y.address
+    args.w = library.upload(encode(w, dtype)).address
+    args.bias = None if bias is None else library.upload(encode(bias, dtype)).address
+    return library.c.tune_conv1d(library.db, byref(args), None), turned(decode(y.read()))
+
+
+def check_convolution(library, bias=0, **problem):
+    p = SIZES | dict(dtype="f32", flip=0, activation="none") | problem
+    generator = np.random.default_rng(p["length"])
+    x = uniform(generator, (p["batch"], p["cin"], p["length"]), p["dtype"])
+    w = uniform(generator, (p["cout"], p["cin"] // p["groups"], p["taps"]), p["dtype"])
+    biases = uniform(generator, (p["cout"], 1), p["dtype"])
+    status, got = convolve(library, x, w, biases if bias else None, **problem)
+    assert status == OK, library.message
+    steps = (p[name] for name in ("stride", "dilation", "groups", "pad_left", "pad_right"))
+    sums = conv1d_oracle.conv1d(x, w[..., ::-1] if p["flip"] else w, *steps)
+    expected = ACTIVATIONS[p["activation"]](sums + bias * biases)
+    assert_sums(got, expected, w[0].size, p["dtype"], OUT_DTYPE.get(p["dtype"], p["dtype"]))
+
+
+def random_problem(seed):
+    draw = random.Random(seed)
+    groups, cin, cout = [
+        (1, 1, 1),
+        (draw.choice([3, 8, 40]), 1, 1),
+        (1, draw.choice([1, 5, 32, 72]), draw.choice([7, 16, 40])),
+        (draw.choice([2, 3]), draw.choice([1, 6, 16]), draw.choice([1, 2, 24])),
+    ][seed % 4]
+    taps = draw.choice([1, 2, 3, 5, 7] if cin * cout > 1 else [1, 3, 4, 19, 37, 130])
+    stride, dilation = draw.choice([1, 1, 1, 2, 3, 40]), draw.choice([1, 1, 2, 9])
+    span = (taps - 1) * dilation + 1
+    pad_left, pad_right = draw.choice(
+        [(0, 0), (span // 2, span // 2), (span - 1, 0), (2, span + 3)]
+    )
+    longest = (40000 if real_gpu() else 1500) // (1 if groups * cin * cout == 1 else 10)
+    length = max(1, span - pad_left - pad_right) + draw.choice(
+        [0, draw.randrange(longest), longest]
+    )
+    problem = dict(
+        batch=draw.choice([1, 2, 3]),
+        cin=groups * cin,
+        cout=groups * cout,
+        groups=groups,
+        length=length,
+        taps=taps,
+        stride=stride,
+        dilation=dilation,
+        pad_left=pad_left,
+        pad_right=pad_right,
+        dtype=draw.choice(["f32", "tf32", "f16", "bf16"]),
+        layout=draw.choice(["ncl", "nlc"]),
+    )
+    extras = dict(flip=1, bias=1, align=4, activation=draw.choice(list(ACTIVATIONS)))
+    return problem | {name: value for name, value in extras.items() if draw.random() < 0.35}
+
+
+@pytest.mark.parametrize("seed", random_problems(16))
+def test_random_candidates_of_a_random_problem(tune, library, needs, seed):
+    problem = random_problem(seed)
+    needs(80 if seed % 3 == 0 else 90)
+    tune.try_random_candidates("conv1d", "", max(TRIALS, 2), seed, **problem)
+    check_convolution(library, **problem)
+
+
+DEPTHWISE = dict(cin=6, cout=6, groups=6)
+
+
+@pytest.mark.parametrize(
+    ("config", "problem"),
+    [
+        ("family=fir,window=registers,chunk=4", dict(taps=9, stride=2, pad_left=4, dtype="bf16")),
+        ("family=fir,window=halo,taps_in=shared,run=8", dict(taps=37, flip=1, pad_right=5)),
+        (
+            "family=depthwise,window=halo",
+            DEPTHWISE | dict(cout=12, taps=3, dilation=20, dtype="f16"),
+        ),
+        (
+            "family=depthwise_nlc,chunk=2",
+            DEPTHWISE | dict(taps=5, pad_left=4, layout="nlc", bias=1),
+        ),
+        ("family=overlap_save,size=256", dict(taps=40, dilation=2, stride=2, pad_left=30, flip=1)),
+        ("family=overlap_save,size=1024,points=16", DEPTHWISE | dict(taps=33, dtype="f16", bias=1)),
+        (
+            "family=simt,chunk=3",
+            dict(cin=10, cout=14, groups=2, taps=6, stride=2, dilation=4, flip=1),
+        ),
+        (
+            "family=mma",
+            dict(cin=20, cout=24, groups=2, taps=3, dilation=2, pad_left=2, dtype="f16", bias=1),
+        ),
+        (
+            "family=wgmma",
+            dict(
+                cin=24,
+                cout=16,
+                taps=3,
+                stride=2,
+                pad_left=1,
+                dtype="bf16",
+                activation="gelu",
+                bias=1,
+            ),
+        ),
+        (
+            "family=wgmma",
+            dict(
+                cin=144,
+                cout=32,
+                groups=2,
+                taps=3,
+                stride=2,
+                dilation=3,
+                pad_left=4,
+                pad_right=1,
+                dtype="f16",
+                layout="nlc",
+                bias=1,
+            ),
+        ),
+    ],
+)
+def test_one_winner_serves_any_length_and_batch(tune, library, needs, config, problem):
+    needs(90 if "wgmma" in config else 80)
+    longest = 150 if problem.get("cin", 1) > 6 and not real_gpu() else 900
+    tune.try_random_candidates(
+        "conv1d", config, TRIALS, length=f"90..{longest}", batch="1..2", **problem
+    )
+    for batch, length in [(1, 90), (2, 131), (2, longest)]:
+        check_convolution(library, batch=batch, length=length, **problem)
+
+
+@pytest.mark.parametrize(
+    ("pad", "sides"),
+    [("2", (2, 2)), ("3,0", (3, 0)), ("same", (4, 5)), ("causal", (9, 0)), ("valid", (0, 0))],
+)
+def test_each_spelling_of_the_padding(offline, pad, sides):
+    words = flags(length=50, taps=4, dilation=3, pad=pad, arch="sm_80")
+    problem = offline.json("space", "conv1d", *words, "--flip")["problem"]
+    assert (problem["pad_left"], problem["pad_right"], problem["flip"]) == (*sides, 1)
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        (dict(cin=6, cout=8, groups=4), "groups=4 does not divide cin=6"),
+        (dict(cin=8, cout=6, groups=4), "groups=4 does not divide cout=6"),
+        (
+            dict(dilation=30, pad=2),
+            "the filter spans 61 samples, but the padded signal has only 54",
+        ),
+        (dict(length="2..50"), "the filter spans 3 samples, but the padded signal has only 2"),
+        (dict(pad="same", stride=2), "pad=same needs stride=1"),
+        (dict(pad="-1"), "pad must be a count of zeros"),
+        (dict(pad=1, pad_left=2), "pad_left contradicts pad"),
+        (dict(cin="1..4"), "cin cannot be a range"),
+        (dict(dtype="f64"), "dtype must be one of f32, f16, bf16, tf32"),
+    ],
+)
+def test_a_bad_problem_names_its_cause(offline, fields, message):
+    assert message in offline.refusal("conv1d", *flags(**dict(length=50, taps=3) | fields))
+
+
+def test_true_convolution_and_the_librarys_refusals(tune, library):
+    result = tune.try_random_candidates("conv1d", "", 1, length=4, taps=3, pad=2, flip=1)
+    assert result["vendor"]["name"] in ("cuDNN", "cuFFT")
+    x, w = np.array([[[1.0, 2, 3, 4]]]), np.array([[[1.0, 10, 100]]])
+    status, got = convolve(library, x, w, flip=1, pad_left=2, pad_right=2)
+    assert (status, got.ravel().tolist()) == (OK, [1, 12, 123, 234, 340, 400])
+    assert convolve(library, x, w, pad_left=2, pad_right=2)[0] == MISS
+    assert convolve(library, x, w, flip=1, pad_left=2, pad_right=2, align=4)[0] == MISS
+    assert convolve(library, x, w, dilation=2)[0] == BAD_ARGUMENT
+    assert "the filter spans 5 samples" in library.message
+
+
+def test_where_cudnn_refuses_the_reference_is_a_plain_kernel(emulated):
+    emulated.env["EMULATED_CUDNN"] = "refuses"
+    problem = dict(
+        cin=4, cout=6, groups=2, length=30, taps=3, stride=2, pad="causal", layout="nlc", flip=1
+    )
+    result = emulated.try_random_candidates("conv1d", "", 1, **problem)
+    assert result["vendor"] is None
+    assert "the reference is a plain f64 kernel (cuDNN refuses" in result["note"]
+    assert "there is no baseline" in result["note"]
+
+
+def test_cufft_is_a_baseline_for_one_channel(emulated):
+    emulated.env["EMULATED_CUDNN"] = "refuses"
+    problem = dict(batch=2, length=70, taps=5, stride=3, dilation=2, pad="3,1", flip=1, bias=1)
+    assert emulated.try_random_candidates("conv1d", "", 1, **problem)["vendor"]["name"] == "cuFFT"
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("layout", ["ncl", "nlc"])
+@pytest.mark.parametrize(
+    "problem", [dict(batch=70000, cin=2, cout=8), dict(cin=70000, cout=70000, groups=70000)]
+)
+def test_a_batch_or_channels_beyond_the_grids_short_sides(tune, library, layout, problem):
+    problem = problem | dict(length=9, taps=3, dtype="f16", layout=layout)
+    tune.try_random_candidates("conv1d", "", 4, **problem)
+    check_convolution(library, **problem)
+
+
+@pytest.mark.parametrize("arch", ["sm_75", "sm_90a", "sm_120"])
+def test_the_workloads_compile(offline, arch):
+    only = "fir,depthwise,channels-last" if arch == "sm_75" else "dense-f32,dense-tensor"
+    words = flags(shapes=ROOT / "spaces/workloads/conv1d.csv", arch=arch, strategy="random")
+    words += [] if arch == "sm_90a" else ["--only", only]
+    rows = offline.rows("conv1d", "--dry-run", *words, "--max-trials", 1)
+    assert {row["trials"]["ok"] for row in rows} == {1}
+
+
+def test_extreme_problems_have_candidates(offline):
+    rows = [
+        f"{cin},{cout},{groups},{taps},{stride},{dilation},{layout}"
+        for cin, cout, groups in [(1, 1, 1), (7, 7, 7), (3, 1, 1), (64, 300, 4)]
+        for taps, stride, dilation in [(1, 1, 1), (70001, 1, 1), (17, 32, 5000), (11, 60000, 3)]
+        for layout in ("ncl", "nlc")
+    ]
+    offline.write("shapes.csv", "\n".join(["cin,cout,groups,taps,stride,dilation,layout", *rows]))
+    results = offline.rows(
+        "space", "conv1d", *flags(shapes="shapes.csv", length=99000, arch="sm_75")
+    )
+    assert len(results) == len(rows)
+    assert [result["problem"] for result in results if not result["valid"]] == []

@@ -1,0 +1,24 @@
+/* A convolution through cuDNN 9's graph API. */
+#ifndef TUNER_OPS_CUDNN_H
+#define TUNER_OPS_CUDNN_H
+
+#include "tuner/ops/convolution.h"
+
+/* May be called again. Fails if cuDNN is missing, or its header was when tune was built. */
+bool cudnn_load(CUstream stream, char version[WORD_SIZE], error *error);
+
+/* cuDNN has only 2-D convolutions, and the two ways to pose ours can differ much in speed. */
+typedef enum cudnn_pose { AS_ONE_ROW, AS_ONE_COLUMN } cudnn_pose;
+
+typedef struct cudnn_engines cudnn_engines;
+
+/* Builds up to `most` of the engines that cuDNN suggests, in its order, leaving out those that are
+ * less precise than the type. It does not flip, and with channels last takes the weights as
+ * cout x taps x cin / groups. Fails with TUNE_MISS if there is none. */
+cudnn_engines *cudnn_open(const convolution *convolution, cudnn_pose pose, int most, int *count,
+                          error *error);
+void cudnn_close(cudnn_engines *engines);
+
+bool cudnn_run(const cudnn_engines *engines, int index, const CUdeviceptr buffers[3], error *error);
+
+#endif
