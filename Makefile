@@ -2,6 +2,7 @@
 # make demo    gets what is missing, builds, and tunes a GEMM
 # make test    gets what the tests need, and runs them
 # make lint    runs the formatters' checks, the linters and the type checker
+# make install, make uninstall, make dist and make wheel are in scripts/package.mk
 
 CUDA_HOME ?= $(or $(CUDA_PATH),$(wildcard /usr/local/cuda),$(patsubst %/bin/nvcc,%,$(shell command -v nvcc)))
 export CUDA_HOME
@@ -22,13 +23,13 @@ SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
 # that the command runs on GPU hosts that have no development packages.
 comma := ,
 RUNTIME_LIBS := -L$(LOCAL_LIB) -l:libsqlite3.so.0 -ldl -lpthread -lm \
-                $(if $(wildcard $(LOCAL_LIB)/libsqlite3.so.0),-Wl$(comma)-rpath$(comma)$(abspath $(LOCAL_LIB)))
+                $(if $(wildcard $(LOCAL_LIB)/libsqlite3.so.0),-Wl$(comma)-rpath$(comma)'$$ORIGIN/../$(LOCAL_LIB)')
 TUNER_LIBS := -l:liblua5.4.a -l:libjansson.a -l:libxxhash.a $(RUNTIME_LIBS)
 
 RUNTIME_SOURCES := $(wildcard db/*.c runtime/*.c) build/runtime_files.c
 TUNER_SOURCES := $(wildcard tuner/*/*.c) build/tuner_files.c
 UNIT_SOURCES := $(wildcard tests/unit/*.c) $(RUNTIME_SOURCES) $(filter-out %/main.c,$(TUNER_SOURCES))
-BUILT_IN := db/priors.tsv $(sort $(wildcard tuner/space/lua/*.lua templates/*/*.cu*) \
+BUILT_IN := db/priors.tsv $(sort $(wildcard tuner/space/lua/*.lua templates/*/*.*) \
             $(filter-out spaces/examples/%,$(wildcard spaces/*.lua spaces/*/*.lua)))
 EXAMPLES := $(patsubst runtime/examples/%.c,build/examples/%,$(wildcard runtime/examples/*.c))
 EMULATOR := $(addprefix build/emulator/,libcuda.so.1 libnvrtc.so.13 libcublas.so.13 libcublasLt.so.13 \
@@ -79,6 +80,16 @@ build/examples/%: runtime/examples/%.c runtime/examples/check.h build/libtune.so
 	$(CC) $(LANGUAGE) $(CFLAGS) -Iruntime -isystem $(CUDA_HOME)/include $< -Lbuild -ltune \
 	    -L$(CUDA_HOME)/lib64/stubs -lcuda -lm -Wl,-rpath,'$$ORIGIN/..' -o $@
 
+PROGRAM_FLAGS = $(LANGUAGE) $(CFLAGS) $(INCLUDES) -Iruntime -L$(CUDA_HOME)/lib64/stubs -Wl,-z,lazy
+
+build/programs/%: tests/programs/%.c runtime/examples/check.h build/libtune.so
+	@mkdir -p $(@D)
+	$(CC) $(PROGRAM_FLAGS) $< -Lbuild -ltune -lcuda -lpthread -lm -Wl,-rpath,'$$ORIGIN/..' -o $@
+
+build/programs/server-tsan: tests/programs/server.c build/libtune.so
+	@mkdir -p $(@D)
+	$(CC) $(PROGRAM_FLAGS) -O1 -fsanitize=thread $< $(RUNTIME_SOURCES) -lcuda $(RUNTIME_LIBS) -o $@
+
 build/unit-tests: $(call objects,sanitized,$(UNIT_SOURCES))
 	@echo link $@
 	@$(CC) $(LDFLAGS) $(SANITIZE) $^ $(TUNER_LIBS) -lcmocka -Wl,-rpath,$(abspath $(LOCAL_LIB)) -o $@
@@ -118,7 +129,8 @@ build/emulator/device.h.gch: tests/emulator/device.h tests/emulator/threads.h te
 	echo $(KERNEL_FLAGS) > $(@D)/flags
 	$(CXX) $(KERNEL_FLAGS) -w -x c++-header $(@D)/device.h -o $@
 
-test-programs: all build/unit-tests build/tune-sanitized $(EMULATOR)
+test-programs: all build/unit-tests build/tune-sanitized $(EMULATOR) \
+    $(addprefix build/programs/,overhead server server-tsan)
 
 JOBS = -j$(shell nproc)
 
@@ -143,5 +155,7 @@ format:
 
 clean:
 	rm -rf build
+
+include scripts/package.mk
 
 -include $(wildcard build/objects/*/*.d build/objects/*/*/*.d build/sanitized/*/*.d build/sanitized/*/*/*.d)

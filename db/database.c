@@ -21,13 +21,13 @@ static bool failed(database *db, const char *reason) {
     return false;
 }
 
-static bool check(database *db, int result) {
+bool database_check(database *db, int result) {
     if (result == SQLITE_OK || result == SQLITE_DONE || result == SQLITE_ROW) return true;
     return failed(db, db->connection ? sqlite3_errmsg(db->connection) : sqlite3_errstr(result));
 }
 
 static bool execute(database *db, const char *sql) {
-    return check(db, sqlite3_exec(db->connection, sql, NULL, NULL, NULL));
+    return database_check(db, sqlite3_exec(db->connection, sql, NULL, NULL, NULL));
 }
 
 static const char *environment(const char *name) {
@@ -52,12 +52,13 @@ static bool choose_path(database *db, const char *path) {
 static bool read_version(database *db, int *version) {
     sqlite3_stmt *row = NULL;
     bool ok =
-        check(db, sqlite3_prepare_v2(
-                      db->connection,
-                      "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
-                      " FROM pragma_application_id, pragma_user_version",
-                      -1, &row, NULL)) &&
-        check(db, sqlite3_step(row));
+        database_check(
+            db, sqlite3_prepare_v2(
+                    db->connection,
+                    "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
+                    " FROM pragma_application_id, pragma_user_version",
+                    -1, &row, NULL)) &&
+        database_check(db, sqlite3_step(row));
     if (ok) {
         const int application = sqlite3_column_int(row, 0);
         *version = sqlite3_column_int(row, 1);
@@ -75,9 +76,9 @@ static bool read_version(database *db, int *version) {
 /* Readers ask for write access too, so that they can roll back the journal of a killed writer.
  * SQLite falls back to reading where the file or its mount is read-only. */
 static bool connect_to_file(database *db, int flags) {
-    return check(db,
-                 sqlite3_open_v2(db->path, &db->connection, SQLITE_OPEN_READWRITE | flags, NULL)) &&
-           check(db, sqlite3_busy_timeout(db->connection, BUSY_TIMEOUT_MS)) &&
+    return database_check(db, sqlite3_open_v2(db->path, &db->connection,
+                                              SQLITE_OPEN_READWRITE | flags, NULL)) &&
+           database_check(db, sqlite3_busy_timeout(db->connection, BUSY_TIMEOUT_MS)) &&
            execute(db, "PRAGMA foreign_keys = ON; PRAGMA trusted_schema = OFF");
 }
 
@@ -89,6 +90,14 @@ bool database_open(database *db, const char *path) {
     if (stat(db->path, &file) != 0) return errno == ENOENT || failed(db, strerror(errno));
     if (!S_ISREG(file.st_mode)) return failed(db, "not a regular file");
     return connect_to_file(db, 0) && read_version(db, &version);
+}
+
+/* SQLite takes an empty name for a temporary file, which it deletes however the process ends. */
+bool database_open_private(database *db) {
+    *db = (database){0};
+    const bool ok = connect_to_file(db, SQLITE_OPEN_CREATE);
+    snprintf(db->path, sizeof db->path, "a temporary database");
+    return ok;
 }
 
 void database_close(database *db) {
@@ -183,7 +192,7 @@ bool database_query(database *db, row_visitor *visit, void *context, const char 
         do result = sqlite3_step(statement);
         while (result == SQLITE_ROW && (!visit || visit(context, statement)));
     }
-    const bool ok = check(db, result);
+    const bool ok = database_check(db, result);
     sqlite3_finalize(statement);
     return ok;
 }

@@ -28,6 +28,9 @@ typedef struct gpu_model {
 bool database_open(database *db, const char *path);
 void database_close(database *db);
 
+/* An empty database that lasts until it is closed. */
+bool database_open_private(database *db);
+
 /* Whether database_begin can be expected to work. Changes nothing. */
 bool database_check_writable(database *db);
 
@@ -36,6 +39,9 @@ bool database_begin(database *db);
 
 /* Commits if `ok`, else rolls back. Returns whether it committed. */
 bool database_end(database *db, bool ok);
+
+/* Passes on one of SQLite's results. */
+bool database_check(database *db, int result);
 
 /* Returns false to stop early, which is not a failure. */
 typedef bool row_visitor(void *context, sqlite3_stmt *row);

@@ -23,7 +23,8 @@ CREATE TABLE runs (
     id         INTEGER PRIMARY KEY,
     gpu_id     INTEGER NOT NULL REFERENCES gpus,
     problem_id INTEGER NOT NULL REFERENCES problems,
-    started    TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ')),
+    uid        TEXT NOT NULL UNIQUE DEFAULT (lower(hex(randomblob(12)))),  -- the same in any copy
+    started    TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%fZ')),
     problem    TEXT NOT NULL,          -- the key and the arguments that were timed
     name       TEXT NOT NULL,          -- labels from a table of shapes
     group_name TEXT NOT NULL,
@@ -38,6 +39,7 @@ CREATE INDEX runs_by_problem ON runs (problem_id, gpu_id);
 CREATE TABLE trials (
     id           INTEGER PRIMARY KEY,
     run_id       INTEGER NOT NULL REFERENCES runs,
+    number       INTEGER NOT NULL,     -- in its run, from 1
     family       TEXT NOT NULL,
     config       TEXT NOT NULL,        -- family=simt,tile_m=128,...
     fingerprint  TEXT NOT NULL,        -- of the source, plan, compiler and checks
@@ -53,9 +55,9 @@ CREATE TABLE trials (
     search_s     REAL NOT NULL,        -- seconds spent proposing, compiling and verifying it
     compile_s    REAL NOT NULL,
     verify_s     REAL NOT NULL,
-    elapsed_s    REAL NOT NULL         -- since the run started
+    elapsed_s    REAL NOT NULL,        -- since the run started
+    UNIQUE (run_id, number)
 );
-CREATE INDEX trials_by_run ON trials (run_id);
 
 -- Times here come from one final round, in which the winner and the vendor took turns.
 CREATE TABLE winners (
@@ -75,12 +77,14 @@ CREATE TABLE winners (
     recipe      TEXT NOT NULL,         -- JSON: the target, options and names that NVRTC was given
     source      TEXT NOT NULL,
     cubin       BLOB NOT NULL,
+    checksum    INTEGER NOT NULL,      -- 64-bit FNV-1a of the plan and then the cubin, signed
     UNIQUE (problem_id, gpu_id)
 );
 
 -- A kernel can pass once and fail later, so only its last trial counts.
 CREATE VIEW last_trials AS
-    SELECT runs.gpu_id, runs.problem_id, runs.cache, trials.*, max(trials.id) AS last_id
+    SELECT runs.gpu_id, runs.problem_id, runs.cache, runs.started, trials.*,
+           max(started || uid || printf('%09d', number)) AS position
     FROM trials JOIN runs ON runs.id = trials.run_id
     GROUP BY runs.gpu_id, runs.problem_id, runs.cache, trials.config, trials.fingerprint;
 

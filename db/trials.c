@@ -30,13 +30,15 @@ bool runs_add(database *db, const run_row *run, int64_t *id) {
     " spill_bytes, shared_bytes, search_s, compile_s, verify_s, elapsed_s"
 
 bool trials_add(database *db, int64_t run, const trial_row *trial) {
-    return database_query(db, NULL, NULL,
-                          "INSERT INTO trials (run_id, " TRIAL_COLUMNS ")"
-                          " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                          "lsssssddiiiidddd", run, trial->family, trial->config, trial->fingerprint,
-                          trial->outcome, trial->detail, trial->time_us, trial->rel_error,
-                          trial->samples, trial->registers, trial->spill_bytes, trial->shared_bytes,
-                          trial->search_s, trial->compile_s, trial->verify_s, trial->elapsed_s);
+    return database_query(
+        db, NULL, NULL,
+        "INSERT INTO trials (run_id, number, " TRIAL_COLUMNS ")"
+        " VALUES (?1, (SELECT coalesce(max(number), 0) + 1 FROM trials WHERE run_id = ?1),"
+        " ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "lsssssddiiiidddd", run, trial->family, trial->config, trial->fingerprint, trial->outcome,
+        trial->detail, trial->time_us, trial->rel_error, trial->samples, trial->registers,
+        trial->spill_bytes, trial->shared_bytes, trial->search_s, trial->compile_s, trial->verify_s,
+        trial->elapsed_s);
 }
 
 typedef struct tally {
@@ -90,7 +92,8 @@ bool trials_visit(database *db, const gpu_model *gpu, const char *key, const cha
                   trial_visitor *visitor, void *context) {
     visit visit = {visitor, context};
     return database_query(db, read_trial, &visit,
-                          "SELECT " TRIAL_COLUMNS ", started, max(t.id) AS last FROM problems p"
+                          "SELECT " TRIAL_COLUMNS ", started,"
+                          " max(started || uid || printf('%09d', number)) AS last FROM problems p"
                           " JOIN runs r ON r.problem_id = p.id JOIN gpus g ON g.id = r.gpu_id"
                           " JOIN trials t ON t.run_id = r.id WHERE g.name = ? AND capability = ?"
                           " AND multiprocessors = ? AND key = ? AND cache = ?"

@@ -10,6 +10,17 @@ typedef struct visit {
     bool with_code;
 } visit;
 
+static uint64_t add_bytes(uint64_t hash, const unsigned char *bytes, size_t count) {
+    for (size_t i = 0; i < count; i++) hash = (hash ^ bytes[i]) * 0x100000001b3ULL;
+    return hash;
+}
+
+int64_t winner_checksum(const winner_row *winner) {
+    const uint64_t of_plan =
+        add_bytes(0xcbf29ce484222325ULL, (const unsigned char *)winner->plan, strlen(winner->plan));
+    return (int64_t)add_bytes(of_plan, winner->cubin, winner->cubin_bytes);
+}
+
 static bool read_winner(void *context, sqlite3_stmt *row) {
     const visit *visit = context;
     winner_row winner = {.id = sqlite3_column_int64(row, 0),
@@ -36,6 +47,7 @@ static bool read_winner(void *context, sqlite3_stmt *row) {
         winner.source = row_text(row, 22);
         winner.cubin = sqlite3_column_blob(row, 23);
         winner.cubin_bytes = (size_t)sqlite3_column_bytes(row, 23);
+        winner.checksum = sqlite3_column_int64(row, 24);
     }
     return visit->visitor(visit->context, &winner);
 }
@@ -51,7 +63,7 @@ bool winners_visit(database *db, const winner_filter *filter, winner_visitor *vi
              " JOIN winners w ON w.problem_id = p.id JOIN gpus g ON g.id = w.gpu_id"
              " JOIN runs r ON r.id = w.run_id WHERE %s AND %s AND %s AND %s AND %s"
              " ORDER BY p.id, g.id",
-             filter->with_code ? ", plan, recipe, source, cubin" : "",
+             filter->with_code ? ", plan, recipe, source, cubin, checksum" : "",
              filter->id ? "w.id = ?1" : "1", filter->op ? "op = ?2" : "1",
              filter->key ? "key = ?3" : "1", filter->variant ? "variant = ?4" : "1",
              filter->shape ? "shape IN (?5, '')" : "?5 IS NULL");
@@ -65,14 +77,15 @@ bool winners_store(database *db, int64_t run, const winner_row *winner, const ch
     const bool ok = database_query(
         db, NULL, NULL,
         "INSERT OR REPLACE INTO winners (gpu_id, problem_id, run_id, config, fingerprint, verified,"
-        " time_us, vendor, vendor_us, floor_us, rel_error, plan, recipe, source, cubin)"
-        " SELECT gpu_id, problem_id, id, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ? FROM runs WHERE id = ?"
+        " time_us, vendor, vendor_us, floor_us, rel_error, plan, recipe, source, cubin, checksum)"
+        " SELECT gpu_id, problem_id, id, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?"
+        " FROM runs WHERE id = ?"
         " AND ? IS (SELECT fingerprint FROM winners w"
         "           WHERE w.gpu_id = runs.gpu_id AND w.problem_id = runs.problem_id)",
-        "ssidsdddsssbls", winner->config, winner->fingerprint, (int)winner->verified,
+        "ssidsdddsssblls", winner->config, winner->fingerprint, (int)winner->verified,
         winner->time_us, winner->vendor, winner->vendor_us, winner->floor_us, winner->rel_error,
-        winner->plan, winner->recipe, winner->source, winner->cubin, winner->cubin_bytes, run,
-        rival);
+        winner->plan, winner->recipe, winner->source, winner->cubin, winner->cubin_bytes,
+        winner_checksum(winner), run, rival);
     *stored = ok && sqlite3_changes(db->connection) > 0;
     return ok;
 }

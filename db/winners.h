@@ -16,7 +16,11 @@ typedef struct winner_row {
     const char *plan, *recipe, *source;
     const void *cubin;
     size_t cubin_bytes;
+    int64_t checksum; /* as stored; winners_store works out its own */
 } winner_row;
+
+/* Of its plan and cubin. SQLite does not notice damage inside a value. */
+int64_t winner_checksum(const winner_row *winner);
 
 /* What is NULL or 0 does not filter. */
 typedef struct winner_filter {

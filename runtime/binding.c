@@ -62,6 +62,11 @@ void binding_add_problem(binding *binding, const plan *plan, const problem *prob
     }
 }
 
+/* Nearly every multiple is a power of two, which needs no division. */
+static bool divides(int64_t multiple, int64_t value) {
+    return (multiple & (multiple - 1) ? value % multiple : value & (multiple - 1)) == 0;
+}
+
 static bool finish_integer(binding *binding, const plan *plan, int index, error *error) {
     const plan_input *input = &plan->inputs[index];
     bool valid = true;
@@ -74,7 +79,7 @@ static bool finish_integer(binding *binding, const plan *plan, int index, error 
     if (!valid || value < low || value > high)
         return refuse(error, "%s=%" PRId64 ", but the kernel is valid from %" PRId64 " to %" PRId64,
                       input->name, value, low, high);
-    return value % input->multiple == 0 ||
+    return divides(input->multiple, value) ||
            refuse(error, "%s=%" PRId64 ", but the kernel needs a multiple of %" PRId64, input->name,
                   value, input->multiple);
 }
@@ -89,7 +94,7 @@ static bool finish_real(binding *binding, const plan_input *input, int index, er
 
 static bool finish_buffer(int64_t address, const plan_input *input, error *error) {
     if (address == 0) return refuse(error, "%s is a null pointer", input->name);
-    return address % input->multiple == 0 ||
+    return divides(input->multiple, address) ||
            refuse(error, "%s is not aligned to the %" PRId64 " bytes that the kernel needs",
                   input->name, input->multiple);
 }

@@ -12,8 +12,7 @@ typedef struct request {
 } request;
 
 static bool read_request(const tune_conv1d_args *args, request *made, error *error) {
-    if (!args) return refuse(error, "the arguments are NULL");
-    if (!check_struct_size(args->size, sizeof *args, "tune_conv1d_args", error)) return false;
+    if (!check_struct(args, sizeof *args, "tune_conv1d_args", error)) return false;
     if ((unsigned)args->dtype > TUNE_TF32 || (unsigned)args->layout > TUNE_NLC ||
         (unsigned)args->activation > TUNE_SILU)
         return refuse(error, "dtype, layout or activation has a value that it cannot take");
@@ -38,7 +37,8 @@ static bool read_request(const tune_conv1d_args *args, request *made, error *err
            refuse(error, "x or y is not aligned to its elements");
 }
 
-static void describe(const request *r, char text[PROBLEM_TEXT_SIZE]) {
+static void describe(const void *bytes, char text[PROBLEM_TEXT_SIZE]) {
+    const request *r = bytes;
     snprintf(text, PROBLEM_TEXT_SIZE,
              "conv1d batch=%" PRId64 " cin=%" PRId64 " cout=%" PRId64 " length=%" PRId64
              " taps=%" PRId64 " stride=%" PRId64 " dilation=%" PRId64 " groups=%" PRId64
@@ -49,21 +49,16 @@ static void describe(const request *r, char text[PROBLEM_TEXT_SIZE]) {
              r->bias, activation_names[r->activation], r->alignment);
 }
 
-static tune_kernel *make_convolution(tune_db *db, int device, const void *request, error *error) {
-    char text[PROBLEM_TEXT_SIZE];
-    describe(request, text);
-    return library_make_stored(db, device, text, error);
-}
-
 static bool conv1d(tune_db *db, const tune_conv1d_args *args, tune_stream stream, error *error) {
     request request;
     if (!db) return refuse(error, "tune_conv1d was given NULL");
     if (!read_request(args, &request, error)) return false;
-    if (args->batch == 0) return true;
+    if (args->batch == 0) return library_answer_nothing(&args->workspace), true;
     const tune_argument arguments[] = {tune_buffer("x", args->x), tune_buffer("w", args->w),
                                        tune_buffer("y", args->y), tune_buffer("bias", args->bias)};
-    tune_kernel *kernel = library_kernel(db, make_convolution, &request, sizeof request, error);
-    return kernel && tune_launch(kernel, arguments, 3 + request.bias, NULL, stream) == TUNE_OK;
+    const typed_call call = {describe,  &request,         sizeof request,
+                             arguments, 3 + request.bias, &args->workspace};
+    return library_call(db, &call, stream, error);
 }
 
 tune_status tune_conv1d(tune_db *db, const tune_conv1d_args *args, tune_stream stream) {

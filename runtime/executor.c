@@ -1,5 +1,7 @@
 #include "runtime/executor.h"
 
+#include "runtime/tensor_map.h"
+
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -114,14 +116,20 @@ typedef struct run {
     error *error;
 } run;
 
-static int64_t evaluate(run *run, expression root, int64_t low, int64_t high, const char *what) {
-    bool valid = true;
+static void reject(run *run, bool computed, int64_t value, int64_t low, int64_t high,
+                   const char *what) {
+    if (!run->valid) return;
+    run->valid = computed ? refuse(run->error, "%s of %" PRId64 " is outside %" PRId64 "..%" PRId64,
+                                   what, value, low, high)
+                          : refuse(run->error, "%s overflows or divides by 0", what);
+}
+
+static inline int64_t evaluate(run *run, expression root, int64_t low, int64_t high,
+                               const char *what) {
+    bool computed = true;
     const int64_t value =
-        expression_value(&run->executor->plan->expressions, root, run->binding->values, &valid);
-    if (run->valid && !valid) run->valid = refuse(run->error, "%s overflows or divides by 0", what);
-    if (run->valid && (value < low || value > high))
-        run->valid = refuse(run->error, "%s of %" PRId64 " is outside %" PRId64 "..%" PRId64, what,
-                            value, low, high);
+        expression_value(&run->executor->plan->expressions, root, run->binding->values, &computed);
+    if (!computed || value < low || value > high) reject(run, computed, value, low, high, what);
     return value;
 }
 
@@ -138,29 +146,20 @@ static CUdeviceptr resolve(run *run, const plan_address *address) {
 }
 
 static void encode_tensor_map(run *run, const plan_tensor_map *recipe, CUtensorMap *map) {
-    static const CUtensorMapDataType types[] = {
-        CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16,
-        CU_TENSOR_MAP_DATA_TYPE_UINT32, CU_TENSOR_MAP_DATA_TYPE_UINT64,
-        CU_TENSOR_MAP_DATA_TYPE_TFLOAT32};
-    static const CUtensorMapSwizzle swizzles[] = {
-        CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_SWIZZLE_32B, CU_TENSOR_MAP_SWIZZLE_64B,
-        CU_TENSOR_MAP_SWIZZLE_128B};
-    static const CUtensorMapL2promotion fetches[] = {
-        CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_L2_PROMOTION_L2_64B,
-        CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_256B};
-    cuuint64_t extent[MAX_RANK], stride[MAX_RANK];
-    cuuint32_t box[MAX_RANK], step[MAX_RANK];
+    tensor_layout layout = {.element = recipe->element,
+                            .swizzle = recipe->swizzle,
+                            .l2_fetch = recipe->l2_fetch,
+                            .rank = recipe->rank};
     for (int i = 0; i < recipe->rank; i++) {
-        extent[i] = (cuuint64_t)evaluate(run, recipe->extent[i], 1, 1LL << 32, "a tensor's extent");
-        stride[i] = (cuuint64_t)evaluate(run, recipe->stride[i], 0, 1LL << 40, "a tensor's stride");
-        box[i] = (cuuint32_t)evaluate(run, recipe->box[i], 1, 256, "a tensor map's box");
-        step[i] = (cuuint32_t)evaluate(run, recipe->step[i], 1, 8, "a tensor map's step");
+        layout.extent[i] =
+            (cuuint64_t)evaluate(run, recipe->extent[i], 1, 1LL << 32, "a tensor's extent");
+        layout.stride[i] =
+            (cuuint64_t)evaluate(run, recipe->stride[i], 0, 1LL << 40, "a tensor's stride");
+        layout.box[i] = (cuuint32_t)evaluate(run, recipe->box[i], 1, 256, "a tensor map's box");
+        layout.step[i] = (cuuint32_t)evaluate(run, recipe->step[i], 1, 8, "a tensor map's step");
     }
-    void *base = (void *)(uintptr_t)resolve(run, &recipe->base);
-    run->valid = run->valid && CU(run->error, cuTensorMapEncodeTiled, map, types[recipe->element],
-                                  (cuuint32_t)recipe->rank, base, extent, stride, box, step,
-                                  CU_TENSOR_MAP_INTERLEAVE_NONE, swizzles[recipe->swizzle],
-                                  fetches[recipe->l2_fetch], CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    const CUdeviceptr base = resolve(run, &recipe->base);
+    run->valid = run->valid && tensor_map_encode(&layout, base, map, run->error);
 }
 
 typedef union scalar {
@@ -219,55 +218,78 @@ static unsigned launch_attributes(run *run, const plan_step *step, CUlaunchAttri
     return count;
 }
 
-static bool run_launch(run *run, const plan_step *step, struct loaded_step *loaded) {
-    CUtensorMap maps[MAX_TENSOR_MAPS];
+/* A step with all its values. */
+typedef struct ready_step {
+    CUlaunchConfig config;
+    CUlaunchAttribute attributes[3];
     scalar scalars[MAX_ARGUMENTS];
     void *parameters[MAX_ARGUMENTS];
+    CUdeviceptr address; /* these two of a memset or a copy */
+    size_t bytes;
+} ready_step;
+
+static void ready_launch(run *run, const plan_step *step, CUtensorMap *maps, ready_step *ready) {
     for (int i = 0; i < step->argument_count; i++) {
         const plan_argument *argument = &step->arguments[i];
         if (argument->kind == PASS_TENSOR_MAP) {
-            parameters[i] = &maps[argument->index];
+            ready->parameters[i] = &maps[argument->index];
             encode_tensor_map(run, &run->executor->plan->tensor_maps[argument->index],
-                              parameters[i]);
+                              ready->parameters[i]);
         } else {
-            scalars[i] = scalar_argument(run, argument);
-            parameters[i] = &scalars[i];
+            ready->scalars[i] = scalar_argument(run, argument);
+            ready->parameters[i] = &ready->scalars[i];
         }
     }
-    CUlaunchAttribute attributes[3];
-    const CUlaunchConfig config = {.gridDimX = dimension(run, step->grid[0], "a grid"),
-                                   .gridDimY = dimension(run, step->grid[1], "a grid"),
-                                   .gridDimZ = dimension(run, step->grid[2], "a grid"),
-                                   .blockDimX = dimension(run, step->block[0], "a block"),
-                                   .blockDimY = dimension(run, step->block[1], "a block"),
-                                   .blockDimZ = dimension(run, step->block[2], "a block"),
-                                   .sharedMemBytes = (unsigned)evaluate(run, step->shared_bytes, 0,
-                                                                        INT32_MAX, "shared memory"),
-                                   .hStream = run->stream,
-                                   .attrs = attributes,
-                                   .numAttrs = launch_attributes(run, step, attributes)};
-    return run->valid && allow_shared(run->executor, loaded, config.sharedMemBytes, run->error) &&
-           CU(run->error, cuLaunchKernelEx, &config, loaded->function, parameters, NULL);
+    ready->config = (CUlaunchConfig){.gridDimX = dimension(run, step->grid[0], "a grid"),
+                                     .gridDimY = dimension(run, step->grid[1], "a grid"),
+                                     .gridDimZ = dimension(run, step->grid[2], "a grid"),
+                                     .blockDimX = dimension(run, step->block[0], "a block"),
+                                     .blockDimY = dimension(run, step->block[1], "a block"),
+                                     .blockDimZ = dimension(run, step->block[2], "a block"),
+                                     .sharedMemBytes = (unsigned)evaluate(
+                                         run, step->shared_bytes, 0, INT32_MAX, "shared memory"),
+                                     .hStream = run->stream,
+                                     .attrs = ready->attributes,
+                                     .numAttrs = launch_attributes(run, step, ready->attributes)};
 }
 
-static bool run_transfer(run *run, const plan_step *step, const struct loaded_step *loaded) {
-    const CUdeviceptr address = resolve(run, &step->address);
+static void ready_transfer(run *run, const plan_step *step, const struct loaded_step *loaded,
+                           ready_step *ready) {
     const int64_t room = step->kind == STEP_COPY ? (int64_t)loaded->symbol_bytes : INT64_MAX;
-    const size_t bytes = (size_t)evaluate(run, step->bytes, 0, room, "a byte count");
-    if (!run->valid) return false;
-    if (step->kind == STEP_COPY)
-        return CU(run->error, cuMemcpyDtoDAsync, loaded->symbol, address, bytes, run->stream);
-    return CU(run->error, cuMemsetD8Async, address, (unsigned char)step->fill, bytes, run->stream);
+    ready->address = resolve(run, &step->address);
+    ready->bytes = (size_t)evaluate(run, step->bytes, 0, room, "a byte count");
 }
 
+static bool queue_step(run *run, const plan_step *step, struct loaded_step *loaded,
+                       ready_step *ready) {
+    if (step->kind == STEP_COPY)
+        return CU(run->error, cuMemcpyDtoDAsync, loaded->symbol, ready->address, ready->bytes,
+                  run->stream);
+    if (step->kind == STEP_MEMSET)
+        return CU(run->error, cuMemsetD8Async, ready->address, (unsigned char)step->fill,
+                  ready->bytes, run->stream);
+    return allow_shared(run->executor, loaded, ready->config.sharedMemBytes, run->error) &&
+           CU(run->error, cuLaunchKernelEx, &ready->config, loaded->function, ready->parameters,
+              NULL);
+}
+
+/* Every step is worked out before any is queued, so that a value that does not fit launches
+ * nothing. */
 bool executor_run(executor *executor, const binding *binding, CUdeviceptr workspace,
                   CUstream stream, error *error) {
     run run = {executor, binding, workspace, stream, true, error};
-    for (int i = 0; i < executor->plan->step_count; i++) {
-        const plan_step *step = &executor->plan->steps[i];
-        const bool ok = step->kind == STEP_LAUNCH ? run_launch(&run, step, &executor->steps[i])
-                                                  : run_transfer(&run, step, &executor->steps[i]);
-        if (!ok) return false;
+    const plan_step *steps = executor->plan->steps;
+    const int count = executor->plan->step_count;
+    CUtensorMap maps[MAX_TENSOR_MAPS];
+    ready_step ready[MAX_STEPS];
+    for (int i = 0; i < count; i++) {
+        if (steps[i].kind == STEP_LAUNCH) {
+            ready_launch(&run, &steps[i], maps, &ready[i]);
+        } else {
+            ready_transfer(&run, &steps[i], &executor->steps[i], &ready[i]);
+        }
     }
-    return true;
+    for (int i = 0; run.valid && i < count; i++)
+        run.valid = queue_step(&run, &steps[i], &executor->steps[i], &ready[i]);
+    return run.valid;
 }

@@ -5,23 +5,9 @@
 
 enum { MAX_DEPTH = 64 };
 
-typedef enum node_kind {
-    CONSTANT,
-    VARIABLE,
-    ADD,
-    SUBTRACT,
-    MULTIPLY,
-    FLOOR_DIVIDE,
-    CEIL_DIVIDE,
-    MINIMUM,
-    MAXIMUM
-} node_kind;
+enum { ADD = NODE_VARIABLE + 1, SUBTRACT, MULTIPLY, FLOOR_DIVIDE, CEIL_DIVIDE, MINIMUM, MAXIMUM };
 
-typedef struct expression_node {
-    node_kind kind;
-    expression left, right;
-    int64_t value;
-} node;
+typedef expression_node node;
 
 typedef struct parser {
     expression_pool *pool;
@@ -63,11 +49,11 @@ static bool parse_pair(parser *parser, const char *function, int depth, expressi
         const int index = word_index(functions, function);
         if (index < 0) return refuse(parser->error, "unknown function %s", function);
         if (!expect(parser, ',')) return false;
-        pair.kind = (node_kind)(CEIL_DIVIDE + index);
+        pair.kind = CEIL_DIVIDE + index;
     } else {
         const char *found = *parser->next ? strchr(operators, *parser->next++) : NULL;
         if (!found) return refuse(parser->error, "expected an operator");
-        pair.kind = (node_kind)(ADD + (found - operators));
+        pair.kind = ADD + (int)(found - operators);
     }
     return parse_term(parser, depth + 1, &pair.right) && expect(parser, ')') &&
            add_node(parser, pair, term);
@@ -83,9 +69,9 @@ static bool parse_term(parser *parser, int depth, expression *term) {
     parser->next += length;
     if (*parser->next == '(') return parse_pair(parser, word, depth, term);
 
-    node leaf = {CONSTANT, 0, 0, 0};
+    node leaf = {NODE_CONSTANT, 0, 0, 0};
     if (!parse_integer(word, &leaf.value)) {
-        leaf = (node){VARIABLE, 0, 0, parser->resolve(parser->context, word)};
+        leaf = (node){NODE_VARIABLE, 0, 0, parser->resolve(parser->context, word)};
         if (leaf.value < 0) return refuse(parser->error, "\"%s\" is not a known integer", word);
     }
     return add_node(parser, leaf, term);
@@ -107,12 +93,8 @@ static bool divide(int64_t a, int64_t b, bool up, int64_t *quotient) {
     return true;
 }
 
-int64_t expression_value(const expression_pool *pool, expression root, const int64_t *variables,
-                         bool *valid) {
-    if (root == 0) return 0;
-    const node *node = &pool->nodes[root - 1];
-    if (node->kind == CONSTANT) return node->value;
-    if (node->kind == VARIABLE) return variables[node->value];
+int64_t expression_combine(const expression_pool *pool, const node *node, const int64_t *variables,
+                           bool *valid) {
     const int64_t a = expression_value(pool, node->left, variables, valid);
     const int64_t b = expression_value(pool, node->right, variables, valid);
     int64_t result = 0;

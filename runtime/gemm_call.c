@@ -1,13 +1,9 @@
 /* tune_gemm: works out the problem that a call poses, and launches its kernel. */
 #include "runtime/gemm_problem.h"
-#include "runtime/kernel.h"
 #include "runtime/library.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
-
-extern const char embedded_runtime_scale_ptx[];
 
 /* All that selects a kernel. It has no padding, because requests are compared as bytes. */
 typedef struct request {
@@ -25,10 +21,9 @@ static gemm_matrix matrix_in(const request *request, int index) {
                           request->layout);
 }
 
-static tune_kernel *make_product(tune_db *db, int device, const void *bytes, error *error) {
+static void describe(const void *bytes, char text[PROBLEM_TEXT_SIZE]) {
     const request *r = bytes;
-    char text[PROBLEM_TEXT_SIZE];
-    int used = snprintf(text, sizeof text,
+    int used = snprintf(text, PROBLEM_TEXT_SIZE,
                         "gemm m=%" PRId64 " n=%" PRId64 " k=%" PRId64 " batch=%" PRId64
                         " dtype=%s out_dtype=%s layout=%s reads_c=%d scales=%s bias=%d"
                         " activation=%s residual=%d atomics=%d",
@@ -37,16 +32,24 @@ static tune_kernel *make_product(tune_db *db, int device, const void *bytes, err
                         gemm_layouts[r->layout], r->reads_c, gemm_scales[r->scales], r->bias,
                         activation_names[r->activation], r->residual, r->atomics);
     for (int i = 0; i < GEMM_MATRICES; i++) {
-        /* Any leading dimension that leaves the alignment class as it is. */
+        /* Rows that are better aligned than their length allows must be padded, and any amount will
+         * do. */
         const gemm_matrix matrix = matrix_in(r, i);
-        used += snprintf(text + used, sizeof text - (size_t)used, " %s=%" PRId64 " %s=%d",
-                         matrix.leading, (size_named(matrix.columns, r) + 15) / 16 * 16,
-                         matrix.aligned, r->alignment[i]);
+        const int64_t columns = size_named(matrix.columns, r);
+        const bool padded =
+            alignment_of((uint64_t)(columns * dtype_bytes(matrix.dtype))) < r->alignment[i];
+        used += snprintf(text + used, PROBLEM_TEXT_SIZE - (size_t)used, " %s=%" PRId64 " %s=%d",
+                         matrix.leading, padded ? (columns + 15) / 16 * 16 : 0, matrix.aligned,
+                         r->alignment[i]);
     }
-    return library_make_stored(db, device, text, error);
 }
 
-static tune_kernel *make_scale(tune_db *db, int device, const void *request, error *error) {
+typedef struct strides {
+    int64_t row[GEMM_MATRICES], batch[GEMM_MATRICES];
+} strides;
+
+static bool scale(tune_db *db, const tune_gemm_args *args, const request *request,
+                  const strides *strides, tune_stream stream, error *error) {
     static const char plan[] =
         "plan 1\n"
         "buffer c 2\n"
@@ -60,18 +63,7 @@ static tune_kernel *make_scale(tune_db *db, int device, const void *request, err
         "launch scale ceil_div(((batch*m)*n),256) 1 1 256 1 1 0\n"
         "pointer c 0\nu64 ((batch*m)*n)\nu64 m\nu64 n\nu64 ldc\nu64 stride_c\nf64 beta\nu32 dtype\n"
         "end\n";
-    (void)db, (void)device, (void)request;
-    return kernel_create(plan, embedded_runtime_scale_ptx, strlen(embedded_runtime_scale_ptx) + 1,
-                         "", error);
-}
-
-typedef struct strides {
-    int64_t row[GEMM_MATRICES], batch[GEMM_MATRICES];
-} strides;
-
-static bool scale(tune_db *db, const tune_gemm_args *args, const request *request,
-                  const strides *strides, tune_stream stream, error *error) {
-    if (args->beta == 1) return true;
+    if (library_answer_nothing(&args->workspace) || args->beta == 1) return true;
     const tune_argument arguments[] = {tune_buffer("c", args->c),
                                        tune_integer("batch", args->batch),
                                        tune_integer("m", args->m),
@@ -80,13 +72,14 @@ static bool scale(tune_db *db, const tune_gemm_args *args, const request *reques
                                        tune_integer("stride_c", strides->batch[GEMM_C]),
                                        tune_integer("dtype", request->out_dtype),
                                        tune_real("beta", args->beta)};
-    tune_kernel *kernel = library_kernel(db, make_scale, "", 0, error);
-    return kernel && tune_launch(kernel, arguments, COUNT_OF(arguments), NULL, stream) == TUNE_OK;
+    tune_kernel kernel;
+    return library_scaler(db, plan, &kernel, error) &&
+           tune_launch(&kernel, arguments, COUNT_OF(arguments), NULL, stream) == TUNE_OK;
 }
 
 static bool check_call(const tune_db *db, const tune_gemm_args *args, error *error) {
-    if (!db || !args) return refuse(error, "tune_gemm was given NULL");
-    if (!check_struct_size(args->size, sizeof *args, "tune_gemm_args", error)) return false;
+    if (!db) return refuse(error, "tune_gemm was given NULL");
+    if (!check_struct(args, sizeof *args, "tune_gemm_args", error)) return false;
     if ((unsigned)args->dtype > TUNE_F32X3 || (unsigned)args->layout > TUNE_TT ||
         (unsigned)args->activation > TUNE_SILU || (unsigned)args->scales > TUNE_ROW_SCALES)
         return refuse(error, "unknown dtype %d, layout %d, activation %d or scales %d", args->dtype,
@@ -123,8 +116,8 @@ static bool locate(const tune_gemm_args *args, request *request, strides *stride
            refuse(error, "with this stride_c, the matrices of C overlap");
 }
 
-static bool launch(tune_kernel *kernel, const tune_gemm_args *args, const strides *strides,
-                   tune_stream stream) {
+static bool launch(tune_db *db, const tune_gemm_args *args, const request *request,
+                   const strides *strides, tune_stream stream, error *error) {
     tune_argument arguments[16] = {tune_buffer("a", args->a),
                                    tune_buffer("b", args->b),
                                    tune_buffer("c", args->c),
@@ -145,12 +138,15 @@ static bool launch(tune_kernel *kernel, const tune_gemm_args *args, const stride
         arguments[count++] = tune_buffer("scale_a", args->scale_a);
         arguments[count++] = tune_buffer("scale_b", args->scale_b);
     }
-    return tune_launch(kernel, arguments, count, NULL, stream) == TUNE_OK;
+    const typed_call call = {describe,  request, sizeof *request,
+                             arguments, count,   &args->workspace};
+    return library_call(db, &call, stream, error);
 }
 
 static bool gemm(tune_db *db, const tune_gemm_args *args, tune_stream stream, error *error) {
     if (!check_call(db, args, error)) return false;
-    if (args->m == 0 || args->n == 0 || args->batch == 0) return true;
+    if (args->m == 0 || args->n == 0 || args->batch == 0)
+        return library_answer_nothing(&args->workspace), true;
     request request = {.m = args->m,
                        .n = args->n,
                        .k = args->k,
@@ -169,9 +165,8 @@ static bool gemm(tune_db *db, const tune_gemm_args *args, tune_stream stream, er
     const bool plain = !request.bias && !request.activation && !request.residual;
     if (plain && (args->k == 0 || args->alpha == 0))
         return scale(db, args, &request, &strides, stream, error);
-    if (args->k == 0) return fail(error, TUNE_MISS, "no kernel serves k=0 with an epilogue");
-    tune_kernel *kernel = library_kernel(db, make_product, &request, sizeof request, error);
-    return kernel && launch(kernel, args, &strides, stream);
+    if (args->k == 0) return refuse(error, "no kernel serves k=0 with an epilogue");
+    return launch(db, args, &request, &strides, stream, error);
 }
 
 tune_status tune_gemm(tune_db *db, const tune_gemm_args *args, tune_stream stream) {

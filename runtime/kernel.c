@@ -10,6 +10,7 @@
 typedef struct workspace {
     unsigned long long stream, capture;
     CUdeviceptr memory;
+    pthread_mutex_t in_use; /* keeps two threads from interleaving their steps on its stream */
     struct workspace *next;
 } workspace;
 
@@ -22,19 +23,12 @@ typedef struct instance {
     struct instance *next;
 } instance;
 
-typedef struct code {
+struct code {
     plan *plan;
     void *image;
     char *config;
-    pthread_mutex_t lock; /* guards the instances and their workspaces */
+    pthread_mutex_t lock; /* guards the instances and their lists; it is not held during a launch */
     instance *instances;
-} code;
-
-struct tune_kernel {
-    code *code; /* `own`, or another kernel's */
-    code own;
-    binding defaults;
-    stock_buffer stock;
 };
 
 static bool current_context(CUcontext *context, error *error) {
@@ -49,33 +43,28 @@ bool current_device(int *device, error *error) {
     return current_context(&context, error) && CU(error, cuCtxGetDevice, device);
 }
 
-tune_kernel *kernel_create(const char *plan_text, const void *image, size_t image_bytes,
-                           const char *config, error *error) {
-    tune_kernel *kernel = calloc(1, sizeof *kernel);
-    if (kernel) {
-        kernel->code = &kernel->own;
-        kernel->own = (code){.image = malloc(image_bytes),
-                             .config = strdup(config),
-                             .lock = PTHREAD_MUTEX_INITIALIZER};
+code *code_create(const char *plan_text, const void *image, size_t image_bytes, const char *config,
+                  error *error) {
+    code *code = malloc(sizeof *code);
+    if (code)
+        *code = (struct code){.image = malloc(image_bytes),
+                              .config = strdup(config),
+                              .lock = PTHREAD_MUTEX_INITIALIZER};
+    if ((code && code->image && code->config) || fail_memory(error)) {
+        memcpy(code->image, image, image_bytes);
+        code->plan = plan_parse(plan_text, error);
+        if (code->plan) return code;
     }
-    if ((kernel && kernel->own.image && kernel->own.config) || fail_memory(error)) {
-        memcpy(kernel->own.image, image, image_bytes);
-        kernel->own.plan = plan_parse(plan_text, error);
-        if (kernel->own.plan) return kernel;
-    }
-    kernel_free(kernel);
+    code_free(code);
     return NULL;
 }
 
-tune_kernel *kernel_with_defaults(const tune_kernel *base, const problem *defaults, error *error) {
-    tune_kernel *kernel = calloc(1, sizeof *kernel);
-    if (kernel || fail_memory(error)) {
-        kernel->code = base->code;
-        binding_add_problem(&kernel->defaults, base->code->plan, defaults);
-        if (defaults->operation && defaults->operation->stock)
-            kernel->stock = defaults->operation->stock(defaults);
-    }
-    return kernel;
+void kernel_init(tune_kernel *kernel, code *code, const problem *defaults) {
+    *kernel = (tune_kernel){.code = code};
+    if (!defaults) return;
+    binding_add_problem(&kernel->defaults, code->plan, defaults);
+    if (defaults->operation && defaults->operation->stock)
+        kernel->stock = defaults->operation->stock(defaults);
 }
 
 /* If the context has been destroyed or reset, its memory and modules went with it. */
@@ -100,16 +89,16 @@ static void instance_free(instance *instance) {
     free(instance);
 }
 
-void kernel_free(tune_kernel *kernel) {
-    if (!kernel) return;
-    for (instance *next, *each = kernel->own.instances; each; each = next) {
+void code_free(code *code) {
+    if (!code) return;
+    for (instance *next, *each = code->instances; each; each = next) {
         next = each->next;
         instance_free(each);
     }
-    plan_free(kernel->own.plan);
-    free(kernel->own.image);
-    free(kernel->own.config);
-    free(kernel);
+    plan_free(code->plan);
+    free(code->image);
+    free(code->config);
+    free(code);
 }
 
 static instance *current_instance(code *code, error *error) {
@@ -143,34 +132,30 @@ static bool identify_stream(CUstream stream, workspace *owner, error *error) {
     return true;
 }
 
-static bool own_workspace(const plan *plan, instance *instance, CUstream stream,
-                          CUdeviceptr *memory, error *error) {
-    workspace wanted = {.next = instance->workspaces};
+static bool own_workspace(const plan *plan, instance *instance, CUstream stream, workspace **found,
+                          error *error) {
+    workspace wanted = {.in_use = PTHREAD_MUTEX_INITIALIZER, .next = instance->workspaces};
     if (!identify_stream(stream, &wanted, error)) return false;
-    for (const workspace *each = instance->workspaces; each; each = each->next) {
-        *memory = each->memory;
-        if (each->stream == wanted.stream && each->capture == wanted.capture) return true;
-    }
+    for (*found = instance->workspaces; *found; *found = (*found)->next)
+        if ((*found)->stream == wanted.stream && (*found)->capture == wanted.capture) return true;
     workspace *added = malloc(sizeof *added);
     if (!added) return fail_memory(error);
-    if (!device_memory_create(plan->workspace_bytes, NULL, plan->zeroed_bytes, memory, error)) {
+    if (!device_memory_create(plan->workspace_bytes, NULL, plan->zeroed_bytes, &wanted.memory,
+                              error)) {
         free(added);
         return false;
     }
-    wanted.memory = *memory;
     *added = wanted;
-    instance->workspaces = added;
+    *found = instance->workspaces = added;
     return true;
 }
 
-static bool ready_workspace(const plan *plan, instance *instance, CUstream stream,
-                            CUdeviceptr *memory, error *error) {
-    if (plan->workspace_bytes == 0) return true;
-    if (!*memory) return own_workspace(plan, instance, stream, memory, error);
-    if (*memory % WORKSPACE_ALIGNMENT)
+static bool ready_callers_workspace(const plan *plan, CUdeviceptr memory, CUstream stream,
+                                    error *error) {
+    if (plan->workspace_bytes && memory % WORKSPACE_ALIGNMENT)
         return refuse(error, "the workspace is not aligned to %d bytes", WORKSPACE_ALIGNMENT);
     return plan->zeroed_bytes == 0 ||
-           CU(error, cuMemsetD8Async, *memory, 0, plan->zeroed_bytes, stream);
+           CU(error, cuMemsetD8Async, memory, 0, plan->zeroed_bytes, stream);
 }
 
 static bool add_stock(const tune_kernel *kernel, instance *instance, binding *binding,
@@ -199,14 +184,21 @@ static bool launch(tune_kernel *kernel, const tune_argument *arguments, size_t c
     binding binding = kernel->defaults;
     if (!binding_add(&binding, code->plan, arguments, count, error)) return false;
 
-    /* The lock also keeps two threads from interleaving their steps on one stream. */
+    workspace *own = NULL;
     pthread_mutex_lock(&code->lock);
     instance *instance = current_instance(code, error);
-    const bool ok = instance && add_stock(kernel, instance, &binding, error) &&
-                    binding_finish(&binding, code->plan, error) &&
-                    ready_workspace(code->plan, instance, stream, &memory, error) &&
-                    executor_run(instance->executor, &binding, memory, stream, error);
+    bool ok = instance && add_stock(kernel, instance, &binding, error) &&
+              binding_finish(&binding, code->plan, error) &&
+              (memory || !code->plan->workspace_bytes ||
+               own_workspace(code->plan, instance, stream, &own, error));
     pthread_mutex_unlock(&code->lock);
+    if (!ok) return false;
+    if (!own)
+        return ready_callers_workspace(code->plan, memory, stream, error) &&
+               executor_run(instance->executor, &binding, memory, stream, error);
+    pthread_mutex_lock(&own->in_use);
+    ok = executor_run(instance->executor, &binding, own->memory, stream, error);
+    pthread_mutex_unlock(&own->in_use);
     return ok;
 }
 

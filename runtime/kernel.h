@@ -1,18 +1,26 @@
-/* A tune_kernel: a plan and its cubin, loaded into each context where it is launched. */
+/* A winner's code, loaded into each context where it is launched, and the kernels that share it. */
 #ifndef RUNTIME_KERNEL_H
 #define RUNTIME_KERNEL_H
 
-#include "runtime/problem.h"
+#include "runtime/binding.h"
+
+/* A plan and its cubin. Any thread may launch it. */
+typedef struct code code;
 
 /* Copies all that it is given. */
-tune_kernel *kernel_create(const char *plan_text, const void *image, size_t image_bytes,
-                           const char *config, error *error);
+code *code_create(const char *plan_text, const void *image, size_t image_bytes, const char *config,
+                  error *error);
+void code_free(code *code);
 
-/* A kernel that shares the code of `base`, which must outlive it, and takes the scalars that a
- * launch leaves out from `defaults`. */
-tune_kernel *kernel_with_defaults(const tune_kernel *base, const problem *defaults, error *error);
+/* Plain data, valid as long as its code. */
+struct tune_kernel {
+    code *code;
+    binding defaults; /* for the scalars that a launch leaves out */
+    stock_buffer stock;
+};
 
-void kernel_free(tune_kernel *kernel);
+/* `defaults` may be NULL. */
+void kernel_init(tune_kernel *kernel, code *code, const problem *defaults);
 
 /* The driver's ordinal for the current context's GPU. */
 bool current_device(int *device, error *error);

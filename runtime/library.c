@@ -1,38 +1,34 @@
 #include "runtime/library.h"
 
-#include "runtime/kernel.h"
+#include "runtime/answers.h"
+#include "runtime/driver.h"
 #include "runtime/lookup.h"
+#include "runtime/record.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-enum { BUCKETS = 1024, MAX_REMEMBERED_MISSES = 4096 };
-
-/* The answer to one request. */
-typedef struct answer {
-    kernel_maker *maker;
-    int device;
-    tune_kernel *kernel;
-    char *miss; /* the message, if there is no kernel */
-    struct answer *next;
-    size_t bytes;
-    unsigned char request[];
-} answer;
+extern const char embedded_runtime_scale_ptx[];
 
 /* A winner's code, which all the requests that it serves share. */
 typedef struct loaded {
     int64_t id;
-    tune_kernel *kernel;
+    code *code;
     struct loaded *next;
 } loaded;
 
+/* There are two locks so that a query holds up no call whose answer is known. */
 struct tune_db {
-    pthread_mutex_t lock; /* guards all the rest */
+    unsigned options;
+    pthread_mutex_t querying; /* guards the next three */
     database database;
-    answer *answers[BUCKETS];
-    int misses;
     loaded *winners;
+    code *scaler;
+    pthread_mutex_t remembering;
+    answers answers;
+    struct tune_db *next_recording;
 };
 
 const char *tune_version(void) { return TUNE_VERSION; }
@@ -40,112 +36,117 @@ const char *tune_message(void) { return error_of_thread()->message; }
 
 static tune_status status_of(bool ok) { return ok ? TUNE_OK : error_of_thread()->status; }
 
-tune_status tune_open(const char *path, tune_db **opened) {
+/* ---- Opening and closing ---- */
+
+static pthread_mutex_t recording_lock = PTHREAD_MUTEX_INITIALIZER;
+static tune_db *recording;
+
+/* Many programs never close their database. A forked child may find a lock held, and must not wait.
+ */
+__attribute__((destructor)) static void flush_records(void) {
+    if (pthread_mutex_trylock(&recording_lock) != 0) return;
+    for (tune_db *db = recording; db; db = db->next_recording) {
+        if (pthread_mutex_trylock(&db->remembering) != 0) continue;
+        answers_flush(&db->answers);
+        pthread_mutex_unlock(&db->remembering);
+    }
+    pthread_mutex_unlock(&recording_lock);
+}
+
+static bool open_db(tune_db *db, const char *path, error *error) {
+    const char *strict = getenv("TUNE_STRICT");
+    if (strict && *strict && strcmp(strict, "0") != 0) db->options |= TUNE_STRICT;
+    if (!database_ok(&db->database, database_open(&db->database, path), error)) return false;
+    if (db->options & TUNE_STRICT && !db->database.has_schema)
+        return fail(error, TUNE_BAD_DATABASE, "%s is missing or empty, and TUNE_STRICT is set",
+                    db->database.path);
+    if (!record_open(&db->answers.record, error)) return false;
+    if (db->answers.record < 0) return true;
+    pthread_mutex_lock(&recording_lock);
+    db->next_recording = recording;
+    recording = db;
+    pthread_mutex_unlock(&recording_lock);
+    return true;
+}
+
+tune_status tune_open_with(const char *path, unsigned options, tune_db **opened) {
     error *error = error_of_thread();
     if (!opened) return status_of(refuse(error, "tune_open was given NULL"));
-    tune_db *db = *opened = calloc(1, sizeof *db);
-    if (!db) return status_of(fail_memory(error));
-    db->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    if (database_ok(&db->database, database_open(&db->database, path), error)) return TUNE_OK;
-    tune_close(db);
     *opened = NULL;
-    return error->status;
+    if (options & ~(unsigned)(TUNE_STRICT | TUNE_YIELD_TO_VENDOR))
+        return status_of(refuse(error, "this release does not know the options %#x", options));
+    tune_db *db = calloc(1, sizeof *db);
+    if (!db) return status_of(fail_memory(error));
+    db->options = options;
+    db->querying = db->remembering = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    db->answers.record = -1;
+    if (open_db(db, path, error)) *opened = db;
+    if (!*opened) tune_close(db);
+    return status_of(*opened);
+}
+
+tune_status tune_open(const char *path, tune_db **opened) {
+    return tune_open_with(path, 0, opened);
+}
+
+static void stop_recording(tune_db *db) {
+    pthread_mutex_lock(&recording_lock);
+    tune_db **link = &recording;
+    while (*link != db) link = &(*link)->next_recording;
+    *link = db->next_recording;
+    pthread_mutex_unlock(&recording_lock);
+    answers_flush(&db->answers);
+    close(db->answers.record);
 }
 
 void tune_close(tune_db *db) {
     if (!db) return;
-    for (int i = 0; i < BUCKETS; i++) {
-        for (answer *next, *each = db->answers[i]; each; each = next) {
-            next = each->next;
-            kernel_free(each->kernel);
-            free(each->miss);
-            free(each);
-        }
-    }
+    if (db->answers.record >= 0) stop_recording(db);
+    answers_free(&db->answers);
     for (loaded *next, *each = db->winners; each; each = next) {
         next = each->next;
-        kernel_free(each->kernel);
+        code_free(each->code);
         free(each);
     }
+    code_free(db->scaler);
     database_close(&db->database);
     free(db);
 }
 
-bool check_struct_size(size_t stated, size_t known, const char *name, error *error) {
-    return stated == known ||
-           refuse(error,
-                  "args->size is not that of a %s that this library knows; start from its defaults",
-                  name);
+/* ---- Querying ---- */
+
+/* A driver runs what any compiler of its own major version made. */
+static bool driver_can_run(const winner_row *winner, error *error) {
+    static const char key[] = "\"nvrtc\":\"";
+    const char *found = strstr(winner->versions, key);
+    const long compiler = found ? strtol(found + strlen(key), NULL, 10) : 0;
+    int version;
+    return CU(error, cuDriverGetVersion, &version) &&
+           (compiler <= version / 1000 ||
+            fail(error, TUNE_DRIVER_TOO_OLD,
+                 "the winner for %s was compiled by CUDA %ld, but the driver is for CUDA %d.%d; "
+                 "update the "
+                 "driver, or tune again with its toolkit",
+                 winner->key, compiler, version / 1000, version % 1000 / 10));
 }
-
-/* ---- Remembering ---- */
-
-static answer **bucket_of(tune_db *db, const unsigned char *request, size_t bytes) {
-    uint64_t hash = 0;
-    for (size_t i = 0; i < bytes; i++) hash = 31 * hash + request[i];
-    return &db->answers[(hash * 0x9e3779b97f4a7c15ULL >> 32) % BUCKETS];
-}
-
-static tune_kernel *find_or_make(tune_db *db, kernel_maker *make, int device, const void *request,
-                                 size_t bytes, error *error) {
-    answer **bucket = bucket_of(db, request, bytes);
-    for (const answer *each = *bucket; each; each = each->next) {
-        if (each->maker != make || each->device != device || each->bytes != bytes ||
-            memcmp(each->request, request, bytes) != 0)
-            continue;
-        if (each->miss) error_set(error, TUNE_MISS, "%s", each->miss);
-        return each->kernel;
-    }
-    answer *added = calloc(1, sizeof *added + bytes);
-    if (!added) {
-        error_set(error, TUNE_OUT_OF_MEMORY, "out of host memory");
-        return NULL;
-    }
-    added->kernel = make(db, device, request, error);
-    if (!added->kernel && error->status == TUNE_MISS && db->misses < MAX_REMEMBERED_MISSES)
-        added->miss = strdup(error->message);
-    if (!added->kernel && !added->miss) {
-        free(added);
-        return NULL;
-    }
-    db->misses += !added->kernel;
-    added->maker = make;
-    added->device = device;
-    added->bytes = bytes;
-    memcpy(added->request, request, bytes);
-    added->next = *bucket;
-    *bucket = added;
-    return added->kernel;
-}
-
-tune_kernel *library_kernel(tune_db *db, kernel_maker *make, const void *request, size_t bytes,
-                            error *error) {
-    int device;
-    if (!current_device(&device, error)) return NULL;
-    pthread_mutex_lock(&db->lock);
-    tune_kernel *kernel = find_or_make(db, make, device, request, bytes, error);
-    pthread_mutex_unlock(&db->lock);
-    return kernel;
-}
-
-/* ---- Finding ---- */
 
 typedef struct loading {
-    tune_kernel *kernel;
+    code *code;
     error *error;
 } loading;
 
 static bool load_winner(void *context, const winner_row *winner) {
     loading *loading = context;
-    if (winner->cubin)
-        loading->kernel = kernel_create(winner->plan, winner->cubin, winner->cubin_bytes,
-                                        winner->config, loading->error);
+    if (winner->cubin && winner_is_whole(winner, loading->error) &&
+        driver_can_run(winner, loading->error))
+        loading->code = code_create(winner->plan, winner->cubin, winner->cubin_bytes,
+                                    winner->config, loading->error);
     return false;
 }
 
-static const tune_kernel *winner_kernel(tune_db *db, int64_t id, error *error) {
+static code *winner_code(tune_db *db, int64_t id, error *error) {
     for (const loaded *each = db->winners; each; each = each->next)
-        if (each->id == id) return each->kernel;
+        if (each->id == id) return each->code;
     const winner_filter filter = {.id = id, .with_code = true};
     loading loading = {NULL, error};
     loaded *added = malloc(sizeof *added);
@@ -153,37 +154,147 @@ static const tune_kernel *winner_kernel(tune_db *db, int64_t id, error *error) {
     if (added || fail_memory(error))
         database_ok(&db->database, winners_visit(&db->database, &filter, load_winner, &loading),
                     error);
-    if (!added || !loading.kernel) {
+    if (!added || !loading.code) {
         free(added);
         return NULL;
     }
-    *added = (loaded){id, loading.kernel, db->winners};
+    *added = (loaded){id, loading.code, db->winners};
     db->winners = added;
-    return added->kernel;
+    return added->code;
 }
 
-tune_kernel *library_make_stored(tune_db *db, int device, const void *text, error *error) {
-    problem wanted;
+static bool is_worth_launching(const tune_db *db, const tune_info *info, error *error) {
+    return !(db->options & TUNE_YIELD_TO_VENDOR) || !info->vendor_faster ||
+           fail(error, TUNE_VENDOR_FASTER, "NVIDIA's library was faster for %s", info->problem);
+}
+
+/* One snapshot for both reads, in case a tuner replaces the winner between them. */
+static code *query(tune_db *db, int device, const problem *wanted, error *error) {
+    database *file = &db->database;
     gpu_model gpu;
     match match;
-    if (!problem_parse(&wanted, text, error) || !gpu_model_of(device, &gpu, error)) return NULL;
-    /* One snapshot for both reads, in case a tuner replaces the winner between them. */
-    database *file = &db->database;
-    if (!database_ok(file, database_query(file, NULL, NULL, "BEGIN", ""), error)) return NULL;
-    const tune_kernel *winner = lookup(file, &gpu, &wanted, false, &match, error)
-                                    ? winner_kernel(db, match.winner, error)
-                                    : NULL;
-    if (!database_ok(file, database_query(file, NULL, NULL, "ROLLBACK", ""), error)) return NULL;
-    return winner ? kernel_with_defaults(winner, &wanted, error) : NULL;
+    if (!gpu_model_of(device, &gpu, error) ||
+        !database_ok(file, database_query(file, NULL, NULL, "BEGIN", ""), error))
+        return NULL;
+    code *found = lookup(file, &gpu, wanted, false, &match, error) &&
+                          is_worth_launching(db, &match.info, error)
+                      ? winner_code(db, match.winner, error)
+                      : NULL;
+    return database_ok(file, database_query(file, NULL, NULL, "ROLLBACK", ""), error) ? found
+                                                                                      : NULL;
+}
+
+/* Returns NULL for a failure that may pass, which is not worth remembering. */
+static answer *work_out(tune_db *db, const question *question, const char *text, error *error) {
+    problem wanted;
+    if (!problem_parse(&wanted, text, error)) return NULL;
+    pthread_mutex_lock(&db->querying);
+    code *code = query(db, question->device, &wanted, error);
+    pthread_mutex_unlock(&db->querying);
+    if (!code && error->status != TUNE_MISS && error->status != TUNE_VENDOR_FASTER) return NULL;
+
+    answer *made = answer_create(question);
+    if (made && code) {
+        kernel_init(&made->kernel, code, &wanted);
+        return made;
+    }
+    char full[PROBLEM_TEXT_SIZE];
+    problem_format(&wanted, PROBLEM_FULL, full);
+    if (made && (made->message = strdup(error->message)) && (made->missed = strdup(full))) {
+        made->status = error->status;
+        return made;
+    }
+    answer_free(made);
+    error_set(error, TUNE_OUT_OF_MEMORY, "out of host memory");
+    return NULL;
+}
+
+/* With no `write`, the bytes are a problem's text. Returns with `remembering` held, unless it
+ * returns NULL. */
+static answer *ask(tune_db *db, problem_writer *write, const void *bytes, size_t length,
+                   error *error) {
+    question question = {(const void *)write, 0, bytes, length};
+    if (!current_device(&question.device, error)) return NULL;
+    pthread_mutex_lock(&db->remembering);
+    answer *found = answers_find(&db->answers, &question);
+    if (!found) {
+        char text[PROBLEM_TEXT_SIZE];
+        pthread_mutex_unlock(&db->remembering);
+        if (write) write(bytes, text);
+        answer *made = work_out(db, &question, write ? text : bytes, error);
+        if (!made) return NULL;
+        pthread_mutex_lock(&db->remembering);
+        found = answers_find(&db->answers, &question); /* another thread may have been quicker */
+        if (found) answer_free(made);
+        if (!found) answers_add(&db->answers, found = made);
+    }
+    if (found->status == TUNE_OK) return found;
+    if (found->status == TUNE_MISS) answers_count_miss(&db->answers, found);
+    error->status =
+        found->status == TUNE_MISS && db->options & TUNE_STRICT ? TUNE_STRICT_MISS : found->status;
+    copy_text(error->message, sizeof error->message, found->message);
+    pthread_mutex_unlock(&db->remembering);
+    return NULL;
 }
 
 tune_status tune_find(tune_db *db, const char *problem, tune_kernel **kernel) {
     error *error = error_of_thread();
     if (kernel) *kernel = NULL;
     if (!db || !problem || !kernel) return status_of(refuse(error, "tune_find was given NULL"));
-    *kernel = library_kernel(db, library_make_stored, problem, strlen(problem), error);
-    return status_of(*kernel);
+    answer *found = ask(db, NULL, problem, strlen(problem), error);
+    if (!found) return error->status;
+    found->lasting = true;
+    *kernel = &found->kernel;
+    pthread_mutex_unlock(&db->remembering);
+    return TUNE_OK;
 }
+
+/* ---- For the typed calls ---- */
+
+bool library_call(tune_db *db, const typed_call *call, tune_stream stream, error *error) {
+    const answer *found = ask(db, call->write, call->request, call->request_bytes, error);
+    if (!found) return false;
+    tune_kernel kernel = found->kernel;
+    pthread_mutex_unlock(&db->remembering);
+    const tune_workspace *workspace = call->workspace;
+    const size_t needed = tune_workspace_size(&kernel);
+    if (workspace->query) *workspace->query = needed;
+    if (workspace->query) return true;
+    if (workspace->memory && workspace->bytes < needed)
+        return refuse(error, "the workspace has %zu bytes, and the kernel needs %zu",
+                      workspace->bytes, needed);
+    return tune_launch(&kernel, call->arguments, call->argument_count, workspace->memory, stream) ==
+           TUNE_OK;
+}
+
+bool library_answer_nothing(const tune_workspace *workspace) {
+    if (workspace->query) *workspace->query = 0;
+    return workspace->query;
+}
+
+bool library_scaler(tune_db *db, const char *plan, tune_kernel *kernel, error *error) {
+    pthread_mutex_lock(&db->querying);
+    if (!db->scaler)
+        db->scaler = code_create(plan, embedded_runtime_scale_ptx,
+                                 strlen(embedded_runtime_scale_ptx) + 1, "", error);
+    kernel_init(kernel, db->scaler, NULL);
+    pthread_mutex_unlock(&db->querying);
+    return kernel->code;
+}
+
+bool check_struct(const void *args, size_t known, const char *name, error *error) {
+    if (!args) return refuse(error, "the %s is NULL", name);
+    const size_t stated = *(const size_t *)args;
+    if (stated < known || stated > 16 * known)
+        return refuse(error, "its size is not that of a %s; start from its defaults", name);
+    for (size_t i = known; i < stated; i++)
+        if (((const char *)args)[i])
+            return refuse(error, "the %s sets a field from a later release than " TUNE_VERSION,
+                          name);
+    return true;
+}
+
+/* ---- Looking up ---- */
 
 static bool gpu_to_look_up(tune_db *db, const char *name, gpu_model *gpu, error *error) {
     int device = 0;
@@ -202,11 +313,11 @@ tune_status tune_lookup(tune_db *db, const char *gpu_name, const char *text, tun
     problem wanted;
     gpu_model gpu = {0};
     match match;
-    pthread_mutex_lock(&db->lock);
+    pthread_mutex_lock(&db->querying);
     const bool ok = problem_parse(&wanted, text, error) &&
                     gpu_to_look_up(db, gpu_name, &gpu, error) &&
                     lookup(&db->database, &gpu, &wanted, true, &match, error);
-    pthread_mutex_unlock(&db->lock);
+    pthread_mutex_unlock(&db->querying);
     if (ok) {
         match.info.size = info->size;
         *info = match.info;

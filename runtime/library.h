@@ -2,20 +2,31 @@
 #ifndef RUNTIME_LIBRARY_H
 #define RUNTIME_LIBRARY_H
 
-#include "runtime/problem.h"
+#include "runtime/kernel.h"
 
-/* Makes the kernel that `request` describes, for the GPU with that ordinal. */
-typedef tune_kernel *kernel_maker(tune_db *db, int device, const void *request, error *error);
+/* Writes the problem that a typed call's request poses. */
+typedef void problem_writer(const void *request, char text[PROBLEM_TEXT_SIZE]);
 
-/* Calls `make` the first time that it sees these bytes on the current GPU, and remembers the
- * kernel or the miss. The kernel belongs to `db`. */
-tune_kernel *library_kernel(tune_db *db, kernel_maker *make, const void *request, size_t bytes,
-                            error *error);
+typedef struct typed_call {
+    problem_writer *write;
+    const void *request; /* all that selects the kernel, compared as bytes */
+    size_t request_bytes;
+    const tune_argument *arguments;
+    size_t argument_count;
+    const tune_workspace *workspace;
+} typed_call;
 
-/* Whether a caller's struct is one that this library knows, by the size that it states. */
-bool check_struct_size(size_t stated, size_t known, const char *name, error *error);
+/* Finds the kernel and launches it, or answers the workspace's query. */
+bool library_call(tune_db *db, const typed_call *call, tune_stream stream, error *error);
 
-/* A kernel_maker whose request is a problem's text. */
-tune_kernel *library_make_stored(tune_db *db, int device, const void *text, error *error);
+/* For a call that needs no kernel: answers the query, and returns whether there was one. */
+bool library_answer_nothing(const tune_workspace *workspace);
+
+/* The kernel of runtime/scale.ptx, with this plan. It belongs to `db`. */
+bool library_scaler(tune_db *db, const char *plan, tune_kernel *kernel, error *error);
+
+/* Whether a caller's struct, which starts with its size, asks for nothing that this release lacks.
+ */
+bool check_struct(const void *args, size_t known, const char *name, error *error);
 
 #endif

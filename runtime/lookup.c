@@ -9,6 +9,13 @@ bool database_ok(const database *db, bool ok, error *error) {
     return ok || fail(error, TUNE_BAD_DATABASE, "%s", db->message);
 }
 
+bool winner_is_whole(const winner_row *winner, error *error) {
+    return winner->checksum == winner_checksum(winner) ||
+           fail(error, TUNE_BAD_PLAN,
+                "the winner for %s is damaged: its plan or cubin has changed; tune it again",
+                winner->key);
+}
+
 bool gpu_model_of(int device, gpu_model *gpu, error *error) {
     int count, major, minor;
     CUdevice handle;
@@ -80,6 +87,7 @@ static bool consider(void *context, const winner_row *winner) {
     info->launchable = tier <= TWIN_GPU;
     info->time_us = winner->time_us;
     info->vendor_time_us = isnan(winner->vendor_us) ? 0 : winner->vendor_us;
+    info->vendor_faster = winner->vendor_us < winner->time_us;
     copy_text(info->gpu, sizeof info->gpu, winner->gpu.name);
     copy_text(info->problem, sizeof info->problem, winner->key);
     copy_text(info->config, sizeof info->config, winner->config);

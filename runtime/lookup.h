@@ -14,6 +14,9 @@ typedef struct match {
 bool lookup(database *db, const gpu_model *gpu, const problem *wanted, bool advice, match *match,
             error *error);
 
+/* For a winner that was read with its code. Fails with TUNE_BAD_PLAN. */
+bool winner_is_whole(const winner_row *winner, error *error);
+
 /* Asks the driver about the GPU with that ordinal. */
 bool gpu_model_of(int device, gpu_model *gpu, error *error);
 

@@ -14,8 +14,7 @@ typedef struct request {
 } request;
 
 static bool read_request(const tune_stft_args *args, request *made, error *error) {
-    if (!args) return refuse(error, "the arguments are NULL");
-    if (!check_struct_size(args->size, sizeof *args, "tune_stft_args", error)) return false;
+    if (!check_struct(args, sizeof *args, "tune_stft_args", error)) return false;
     if ((unsigned)args->pad_mode > TUNE_ZEROS || (unsigned)args->layout > TUNE_FREQUENCY_MAJOR ||
         (unsigned)args->output > TUNE_LOG_MEL || (unsigned)args->out_dtype > TUNE_F16 ||
         (unsigned)args->window > TUNE_CUSTOM_WINDOW ||
@@ -41,7 +40,8 @@ static bool read_request(const tune_stft_args *args, request *made, error *error
     return true;
 }
 
-static void describe(const request *r, char text[PROBLEM_TEXT_SIZE]) {
+static void describe(const void *bytes, char text[PROBLEM_TEXT_SIZE]) {
+    const request *r = bytes;
     snprintf(
         text, PROBLEM_TEXT_SIZE,
         "stft batch=%" PRId64 " length=%" PRId64 " nfft=%" PRId64 " win=%" PRId64 " hop=%" PRId64
@@ -52,19 +52,13 @@ static void describe(const request *r, char text[PROBLEM_TEXT_SIZE]) {
         r->out_dtype == TUNE_F16 ? "f16" : "f32", stft_outputs[r->mel_of], stft_windows[r->window]);
 }
 
-static tune_kernel *make_transform(tune_db *db, int device, const void *request, error *error) {
-    char text[PROBLEM_TEXT_SIZE];
-    describe(request, text);
-    return library_make_stored(db, device, text, error);
-}
-
 static bool stft(tune_db *db, const tune_stft_args *args, tune_stream stream, error *error) {
     request request;
     if (!db) return refuse(error, "tune_stft was given NULL");
     if (!read_request(args, &request, error)) return false;
     if (!(args->log_base > 0) || args->log_base == 1)
         return refuse(error, "log_base must be positive, and not 1");
-    if (args->batch == 0) return true;
+    if (args->batch == 0) return library_answer_nothing(&args->workspace), true;
     tune_argument arguments[8] = {tune_buffer("signal", args->signal),
                                   tune_buffer("out", args->out), tune_real("scale", args->scale),
                                   tune_real("log_base", args->log_base),
@@ -75,8 +69,9 @@ static bool stft(tune_db *db, const tune_stft_args *args, tune_stream stream, er
         arguments[count++] = tune_buffer("mel_bands", args->mel_bands);
         arguments[count++] = tune_buffer("mel_weights", args->mel_weights);
     }
-    tune_kernel *kernel = library_kernel(db, make_transform, &request, sizeof request, error);
-    return kernel && tune_launch(kernel, arguments, count, NULL, stream) == TUNE_OK;
+    const typed_call call = {describe,  &request, sizeof request,
+                             arguments, count,    &args->workspace};
+    return library_call(db, &call, stream, error);
 }
 
 tune_status tune_stft(tune_db *db, const tune_stft_args *args, tune_stream stream) {

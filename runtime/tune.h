@@ -9,7 +9,9 @@
  *     tune_close(db);
  *
  * Every call works in the calling thread's current CUDA context and may be made from any thread.
- * The library never prints and never exits. */
+ * The library never prints and never exits.
+ *
+ * A struct that starts with `size` may grow in later releases, by fields whose default is zero. */
 #ifndef TUNE_H
 #define TUNE_H
 
@@ -25,15 +27,18 @@ extern "C" {
 
 typedef enum tune_status {
     TUNE_OK = 0,
-    TUNE_MISS = 1,          /* no stored kernel is valid for the problem on this GPU */
-    TUNE_BAD_ARGUMENT = 2,  /* nothing was launched */
-    TUNE_BAD_DATABASE = 3,  /* unreadable, damaged, foreign, or from a later release */
-    TUNE_BAD_PLAN = 4,      /* a stored plan is damaged or from a later release */
-    TUNE_NO_DRIVER = 5,     /* no NVIDIA driver, no GPU, or a missing CUDA library */
-    TUNE_NO_CONTEXT = 6,    /* the calling thread has no current CUDA context */
-    TUNE_CUDA_ERROR = 7,    /* the driver refused a call */
-    TUNE_OUT_OF_MEMORY = 8, /* on the host or on the GPU */
-    TUNE_SYSTEM_ERROR = 9   /* the operating system refused a call */
+    TUNE_MISS = 1,            /* no stored kernel is valid for the problem on this GPU */
+    TUNE_BAD_ARGUMENT = 2,    /* nothing was launched */
+    TUNE_BAD_DATABASE = 3,    /* unreadable, damaged, foreign, or from a later release */
+    TUNE_BAD_PLAN = 4,        /* a stored plan is damaged or from a later release */
+    TUNE_NO_DRIVER = 5,       /* no NVIDIA driver, no GPU, or a missing CUDA library */
+    TUNE_NO_CONTEXT = 6,      /* the calling thread has no current CUDA context */
+    TUNE_CUDA_ERROR = 7,      /* the driver refused a call */
+    TUNE_OUT_OF_MEMORY = 8,   /* on the host or on the GPU */
+    TUNE_SYSTEM_ERROR = 9,    /* the operating system refused a call */
+    TUNE_DRIVER_TOO_OLD = 10, /* the kernel was compiled by a later CUDA than the driver's */
+    TUNE_STRICT_MISS = 11,    /* in place of TUNE_MISS, with TUNE_STRICT */
+    TUNE_VENDOR_FASTER = 12   /* with TUNE_YIELD_TO_VENDOR; nothing was launched */
 } tune_status;
 
 typedef struct tune_db tune_db;
@@ -49,8 +54,15 @@ TUNE_API const char *tune_version(void);
 TUNE_API const char *tune_message(void);
 
 /* Opens a database for reading. A NULL `path` means $TUNE_DB, or else tune/tune.db in the XDG
- * data folder. A file that does not exist opens as an empty database, where every search misses. */
+ * data folder. A file that does not exist opens as an empty database, where every search misses.
+ * If $TUNE_RECORD names a file, the problems that miss are added to it, for `tune --missed`. */
 TUNE_API tune_status tune_open(const char *path, tune_db **db);
+
+/* With TUNE_STRICT, a missing database is TUNE_BAD_DATABASE and a miss is TUNE_STRICT_MISS, so that
+ * neither passes quietly; TUNE_STRICT=1 in the environment sets it too. With TUNE_YIELD_TO_VENDOR,
+ * a winner that was slower than NVIDIA's library gives TUNE_VENDOR_FASTER. */
+enum { TUNE_STRICT = 1, TUNE_YIELD_TO_VENDOR = 2 };
+TUNE_API tune_status tune_open_with(const char *path, unsigned options, tune_db **db);
 
 /* Frees the database and every kernel found in it. Call it after their launches have finished
  * and before their contexts are destroyed. NULL is allowed. */
@@ -98,6 +110,14 @@ TUNE_API tune_status tune_launch(tune_kernel *kernel, const tune_argument *argum
 /* Enough for every size in the kernel's ranges. Often 0. */
 TUNE_API size_t tune_workspace_size(const tune_kernel *kernel);
 
+/* How a typed call, such as tune_gemm, gets scratch memory. All zero leaves it to the library. */
+typedef struct tune_workspace {
+    void *memory; /* the caller's, as for tune_launch */
+    size_t bytes;
+    size_t *query; /* if set, the call finds its kernel and stores the bytes needed, but launches
+                      nothing */
+} tune_workspace;
+
 /* The tuned parameters, as in "family=simt,tile_m=128,...". The text belongs to the kernel. */
 TUNE_API const char *tune_kernel_config(const tune_kernel *kernel);
 
@@ -112,6 +132,7 @@ typedef struct tune_info {
     size_t size; /* set to sizeof(tune_info) before the call, so that the struct can grow */
     tune_match match;
     int launchable;        /* whether tune_find would return this kernel */
+    int vendor_faster;     /* whether NVIDIA's library beat it */
     double time_us;        /* as measured for `problem` on `gpu` */
     double vendor_time_us; /* NVIDIA's library in the same round, or 0 without a baseline */
     char gpu[128];
@@ -173,18 +194,21 @@ typedef struct tune_gemm_args {
     const void *bias;     /* n values, or NULL */
     const void *residual; /* laid out like C, or NULL */
     const float *scale_a, *scale_b;
+    tune_workspace workspace;
 } tune_gemm_args;
 
 #define TUNE_GEMM_DEFAULTS                                                                         \
     {                                                                                              \
         sizeof(tune_gemm_args), 1, 0, 1, TUNE_PACKED, TUNE_PACKED, TUNE_PACKED, TUNE_AUTO,         \
             TUNE_F32, TUNE_NN, TUNE_NO_ACTIVATION, TUNE_NO_SCALES, 0, 0, 0, 0, 0, 0, 0, NULL,      \
-            NULL, NULL, NULL, NULL, NULL, NULL                                                     \
+            NULL, NULL, NULL, NULL, NULL, NULL, {                                                  \
+            NULL, 0, NULL                                                                          \
+        }                                                                                          \
     }
 
 /* Finds the kernel for these sizes, strides and pointers and queues it, or returns TUNE_MISS.
  * With beta = 0, C is not read. With k = 0 or alpha = 0, C becomes beta * C and needs no stored
- * kernel, unless there is an epilogue: then k = 0 is a miss. An empty C launches nothing. */
+ * kernel, unless there is an epilogue: then k = 0 is refused. An empty C launches nothing. */
 TUNE_API tune_status tune_gemm(tune_db *db, const tune_gemm_args *args, tune_stream stream);
 
 /* Of x and y: batch x channels x length, or batch x length x channels. */
@@ -204,12 +228,15 @@ typedef struct tune_conv1d_args {
     const void *w;    /* cout x cin / groups x taps, in either layout */
     const void *bias; /* cout values, or NULL */
     void *y;
+    tune_workspace workspace;
 } tune_conv1d_args;
 
 #define TUNE_CONV1D_DEFAULTS                                                                       \
     {                                                                                              \
         sizeof(tune_conv1d_args), 1, 1, 1, 1, 1, 1, 0, 0, 0, 0, TUNE_F32, TUNE_NCL,                \
-            TUNE_NO_ACTIVATION, 0, NULL, NULL, NULL, NULL                                          \
+            TUNE_NO_ACTIVATION, 0, NULL, NULL, NULL, NULL, {                                       \
+            NULL, 0, NULL                                                                          \
+        }                                                                                          \
     }
 
 /* Finds the kernel for these settings and pointers and queues it, or returns TUNE_MISS. An empty
@@ -259,12 +286,16 @@ typedef struct tune_stft_args {
     const int32_t *mel_bands;   /* these two as tune_pack_mel_bank makes them */
     const float *mel_weights;
     void *out;
+    tune_workspace workspace;
 } tune_stft_args;
 
 #define TUNE_STFT_DEFAULTS                                                                         \
     {                                                                                              \
         sizeof(tune_stft_args), 1, 1, 1, 1, 10, 1e-10, TUNE_POWER, TUNE_COMPLEX, TUNE_F32,         \
-            TUNE_FRAME_MAJOR, TUNE_REFLECT, TUNE_HANN, 0, 0, 0, 0, 0, NULL, NULL, NULL, NULL, NULL \
+            TUNE_FRAME_MAJOR, TUNE_REFLECT, TUNE_HANN, 0, 0, 0, 0, 0, NULL, NULL, NULL, NULL,      \
+            NULL, {                                                                                \
+            NULL, 0, NULL                                                                          \
+        }                                                                                          \
     }
 
 /* Finds the kernel for these settings and queues it, or returns TUNE_MISS. An empty batch

@@ -1,12 +1,13 @@
 #!/bin/sh
 # Gets what the named groups (build, demo, test, lint) need and this machine lacks. As root it
 # installs Debian packages; otherwise it unpacks them under build/deps. Python packages always go
-# there. With --check first, it only says what is missing.
+# there. With --check first, it only says what is missing; with --local, it unpacks even as root.
 set -eu
 cd "$(dirname "$0")/.."
 [ -n "${TUNE_DEPS:-}" ] || exec scripts/with-deps.sh scripts/get-deps.sh "$@"
 deps=$TUNE_DEPS
 missing=
+local_only=
 
 say() {
     echo "$*" >&2
@@ -51,7 +52,7 @@ get_packages() {
         exit 1
     fi
     say "Getting$missing"
-    if [ "$(id -u)" = 0 ]; then
+    if [ "$(id -u)" = 0 ] && [ -z "$local_only" ]; then
         apt-get -qq update || true
         # shellcheck disable=SC2086 # a list of words
         DEBIAN_FRONTEND=noninteractive apt-get -qq install -y --no-install-recommends $missing >/dev/null
@@ -108,6 +109,10 @@ get_group() {
         need_module pytest 'pytest>=8,<10'
         need_module xdist 'pytest-xdist>=3,<4'
         need_module numpy 'numpy>=1.24,<3'
+        need_module hatchling 'hatchling>=1.21,<2'
+        need_program pkg-config pkg-config
+        need_program cmake cmake
+        need_program git git
         need_nvdisasm
         ;;
     lint)
@@ -126,6 +131,10 @@ if [ "$1" = --check ]; then
     [ -z "$missing" ] && exit 0
     say "Missing:$missing. Install them, or run 'make demo', which gets them with or without root."
     exit 1
+fi
+if [ "$1" = --local ]; then
+    local_only=1
+    shift
 fi
 for group; do
     get_group "$group"

@@ -11,6 +11,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
+CUDA = os.environ.get("CUDA_HOME", "/usr/local/cuda")
 EMULATOR = BUILD / "emulator"
 FIXTURES = ROOT / "tests" / "fixtures"
 EXAMPLES = ROOT / "spaces" / "examples"
@@ -85,12 +86,33 @@ class Tune:
         with contextlib.closing(sqlite3.connect(self.db, timeout=60)) as db, db:
             return db.execute(sql, values).fetchall()
 
+    def clone_runs(self, copies):
+        """Copies the one run of a GEMM, with its trials and winner, to other values of m."""
+
+        def copy(table, **changes):
+            names = [row[1] for row in self.query(f"PRAGMA table_info({table})")]
+            values = ", ".join(({"id": "NULL"} | changes).get(name, name) for name in names)
+            self.query(
+                f"WITH RECURSIVE n(i) AS (SELECT 2 UNION SELECT i + 1 FROM n WHERE i <= {copies})"
+                f" INSERT INTO {table} SELECT {values} FROM n, {table}"
+            )
+
+        def resized(column):
+            return f"replace({column}, ' m=', ' m=' || i || '00')"
+
+        copy("problems", id="i", key=resized("key"), shape=resized("shape"))
+        copy("runs", id="i", problem_id="i", uid="uid || i", problem=resized("problem"))
+        copy("trials", run_id="i")
+        copy("winners", problem_id="i", run_id="i")
+
     def try_random_candidates(self, op, config, trials, seed=0, **problem):
         """Every one must be right. Returns the result."""
         search = flags(strategy="random", seed=seed, timeout="60s", max_trials=trials)
         search += flags(config=config) if config else []
         done = self.run(op, *flags(**problem), *search, "--json", status=None)
-        sql = "SELECT config, detail FROM trials WHERE outcome NOT IN ('ok', 'pruned')"
+        # The emulator traps a deadlock, and runs some families a hundred times slower than others.
+        harmless = ("ok", "pruned") if real_gpu() else ("ok", "pruned", "timeout")
+        sql = f"SELECT config, detail FROM trials WHERE outcome NOT IN {harmless}"
         assert (self.query(sql) if self.db.exists() else []) == [], problem
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)

@@ -2,11 +2,14 @@
 marked `gpu` need what only a real one has."""
 
 import re
+import sys
 
+import libtune
 import pytest
 
 from command import BUILD, Tune, real_gpu
-from library import Library
+from library import Library, load_driver
+from stand_ins import numpy_as_cupy
 
 
 def pytest_collection_modifyitems(items):
@@ -64,6 +67,40 @@ def library(tune):
     opened = Library(BUILD / "libtune.so", tune.db)
     yield opened
     opened.close()
+
+
+@pytest.fixture
+def package(tune, monkeypatch):
+    """The Python package on the database of `tune`, with nothing counted yet."""
+    load_driver()
+    for name in ("TUNE_DB", "TUNE_CACHE", "LD_LIBRARY_PATH"):
+        monkeypatch.setenv(name, tune.env.get(name, ""))
+    libtune.use_database(yield_to_vendor=False)
+    libtune.set_f32_precision("f32")
+    libtune.counts.clear()
+    return libtune
+
+
+@pytest.fixture
+def cupy(monkeypatch):
+    if not real_gpu():
+        monkeypatch.setitem(sys.modules, "cupy", numpy_as_cupy())
+    return pytest.importorskip("cupy")
+
+
+@pytest.fixture
+def torch(monkeypatch):
+    """With new tensors on the GPU."""
+    module = pytest.importorskip("torch")
+    from libtune import _torch
+
+    if not real_gpu():
+        monkeypatch.setattr(_torch.TorchArrays, "device", lambda self, array: 0)
+        monkeypatch.setattr(_torch, "raw_stream", lambda device: 0)
+    module.manual_seed(0)
+    module.set_default_device("cuda" if real_gpu() else None)
+    yield module
+    module.set_default_device(None)
 
 
 def pytest_unconfigure(config):

@@ -5,11 +5,12 @@ import functools
 from ctypes import Structure, byref, c_char, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
 
 import numpy as np
-from arithmetic import ACTIVATIONS, DTYPES, OUT_DTYPE, decode, encode
 
+from arithmetic import ACTIVATIONS, DTYPES, OUT_DTYPE, decode, encode
 from command import EMULATOR, real_gpu
 
 OK, MISS, BAD_ARGUMENT, BAD_DATABASE, BAD_PLAN, NO_DRIVER, NO_CONTEXT = range(7)
+SYSTEM_ERROR, DRIVER_TOO_OLD, STRICT_MISS, VENDOR_FASTER = range(9, 13)
 EXACT, RANGE, SIBLING, NEAREST = range(1, 5)
 SCALES = ["none", "tensor", "row"]
 LAYOUTS = ["nn", "nt", "tn", "tt"]
@@ -30,6 +31,7 @@ class Info(Structure):
         ("size", c_size_t),
         ("match", c_int),
         ("launchable", c_int),
+        ("vendor_faster", c_int),
         ("time_us", c_double),
         ("vendor_time_us", c_double),
         ("gpu", c_char * 128),
@@ -49,6 +51,7 @@ class GemmArgs(Structure):
         ),
         *((name, c_int64) for name in ("m", "n", "k", "lda", "ldb", "ldc")),
         *((name, c_void_p) for name in ("a", "b", "c", "bias", "residual", "scale_a", "scale_b")),
+        ("workspace", c_size_t * 3),
     )
 
 
@@ -97,8 +100,8 @@ class Library:
         self.handle = c_void_p()
         self.arrays = []
 
-    def open(self):
-        return self.c.tune_open(str(self.db_path).encode(), byref(self.handle))
+    def open(self, options=0):
+        return self.c.tune_open_with(str(self.db_path).encode(), options, byref(self.handle))
 
     @property
     def db(self):

@@ -79,7 +79,7 @@ def test_help_and_version(offline):
         (f"kernel --space {ROOT}/spaces/examples/saxpy.lua --set m=1", 'saxpy has no field "m"'),
         ("best", "usage: tune best OP"),
         ("list --budget 1s", "this command does not take --budget"),
-        ("db", "usage: tune db export"),
+        ("db", "usage: tune db check|export|import|merge|prune"),
     ],
 )
 def test_bad_flags(tune, words, message):

@@ -4,11 +4,11 @@ import ctypes
 import random
 from ctypes import byref, c_int, c_int64, c_size_t, c_void_p
 
-import conv1d_oracle
 import numpy as np
 import pytest
-from arithmetic import ACTIVATIONS, DTYPES, OUT_DTYPE, assert_sums, decode, encode, uniform
 
+import conv1d_oracle
+from arithmetic import ACTIVATIONS, DTYPES, OUT_DTYPE, assert_sums, decode, encode, uniform
 from command import ROOT, flags, random_problems, real_gpu
 from library import BAD_ARGUMENT, MISS, OK
 
@@ -33,6 +33,7 @@ class Conv1dArgs(ctypes.Structure):
         *((name, c_int64) for name in SIZES),
         *((name, c_int) for name in ("dtype", "layout", "activation", "flip")),
         *((name, c_void_p) for name in ("x", "w", "bias", "y")),
+        ("workspace", c_size_t * 3),
     )
 
 

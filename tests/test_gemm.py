@@ -5,8 +5,8 @@ import random
 
 import numpy as np
 import pytest
-from arithmetic import ACTIVATIONS, DTYPES, OUT_DTYPE, assert_sums, uniform
 
+from arithmetic import ACTIVATIONS, DTYPES, OUT_DTYPE, assert_sums, uniform
 from command import BUILD, flags, random_problems, real_gpu
 from library import BAD_ARGUMENT, LAYOUTS, MISS, OK
 

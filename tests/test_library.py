@@ -193,4 +193,4 @@ def test_a_damaged_plan_is_refused(tune, library, split):
     library.close()
     tune.query("UPDATE winners SET plan = substr(plan, 1, length(plan) - 5)")
     assert library.find(PROBLEM)[0] == BAD_PLAN
-    assert "cut short" in library.message
+    assert "is damaged: its plan or cubin has changed" in library.message

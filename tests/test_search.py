@@ -118,7 +118,7 @@ def test_trials_export_as_a_recorded_space_and_as_t4(tune):
         "--jobs",
         1,
     )
-    tune.run("db", "export", "--cache", "warm", "--out", "recorded.csv")
+    tune.run("db", "export", "--format", "csv", "--cache", "warm", "--out", "recorded.csv")
     lines = (tune.folder / "recorded.csv").read_text().splitlines()
     assert lines[0] == "family,behaviour,time_ms"
     assert "unruly,is_wrong," in lines

@@ -38,6 +38,7 @@ class StftArgs(ctypes.Structure):
             (name, c_void_p)
             for name in ("signal", "custom_window", "mel_bands", "mel_weights", "out")
         ),
+        ("workspace", c_size_t * 3),
     )
 
 

@@ -1,6 +1,8 @@
 // A CUDA driver for a small imaginary GPU that runs on the CPU. Device memory is host memory, work
 // is done when it is queued, and a cubin is a shared library from the emulated NVRTC. EMULATED_GPU,
-// EMULATED_CAPABILITY and EMULATED_MULTIPROCESSORS choose its name, architecture and size.
+// EMULATED_CAPABILITY and EMULATED_MULTIPROCESSORS choose its name, architecture and size, and
+// EMULATED_DRIVER its version. With EMULATED_SKIPS_LAUNCHES=1 kernels do not run, and any thread
+// may call it.
 #include "machine.h"
 
 #include <cstdio>
@@ -47,6 +49,7 @@ int most_shared() { return (capability() == 90 ? 227 : 99) << 10; }
 
 CUctx_st the_context;
 thread_local CUcontext current;
+thread_local std::vector<CUcontext> pushed;
 CUgraph capture;
 
 void *host(CUdeviceptr address) { return reinterpret_cast<void *>(address); }
@@ -83,7 +86,9 @@ void emulated::enqueue(std::function<void()> work) {
 extern "C" {
 
 CUresult cuInit(unsigned) { return CUDA_SUCCESS; }
-CUresult cuDriverGetVersion(int *version) { return give(version, CUDA_VERSION); }
+CUresult cuDriverGetVersion(int *version) {
+    return give(version, setting("EMULATED_DRIVER", 13000));
+}
 CUresult cuGetErrorName(CUresult, const char **name) { return give(name, "CUDA_ERROR_EMULATED"); }
 CUresult cuGetErrorString(CUresult, const char **text) {
     return give(text, "the emulator refused");
@@ -91,7 +96,7 @@ CUresult cuGetErrorString(CUresult, const char **text) {
 
 // ---- The device and its context ----
 
-CUresult cuDeviceGetCount(int *count) { return give(count, 1); }
+CUresult cuDeviceGetCount(int *count) { return give(count, setting("EMULATED_DEVICES", 1)); }
 CUresult cuDeviceGet(CUdevice *device, int) { return give(device, 0); }
 
 CUresult cuDeviceGetName(char *name, int size, CUdevice) {
@@ -122,10 +127,20 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice) {
 }
 CUresult cuCtxGetCurrent(CUcontext *context) { return give(context, current); }
 CUresult cuCtxSetCurrent(CUcontext context) { return give(&current, context); }
-CUresult cuCtxGetDevice(CUdevice *device) { return give(device, 0); }
+CUresult cuCtxGetDevice(CUdevice *device) {
+    return current ? give(device, 0) : CUDA_ERROR_INVALID_CONTEXT;
+}
 CUresult cuCtxGetId(CUcontext, unsigned long long *id) { return give(id, 1); }
-CUresult cuCtxPushCurrent(CUcontext) { return CUDA_SUCCESS; }
-CUresult cuCtxPopCurrent(CUcontext *context) { return give(context, &the_context); }
+CUresult cuCtxPushCurrent(CUcontext context) {
+    pushed.push_back(current);
+    return give(&current, context);
+}
+CUresult cuCtxPopCurrent(CUcontext *context) {
+    if (context) *context = current;
+    current = pushed.back();
+    pushed.pop_back();
+    return CUDA_SUCCESS;
+}
 CUresult cuCtxSynchronize() { return CUDA_SUCCESS; }
 
 // ---- Modules and launches ----
@@ -164,6 +179,8 @@ CUresult cuModuleGetGlobal(CUdeviceptr *address, size_t *bytes, CUmodule module,
     return give(address, CUdeviceptr(symbol->address));
 }
 
+CUresult cuFuncGetAttribute(int *value, CUfunction_attribute, CUfunction) { return give(value, 0); }
+
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
     if (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
         function->shared_limit = value;
@@ -172,6 +189,8 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **values,
                           void **) {
+    static const bool skips = setting("EMULATED_SKIPS_LAUNCHES", 0);
+    if (skips) return CUDA_SUCCESS;
     const CUlaunchConfig launch = *config;
     const Symbol *symbol = function->symbol;
     unsigned cluster = 1;

@@ -3,7 +3,13 @@
 #include <stdio.h>
 #include <string.h>
 
-typedef enum subject_need { NO_SUBJECT, MAY_NAME_OP, NEEDS_OP, NEEDS_FILE } subject_need;
+typedef enum subject_need {
+    NO_SUBJECT,
+    MAY_NAME_OP,
+    NEEDS_OP,
+    NEEDS_FILE,
+    NEEDS_FILES
+} subject_need;
 
 static const struct {
     const char *name, *usage, *summary;
@@ -14,11 +20,20 @@ static const struct {
     {"list", "list [OP]", "list the stored winners", MAY_NAME_OP},
     {"compare", "compare [OP]", "time stored winners afresh beside the vendor's library",
      MAY_NAME_OP},
-    {"export", "export OP", "write a kernel's CUDA, PTX, cubin, SASS and plan", NEEDS_OP},
+    {"export", "export OP", "write a kernel's CUDA, PTX, cubin and SASS, or winners as C",
+     MAY_NAME_OP},
+    {"explain", "explain OP",
+     "show what a kernel uses, what limits it, and which parameters mattered", NEEDS_OP},
+    {"report", "report", "write the database as one HTML page", NO_SUBJECT},
     {"space", "space OP", "count or list the valid candidates", NEEDS_OP},
     {"replay", "replay FILE.csv", "run a search against a recorded space, with no GPU", NEEDS_FILE},
     {"doctor", "doctor", "check the driver, the libraries and the database", NO_SUBJECT},
-    {"db", "db export [OP]", "write stored trials or winners as text", MAY_NAME_OP}};
+    {"db check", "db check [OP]", "check the database, or whether it covers --shapes", MAY_NAME_OP},
+    {"db export", "db export [OP]", "write the database, or one problem's trials, as text",
+     MAY_NAME_OP},
+    {"db import", "db import FILE...", "add what `db export` wrote", NEEDS_FILES},
+    {"db merge", "db merge FILE...", "add other databases", NEEDS_FILES},
+    {"db prune", "db prune", "drop the slower trials, and shrink the file", NO_SUBJECT}};
 
 enum {
     TUNE = 1 << COMMAND_TUNE,
@@ -30,7 +45,13 @@ enum {
     REPLAY = 1 << COMMAND_REPLAY,
     DOCTOR = 1 << COMMAND_DOCTOR,
     DB = 1 << COMMAND_DB_EXPORT,
-    OF_PROBLEMS = TUNE | BEST | COMPARE | EXPORT | SPACE | DB
+    EXPLAIN = 1 << COMMAND_EXPLAIN,
+    REPORT = 1 << COMMAND_REPORT,
+    CHECK = 1 << COMMAND_DB_CHECK,
+    ADD = 1 << COMMAND_DB_IMPORT | 1 << COMMAND_DB_MERGE,
+    PRUNE = 1 << COMMAND_DB_PRUNE,
+    OF_TABLES = TUNE | BEST | COMPARE | EXPORT | SPACE | CHECK,
+    OF_PROBLEMS = OF_TABLES | EXPLAIN | DB
 };
 
 static const struct flag {
@@ -40,11 +61,12 @@ static const struct flag {
 } flags[] = {
     {"space", "FILE", OF_PROBLEMS, "the Lua space; a built-in operation has its own"},
     {"set", "NAME=VALUE", OF_PROBLEMS, "a field of the problem; may be repeated"},
-    {"shapes", "FILE.csv", TUNE | BEST | COMPARE | SPACE,
-     "a problem per row; flags fill in empty cells"},
-    {"only", "LIST", TUNE | BEST | COMPARE | SPACE, "only the rows with these names or groups"},
-    {"config", "A=1,B=2", TUNE | EXPORT | SPACE,
+    {"shapes", "FILE.csv", OF_TABLES, "a problem per row; flags fill in empty cells"},
+    {"only", "LIST", OF_TABLES, "only the rows with these names or groups"},
+    {"missed", "FILE", TUNE, "tune what a program recorded with TUNE_RECORD; needs no OP"},
+    {"config", "A=1,B=2", TUNE | EXPORT | EXPLAIN | SPACE,
      "fix these parameters, as in family=simt,tile_m=128"},
+    {"against", "A=1,B=2", EXPLAIN, "set another candidate beside it"},
     {"budget", "TIME", TUNE, "for each problem, final round included (10s)"},
     {"max-trials", "N", TUNE | REPLAY, "stop after this many new candidates"},
     {"strategy", "NAME", TUNE | REPLAY, "model (the default), local, random or exhaustive"},
@@ -54,22 +76,34 @@ static const struct flag {
     {"cache", "cold|warm", TUNE | COMPARE | DB,
      "whether inputs are in the L2 cache when timed (cold)"},
     {"timeout", "TIME", TUNE | COMPARE, "the longest that one launch may take (5s)"},
-    {"compile-timeout", "TIME", TUNE | EXPORT, "the longest that one compilation may take (60s)"},
+    {"compile-timeout", "TIME", TUNE | EXPORT | EXPLAIN,
+     "the longest that one compilation may take (60s)"},
     {"jobs", "N", TUNE, "compiler processes (one fewer than the cores)"},
     {"dry-run", NULL, TUNE, "generate and compile only (8 candidates); needs no GPU with --arch"},
-    {"arch", "sm_90a", TUNE | EXPORT | SPACE, "assume a typical GPU of this architecture"},
-    {"gpu", "NAME", BEST | LISTING | EXPORT | SPACE | DB,
+    {"arch", "sm_90a", TUNE | EXPORT | EXPLAIN | SPACE,
+     "assume a typical GPU of this architecture"},
+    {"gpu", "NAME", BEST | LISTING | EXPORT | EXPLAIN | REPORT | SPACE | CHECK | DB,
      "a GPU model in the database, in place of this machine's"},
-    {"device", "N", OF_PROBLEMS | DOCTOR, "which GPU to use (0)"},
-    {"db", "FILE", OF_PROBLEMS | LISTING | DOCTOR,
+    {"device", "N", OF_PROBLEMS | DOCTOR, "which GPU to use (0); to tune, also all"},
+    {"db", "FILE", OF_PROBLEMS | LISTING | DOCTOR | REPORT | ADD | PRUNE,
      "the database ($TUNE_DB, or ~/.local/share/tune/tune.db)"},
-    {"out", "PATH", EXPORT | DB, "the folder for export (kernel), or the file for db export"},
-    {"format", "NAME", DB, "csv or t4 for one problem's trials; priors for all winners"},
+    {"out", "PATH", EXPORT, "the folder (kernel); for C, the two files' name without .c (kernels)"},
+    {"out", "FILE", DB | REPORT, "where to write it, in place of standard output"},
+    {"format", "NAME", EXPORT,
+     "files (the default), or c for winners on every GPU, or those of --gpu A,B"},
+    {"format", "NAME", COMPARE, "table (the default), markdown, csv or json"},
+    {"format", "NAME", DB,
+     "text (the default); csv or t4 for one problem's trials; priors for all winners"},
+    {"by", "family", COMPARE, "time each family's best, and show its share of the vendor's speed"},
+    {"fail-below", "RATIO", COMPARE, "exit with 1 if a speed-up is below this"},
+    {"keep", "N", PRUNE, "the fastest trials to keep for each problem, GPU and family (10)"},
+    {"dry-run", NULL, PRUNE, "only say what would go"},
     {"list", NULL, SPACE, "print every valid candidate"},
     {"why", NULL, SPACE, "show what each constraint removes"},
     {"repeats", "N", REPLAY, "searches to average over, each with its own seed (30)"},
     {"in-flight", "N", REPLAY, "proposals pending at a time, as in a real run (1)"},
-    {"json", NULL, TUNE | BEST | LISTING | COMPARE | EXPORT | SPACE | REPLAY | DOCTOR,
+    {"json", NULL,
+     TUNE | BEST | LISTING | COMPARE | EXPORT | EXPLAIN | SPACE | REPLAY | DOCTOR | CHECK,
      "print one JSON object per line"},
     {"help", NULL, ~0, "show this"},
     {"version", NULL, 1 << COMMAND_NONE, "show the version"}};
@@ -94,7 +128,7 @@ static bool refuse_word(const char *word, bool as_command, error *error) {
     for (int i = 0; operations[i]; i++) spelling_offer(&spelling, operations[i]->name);
     spelling_offer(&spelling, USER_KERNEL);
     for (int i = 1; as_command && i < COUNT_OF(commands); i++)
-        spelling_offer(&spelling, commands[i].name);
+        spelling_offer(&spelling, i < COMMAND_DB_CHECK ? commands[i].name : "db");
     error_set(error, TUNE_BAD_ARGUMENT, "unknown %s \"%s\"", as_command ? "command" : "operation",
               word);
     spelling_advise(&spelling, "", error);
@@ -104,18 +138,23 @@ static bool refuse_word(const char *word, bool as_command, error *error) {
 
 /* Takes the command and its subject from the start of `*next`. */
 static bool parse_command(char ***next, arguments *arguments, error *error) {
+    for (char **word = *next; *word; word++)
+        if (strncmp(*word, "--missed", 8) == 0) arguments->command = COMMAND_TUNE;
     if (!**next || ***next == '-') return true;
+    const bool of_db = strcmp(**next, "db") == 0;
+    const char *name = (*next)[of_db] ? (*next)[of_db] : "";
+    if (of_db && (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0)) return ++*next, true;
     arguments->command = COMMAND_TUNE;
-    for (int i = 1; i < COUNT_OF(commands); i++)
-        if (strcmp(**next, commands[i].name) == 0) arguments->command = (command)i;
-    *next += arguments->command != COMMAND_TUNE;
-    if (arguments->command == COMMAND_DB_EXPORT && (!**next || strcmp(**next, "--help") != 0) &&
-        (!**next || strcmp(*(*next)++, "export") != 0))
-        return refuse(error, "usage: tune db export [OP] [flags]");
+    for (int i = of_db ? COMMAND_DB_CHECK : 1; i < COUNT_OF(commands); i++)
+        if (strcmp(name, commands[i].name + (of_db ? strlen("db ") : 0)) == 0)
+            arguments->command = (command)i;
+    if (of_db && arguments->command == COMMAND_TUNE)
+        return refuse(error, "usage: tune db check|export|import|merge|prune");
+    *next += arguments->command == COMMAND_TUNE ? 0 : 1 + of_db;
     const subject_need need = commands[arguments->command].need;
-    if (need == NO_SUBJECT || !**next || ***next == '-') return true;
+    if ((need != MAY_NAME_OP && need != NEEDS_OP) || !**next || ***next == '-') return true;
     arguments->subject = *(*next)++;
-    return need == NEEDS_FILE || is_op(arguments->subject) ||
+    return is_op(arguments->subject) ||
            refuse_word(arguments->subject, arguments->command == COMMAND_TUNE, error);
 }
 
@@ -185,31 +224,32 @@ static bool parse_flag(arguments *arguments, char *name, char ***next, error *er
 
 bool arguments_parse(char **next, arguments *arguments, error *error) {
     *arguments = (struct arguments){
-        .command = COMMAND_NONE, .flags = json_object(), .fields = json_object()};
+        .command = COMMAND_NONE, .words = next, .flags = json_object(), .fields = json_object()};
     bool ok = parse_command(&next, arguments, error);
+    const subject_need need =
+        arguments->command == COMMAND_NONE ? NO_SUBJECT : commands[arguments->command].need;
     while (ok && *next) {
         const char *word = *next++;
         if (strcmp(word, "-h") == 0) word = "--help";
         if (strncmp(word, "--", 2) != 0) {
-            if (arguments->command != COMMAND_REPLAY || arguments->subject)
+            if (need != NEEDS_FILES && (need != NEEDS_FILE || arguments->files.count > 0))
                 return refuse(error, "unexpected \"%s\"; flags start with --", word);
-            arguments->subject = word;
+            LIST_ADD(arguments->files, word);
             continue;
         }
         char *name = duplicate_text(word + 2);
         ok = parse_flag(arguments, name, &next, error);
         free(name);
     }
-    if (!ok || arguments->command == COMMAND_NONE || arguments->subject ||
-        flag_text(arguments, "help"))
+    if (!ok || arguments->subject || arguments->files.count > 0 || flag_text(arguments, "help") ||
+        flag_text(arguments, "missed"))
         return ok;
-    const subject_need need = commands[arguments->command].need;
-    return (need != NEEDS_OP && need != NEEDS_FILE) ||
-           refuse(error, "usage: tune %s [flags]; see `tune --help`",
-                  commands[arguments->command].usage);
+    return need < NEEDS_OP || refuse(error, "usage: tune %s [flags]; see `tune --help`",
+                                     commands[arguments->command].usage);
 }
 
 void arguments_free(arguments *arguments) {
+    free(arguments->files.items);
     json_decref(arguments->flags);
     json_decref(arguments->fields);
 }
@@ -278,7 +318,7 @@ static void print_problem_flags(const operation *operation) {
     for (const field_spec *spec = operation->specs; spec < operation->specs + operation->spec_count;
          spec++) {
         print_flag(spec->name,
-                   spec->words                ? "WORD"
+                   spec->type == FIELD_WORD   ? "WORD"
                    : spec->type == FIELD_REAL ? "X"
                                               : "N",
                    spec->help);
@@ -293,11 +333,12 @@ static void print_overview(void) {
     printf("tune generates CUDA kernels for your shapes and GPU, verifies them, and keeps the "
            "fastest.\n\n");
     for (int i = 0; i < COUNT_OF(commands); i++)
-        printf("  tune %-16s %s\n", commands[i].usage, commands[i].summary);
+        printf("  tune %-17s %s\n", commands[i].usage, commands[i].summary);
+    printf("  tune %-17s %s\n", "--missed FILE", "tune what a program recorded with TUNE_RECORD");
     printf("\nOP is one of:\n");
     for (int i = 0; operations[i]; i++)
-        printf("  %-21s %s\n", operations[i]->name, operations[i]->summary);
-    printf("  %-21s your own, described by --space FILE\n\n"
+        printf("  %-22s %s\n", operations[i]->name, operations[i]->summary);
+    printf("  %-22s your own, described by --space FILE\n\n"
            "For example:\n  tune gemm --m 4096 --n 4096 --k 4096 --dtype bf16 --layout nt\n\n"
            "Add --help to a command for its flags; `tune --version` shows the version.\n"
            "Exit status: 0 done, 1 no result, 2 bad input, 3 no GPU or a missing library, 130 "
@@ -311,8 +352,9 @@ void arguments_print_help(const arguments *arguments) {
         return;
     }
     printf("tune %s [flags]: %s\n\n",
-           arguments->command == COMMAND_TUNE ? arguments->subject
-                                              : commands[arguments->command].usage,
+           arguments->command == COMMAND_TUNE && arguments->subject
+               ? arguments->subject
+               : commands[arguments->command].usage,
            commands[arguments->command].summary);
     for (int i = 0; i < COUNT_OF(flags); i++) {
         if (!takes(arguments, &flags[i])) continue;

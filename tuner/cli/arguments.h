@@ -11,10 +11,16 @@ typedef enum command {
     COMMAND_LIST,
     COMMAND_COMPARE,
     COMMAND_EXPORT,
+    COMMAND_EXPLAIN,
+    COMMAND_REPORT,
     COMMAND_SPACE,
     COMMAND_REPLAY,
     COMMAND_DOCTOR,
+    COMMAND_DB_CHECK,
     COMMAND_DB_EXPORT,
+    COMMAND_DB_IMPORT,
+    COMMAND_DB_MERGE,
+    COMMAND_DB_PRUNE,
     COMMAND_NONE /* only --help or --version */
 } command;
 
@@ -22,9 +28,11 @@ typedef enum command {
 
 typedef struct arguments {
     command command;
-    const char *subject; /* an operation's name, USER_KERNEL, or replay's file; may be NULL */
-    json_t *flags;       /* by name, with "" for a switch */
-    json_t *fields;      /* the problem's, from its own flags and from --set */
+    const char *subject;      /* an operation's name, USER_KERNEL, or NULL */
+    LIST(const char *) files; /* of a command that takes some */
+    char **words;             /* as they were given */
+    json_t *flags;            /* by name, with "" for a switch */
+    json_t *fields;           /* the problem's, from its own flags and from --set */
     double started;
 } arguments;
 

@@ -7,7 +7,8 @@
 
 typedef bool command_runner(const arguments *arguments, target *target, error *error);
 
-command_runner run_tune, run_compare, run_best, run_list, run_export, run_space, run_db_export;
+command_runner run_tune, run_compare, run_best, run_list, run_export, run_export_c, run_explain,
+    run_report, run_space, run_db_check, run_db_export, run_db_add, run_db_prune;
 
 /* These two open no target. */
 bool run_replay(const arguments *arguments, error *error);
@@ -15,7 +16,9 @@ bool run_doctor(const arguments *arguments, error *error);
 
 enum { USUAL_COMPILE_TIMEOUT_S = 60 };
 
-/* Of --cache. */
-extern const char *const cache_names[];
+bool read_settings(const arguments *arguments, settings *settings, error *error);
+
+/* Of --cache, and of tune_match. */
+extern const char *const cache_names[], *const match_names[];
 
 #endif

@@ -179,6 +179,14 @@ static bool export(const arguments *arguments, const problem *problem, const cho
 }
 
 bool run_export(const arguments *arguments, target *target, error *error) {
+    static const char *const formats[] = {"files", "c", NULL};
+    int as_c = 0;
+    if (!flag_choice(arguments, "format", formats, &as_c, error)) return false;
+    if (as_c) return run_export_c(arguments, target, error);
+    if (target->requests.count != 1)
+        return refuse(
+            error,
+            "name an operation and one problem, as in `tune export gemm`; or use --format c");
     gpu gpu;
     choice choice = {0};
     const bool ok =

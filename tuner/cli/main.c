@@ -8,10 +8,13 @@ enum { EXIT_DONE, EXIT_NO_RESULT, EXIT_BAD_INPUT, EXIT_NO_GPU, EXIT_INTERRUPTED 
 
 static bool run_on_target(const arguments *arguments, error *error) {
     static command_runner *const runners[] = {
-        [COMMAND_TUNE] = run_tune,          [COMMAND_BEST] = run_best,
-        [COMMAND_LIST] = run_list,          [COMMAND_COMPARE] = run_compare,
-        [COMMAND_EXPORT] = run_export,      [COMMAND_SPACE] = run_space,
-        [COMMAND_DB_EXPORT] = run_db_export};
+        [COMMAND_TUNE] = run_tune,         [COMMAND_BEST] = run_best,
+        [COMMAND_LIST] = run_list,         [COMMAND_COMPARE] = run_compare,
+        [COMMAND_EXPORT] = run_export,     [COMMAND_SPACE] = run_space,
+        [COMMAND_EXPLAIN] = run_explain,   [COMMAND_REPORT] = run_report,
+        [COMMAND_DB_CHECK] = run_db_check, [COMMAND_DB_EXPORT] = run_db_export,
+        [COMMAND_DB_IMPORT] = run_db_add,  [COMMAND_DB_MERGE] = run_db_add,
+        [COMMAND_DB_PRUNE] = run_db_prune};
     target target;
     const bool ok = target_open(arguments, &target, error) &&
                     runners[arguments->command](arguments, &target, error);

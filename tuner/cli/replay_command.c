@@ -13,7 +13,7 @@ bool run_replay(const arguments *arguments, error *error) {
         !flag_integer(arguments, "in-flight", 1, 1024, &in_flight, error) ||
         !flag_integer(arguments, "seed", 0, INT32_MAX, &seed, error))
         return false;
-    recording *recording = recording_read(arguments->subject, error);
+    recording *recording = recording_read(arguments->files.items[0], error);
     if (!recording) return false;
     double mean = 0, worst = 1;
     for (int i = 0; i < repeats; i++) {
@@ -23,15 +23,15 @@ bool run_replay(const arguments *arguments, error *error) {
         worst = fmin(worst, fraction);
     }
     if (flag_text(arguments, "json")) {
-        json_print(json_pack("{so ss si si si si si sf sf}", "file", json_text(arguments->subject),
-                             "strategy", strategy_names[strategy], "candidates",
-                             recording_size(recording), "max_trials", trials, "repeats", repeats,
-                             "in_flight", in_flight, "seed", seed, "fraction_of_optimum", mean,
-                             "worst", worst));
+        json_print(json_pack("{so ss si si si si si sf sf}", "file",
+                             json_text(arguments->files.items[0]), "strategy",
+                             strategy_names[strategy], "candidates", recording_size(recording),
+                             "max_trials", trials, "repeats", repeats, "in_flight", in_flight,
+                             "seed", seed, "fraction_of_optimum", mean, "worst", worst));
     } else {
         printf("%s: %s, %d trials of %d candidates, %d in flight\nfraction_of_optimum %.4f (mean "
                "of %d; worst %.4f)\n",
-               arguments->subject, strategy_names[strategy],
+               arguments->files.items[0], strategy_names[strategy],
                min_int(trials, recording_size(recording)), recording_size(recording), in_flight,
                mean, repeats, worst);
     }

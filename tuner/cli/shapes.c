@@ -157,6 +157,28 @@ bool shapes_read(const char *path, const problem *base, request_list *requests, 
     return ok;
 }
 
+const operation *shapes_guess_operation(const char *path, error *error) {
+    csv table;
+    const operation *best = NULL;
+    int most = 0;
+    bool ok = csv_read(path, &table, error);
+    for (int i = 0; ok && operations[i]; i++) {
+        problem problem;
+        ok = problem_start(&problem, operations[i]->name, error);
+        const csv_row *header = &table.rows.items[find_header(&table, &problem)];
+        int known = 0;
+        for (int column = 0; column < header->cells.count; column++)
+            known += column_meaning(&problem, csv_cell(header, column)) >= 0;
+        if (known >= most) best = known > most ? operations[i] : NULL;
+        most = max_int(most, known);
+    }
+    csv_free(&table);
+    if (ok && !best)
+        error_set(error, TUNE_BAD_ARGUMENT,
+                  "%s: the columns do not show which operation this is; name it, as in gemm", path);
+    return best;
+}
+
 bool shapes_keep(request_list *requests, const char *labels, error *error) {
     char *copy = duplicate_text(labels), *rest = copy;
     bool *wanted = allocate((size_t)requests->count, sizeof *wanted), ok = true;

@@ -1,19 +1,22 @@
 #include "tuner/cli/target.h"
 
 #include "runtime/lookup.h"
+#include "tuner/base/files.h"
+#include "tuner/cli/missed.h"
 
+#include <stdio.h>
 #include <string.h>
 
-static bool load_space(const arguments *arguments, target *target, error *error) {
-    const op *op = op_of(operation_named(arguments->subject));
+static bool load_space(const arguments *arguments, const char *subject, target *target,
+                       error *error) {
+    const op *op = op_of(operation_named(subject));
     const char *path = flag_text(arguments, "space");
     if (!path && !op) return refuse(error, "your own kernel needs --space FILE");
     target->space = space_load(path ? path : op->default_space, error);
     if (!target->space || target->space->op == op) return target->space;
     return refuse(error, "%s:%d: this space is for `%s`, not `%s`", path,
                   (int)get_integer(target->space->description, "line"),
-                  target->space->op ? target->space->op->operation->name : USER_KERNEL,
-                  arguments->subject);
+                  target->space->op ? target->space->op->operation->name : USER_KERNEL, subject);
 }
 
 static bool read_requests(const arguments *arguments, target *target, error *error) {
@@ -38,14 +41,45 @@ bool names_problems(const arguments *arguments) {
            flag_text(arguments, "only") || flag_text(arguments, "space");
 }
 
+/* Without an operation, a table's columns or a space may still show which it is. */
+static bool open_problems(const arguments *arguments, target *target, error *error) {
+    const char *shapes = flag_text(arguments, "shapes"), *space = flag_text(arguments, "space");
+    const char *subject = arguments->subject;
+    if (!subject && space) target->space = space_load(space, error);
+    if (!subject && space) return target->space;
+    if (!subject && shapes) {
+        const operation *guess = shapes_guess_operation(shapes, error);
+        if (!guess) return false;
+        subject = guess->name;
+    }
+    if (subject) return load_space(arguments, subject, target, error);
+    return !names_problems(arguments) ||
+           refuse(error, "name the operation that these flags are for, as in gemm");
+}
+
 bool target_open(const arguments *arguments, target *target, error *error) {
     *target = (struct target){0};
-    if (!arguments->subject && names_problems(arguments))
-        return refuse(error, "name the operation that these flags are for, as in gemm");
-    if (arguments->subject && arguments->command != COMMAND_LIST &&
-        (!load_space(arguments, target, error) || !read_requests(arguments, target, error)))
+    const char *missed = flag_text(arguments, "missed");
+    if (missed && (json_object_size(arguments->fields) > 0 || flag_text(arguments, "shapes") ||
+                   flag_text(arguments, "only")))
+        return refuse(error, "--missed names the problems, so no other flag may");
+    if (arguments->command != COMMAND_LIST && !open_problems(arguments, target, error))
         return false;
-    return database_ok(&target->db, database_open(&target->db, flag_text(arguments, "db")), error);
+    if (!missed && target->space && !read_requests(arguments, target, error)) return false;
+    if (!database_ok(&target->db, database_open(&target->db, flag_text(arguments, "db")), error))
+        return false;
+    gpu_model gpu;
+    return !missed ||
+           (target_model(arguments, target, &gpu, error) &&
+            missed_read(missed, &target->db, &gpu, target->space, &target->requests, error));
+}
+
+bool target_use_space_for(target *target, const problem *problem, error *error) {
+    const op *op = op_of(problem->operation);
+    if (target->space && target->space->op == op) return true;
+    space_free(target->space);
+    target->space = space_load(op->default_space, error);
+    return target->space;
 }
 
 void target_close(target *target) {
@@ -72,7 +106,7 @@ static bool choose_gpu(const arguments *arguments, database *db, gpu *gpu, error
         !database_ok(db, gpus_count(db, &stored, &gpu->model), error))
         return false;
     const bool takes_arch =
-        arguments->command != COMMAND_BEST && arguments->command != COMMAND_DB_EXPORT;
+        arguments->command != COMMAND_BEST && arguments->command < COMMAND_DB_CHECK;
     error_append(error, "\n  Name one with %s.",
                  takes_arch ? "--arch, as in --arch sm_90a" : "--gpu");
     return stored == 1;
@@ -89,4 +123,35 @@ bool target_gpu(const arguments *arguments, target *target, gpu *gpu, error *err
     if (!choose_gpu(arguments, &target->db, gpu, error)) return false;
     const gpu_model model = gpu->model;
     return *gpu->arch || gpu_recall(&model, gpu, error);
+}
+
+static bool is_listed(const char *list, const char *gpu_name) {
+    char *names = duplicate_text(list), *rest = names;
+    bool found = false;
+    for (const char *name; !found && (name = strsep(&rest, ","));)
+        found = gpu_names_equal(name, gpu_name);
+    free(names);
+    return found;
+}
+
+bool gpu_is_named(const arguments *arguments, const char *gpu_name) {
+    return !flag_text(arguments, "gpu") || is_listed(flag_text(arguments, "gpu"), gpu_name);
+}
+
+bool winner_is_named(const arguments *arguments, const winner_row *winner) {
+    char name[NAME_SIZE];
+    copy_text(name, sizeof name, winner->key);
+    name[strcspn(name, " ")] = '\0';
+    return gpu_is_named(arguments, winner->gpu.name) &&
+           (!arguments->subject ||
+            strcmp(arguments->subject, operation_named(name) ? name : USER_KERNEL) == 0);
+}
+
+bool target_write_output(const arguments *arguments, const target *target, const text *output,
+                         error *error) {
+    const char *path = flag_text(arguments, "out");
+    if (path && files_are_one(path, target->db.path))
+        return refuse(error, "--out names the database itself");
+    if (!path) fwrite(output->data, 1, output->length, stdout);
+    return !path || file_write(path, output->data, output->length, error);
 }

@@ -15,6 +15,10 @@ typedef struct target {
 bool target_open(const arguments *arguments, target *target, error *error);
 void target_close(target *target);
 
+/* Requests may be of several built-in operations. This loads the usual space for one, if need be.
+ */
+bool target_use_space_for(target *target, const problem *problem, error *error);
+
 /* Whether any flag says which problems. */
 bool names_problems(const arguments *arguments);
 
@@ -24,5 +28,13 @@ bool target_model(const arguments *arguments, target *target, gpu_model *model, 
 
 /* The same, with its limits. */
 bool target_gpu(const arguments *arguments, target *target, gpu *gpu, error *error);
+
+/* Whether it is among the GPUs that --gpu lists, and of the operation; either may go unnamed. */
+bool gpu_is_named(const arguments *arguments, const char *gpu_name);
+bool winner_is_named(const arguments *arguments, const winner_row *winner);
+
+/* Writes a finished text to --out, whole or not at all, or else to standard output. */
+bool target_write_output(const arguments *arguments, const target *target, const text *output,
+                         error *error);
 
 #endif

@@ -1,5 +1,7 @@
 #include "tuner/report/figures.h"
 
+#include "tuner/base/csv.h"
+
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -42,12 +44,31 @@ void table_add(table *table, ...) {
     va_end(cells);
 }
 
-void table_print(const table *table) {
-    const int columns = (int)strlen(table->alignment);
+/* Names from users stay text. */
+static void print_markdown(const table *table, int columns) {
+    for (int i = 0; i < table->cells.count; i++) {
+        fputs("| ", stdout);
+        for (const char *letter = table->cells.items[i]; *letter; letter++)
+            printf(strchr("\\|*_`<>[]&", *letter) ? "\\%c" : "%c", *letter == '\n' ? ' ' : *letter);
+        fputs(i % columns == columns - 1 ? " |\n" : " ", stdout);
+        for (int each = 0; i == columns - 1 && each < columns; each++)
+            printf("| %s %s", table->alignment[each] == 'r' ? "--:" : "---",
+                   each == i ? "|\n" : "");
+    }
+}
+
+static void print_csv(const table *table, int columns) {
+    for (int i = 0; i < table->cells.count; i++) {
+        csv_write_cell(stdout, table->cells.items[i]);
+        putchar(i % columns == columns - 1 ? '\n' : ',');
+    }
+}
+
+static void print_plain(const table *table, int columns) {
     int *widths = allocate((size_t)columns, sizeof *widths);
-    for (int i = 0; columns > 0 && i < table->cells.count; i++)
+    for (int i = 0; i < table->cells.count; i++)
         widths[i % columns] = max_int(widths[i % columns], (int)strlen(table->cells.items[i]));
-    for (int i = 0; columns > 0 && i < table->cells.count; i++) {
+    for (int i = 0; i < table->cells.count; i++) {
         const int column = i % columns;
         const bool last = column == columns - 1, right = table->alignment[column] == 'r';
         printf("%*s%s",
@@ -57,6 +78,12 @@ void table_print(const table *table) {
                table->cells.items[i], last ? "\n" : "  ");
     }
     free(widths);
+}
+
+void table_print(const table *table) {
+    static void (*const printers[])(const struct table *, int) = {print_plain, print_markdown,
+                                                                  print_csv};
+    printers[table->format](table, (int)strlen(table->alignment));
 }
 
 void table_free(table *table) {

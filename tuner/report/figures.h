@@ -13,10 +13,13 @@ figure figure_time(double microseconds); /* four digits or so, without a unit */
 figure figure_ratio(double ratio);       /* 1.23x */
 figure figure_count(double count);       /* 1,840 */
 
-/* Start from zero. */
+typedef enum table_format { TABLE_PLAIN, TABLE_MARKDOWN, TABLE_CSV } table_format;
+
+/* Its first row has the headings. Start from zero. */
 typedef struct table {
     LIST(char *) cells;
     const char *alignment; /* a letter for each column: l or r */
+    table_format format;
 } table;
 
 /* Adds a row, with a string for each column. */

@@ -74,11 +74,8 @@ json_t *summary_json(const result *result) {
 }
 
 json_t *summary_of_winner(const winner_row *winner) {
-    request request = {0};
-    error unreadable; /* a later release may have stored fields that this one does not know */
-    if (!problem_parse(&request.problem, winner->problem, &unreadable)) request.problem.count = 0;
-    copy_text(request.name, sizeof request.name, winner->name);
-    copy_text(request.group, sizeof request.group, winner->group);
+    request request;
+    request_of_winner(winner, &request);
     result result = {.request = &request,
                      .status = winner->verified ? RESULT_OK : RESULT_UNVERIFIED,
                      .config = (char *)winner->config,
@@ -162,45 +159,4 @@ void summary_print(const result *result) {
     }
     print_trials(result);
     fflush(stdout);
-}
-
-/* ---- Overview ---- */
-
-void overview_add(overview *overview, const result *result) {
-    const request *request = result->request;
-    const double speedup = result->vendor_us / result->time_us;
-    char key[PROBLEM_TEXT_SIZE];
-    problem_format(&request->problem, PROBLEM_KEY, key);
-    if (!overview->groups) {
-        overview->groups = json_object();
-        overview->table.alignment = "lrrrr";
-        table_add(&overview->table, "problem", "time us", "vendor us", "speed-up", "floor us");
-    }
-    table_add(&overview->table, *request->name ? request->name : key,
-              figure_time(result->time_us).text, figure_time(result->vendor_us).text,
-              figure_ratio(speedup).text, figure_time(result->floor_us).text);
-    const char *group = *request->group ? request->group : "all";
-    if (!json_object_get(overview->groups, group))
-        json_object_set_new_nocheck(overview->groups, group, json_array());
-    json_array_append_new(json_object_get(overview->groups, group), json_figure(speedup));
-}
-
-void overview_finish(overview *overview, bool print) {
-    const char *group;
-    const json_t *speedups, *speedup;
-    json_object_foreach(overview->groups, group, speedups) {
-        size_t index, measured = 0;
-        double sum = 0;
-        json_array_foreach(speedups, index, speedup)
-            if (json_is_real(speedup)) sum += log(json_real_value(speedup)), measured++;
-        char *title = formatted("%s: geometric mean of %zu of %zu", group, measured,
-                                json_array_size(speedups));
-        if (measured > 1)
-            table_add(&overview->table, title, "", "",
-                      figure_ratio(exp(sum / (double)measured)).text, "");
-        free(title);
-    }
-    if (overview->groups && print) table_print(&overview->table);
-    table_free(&overview->table);
-    json_decref(overview->groups);
 }

@@ -13,15 +13,4 @@ json_t *summary_of_winner(const winner_row *winner);
 
 json_t *problem_to_json(const problem *problem);
 
-/* A table of results, with the geometric mean of each group's speed-ups. Start from zero. */
-typedef struct overview {
-    table table;
-    json_t *groups; /* each group's speed-ups */
-} overview;
-
-void overview_add(overview *overview, const result *result);
-
-/* Frees it too. */
-void overview_finish(overview *overview, bool print);
-
 #endif

@@ -5,6 +5,16 @@
 
 #include <signal.h>
 
+bool request_of_winner(const winner_row *winner, request *request) {
+    error unreadable;
+    *request = (struct request){0};
+    copy_text(request->name, sizeof request->name, winner->name);
+    copy_text(request->group, sizeof request->group, winner->group);
+    if (problem_parse(&request->problem, winner->problem, &unreadable)) return true;
+    request->problem.count = 0;
+    return false;
+}
+
 static volatile sig_atomic_t interrupted;
 
 static void note_interruption(int signal_number) {

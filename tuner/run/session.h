@@ -14,6 +14,7 @@ typedef struct settings {
     double budget_s, timeout_s, compile_timeout_s;
     bool priors, resume, warm, dry_run;
     bool compare_only; /* time the stored winner, and change nothing */
+    bool by_family;    /* or rather each family's best stored trial */
 } settings;
 
 /* A problem to tune, with its labels. */
@@ -21,6 +22,9 @@ typedef struct request {
     problem problem;
     char name[128], group[128];
 } request;
+
+/* False, and with no fields, if a later release has stored some that this one does not know. */
+bool request_of_winner(const winner_row *winner, request *request);
 
 typedef struct session {
     settings settings;

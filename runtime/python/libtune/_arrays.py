@@ -1,0 +1,36 @@
+"""What a launch needs from an array library."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+Array = Any  # a torch.Tensor or a cupy.ndarray; neither library is required
+
+
+class View(NamedTuple):
+    address: int
+    shape: Sequence[int]
+    strides: Sequence[int]  # in elements
+    dtype: str  # as tune names it
+    device: int
+
+
+class UnsupportedError(Exception):
+    """No kernel takes these arguments, which may still be right for PyTorch."""
+
+
+class Arrays(Protocol):
+    def view(self, array: Array) -> View: ...
+
+    def empty(self, like: Array, shape: Sequence[int], dtype: str | None = None) -> Array:
+        """`dtype` is a name that PyTorch and NumPy share; the default is that of `like`."""
+
+    def stream(self, device: int) -> int: ...
+
+
+def is_packed(shape: Sequence[int], strides: Sequence[int]) -> bool:
+    step = 1
+    for size, stride in zip(reversed(shape), reversed(strides), strict=True):
+        if size != 1 and stride != step:
+            return False
+        step *= size
+    return True

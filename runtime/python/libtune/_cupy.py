@@ -1,0 +1,51 @@
+"""CuPy's arrays. Where no stored kernel serves, PyTorch works on them through DLPack."""
+
+import importlib.util
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from ._arrays import Array, UnsupportedError, View
+from ._choice import try_tuned
+from ._native import Error, Status
+
+DTYPES = {"f": "f32", "e": "f16", "d": "f64", "i": "i32"}
+
+
+def is_array(value: object) -> bool:
+    return "cupy" in sys.modules and isinstance(value, sys.modules["cupy"].ndarray)
+
+
+class CuPyArrays:
+    def view(self, array: Array) -> View:
+        if not is_array(array):
+            raise TypeError(f"expected a CuPy array, not {type(array).__name__}")
+        if any(stride % array.itemsize for stride in array.strides):
+            raise UnsupportedError
+        strides = [stride // array.itemsize for stride in array.strides]
+        dtype = DTYPES.get(array.dtype.char, "")
+        return View(array.data.ptr, array.shape, strides, dtype, array.device.id)
+
+    def empty(self, like: Array, shape: Sequence[int], dtype: str | None = None) -> Array:
+        with like.device:
+            return sys.modules["cupy"].empty(shape, dtype or like.dtype)
+
+    def stream(self, device: int) -> int:
+        return int(sys.modules["cupy"].cuda.get_current_stream(device).ptr)
+
+
+arrays = CuPyArrays()
+
+
+def run(name: str, arguments: Sequence[Any]) -> Array:
+    out = try_tuned(name, arrays, arguments)
+    if out is not None:
+        return out
+    if not importlib.util.find_spec("torch"):
+        raise Error("no stored kernel serves this call, and PyTorch is not installed", Status.MISS)
+    import torch
+
+    from . import _plain
+
+    tensors = (torch.from_dlpack(each) if is_array(each) else each for each in arguments)
+    return sys.modules["cupy"].from_dlpack(getattr(_plain, name)(*tensors).contiguous())

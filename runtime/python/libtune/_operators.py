@@ -1,0 +1,162 @@
+"""The operators, with PyTorch's argument names. Each returns an array of its input's kind."""
+
+import ctypes
+import sys
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, TypeVar, cast
+
+from . import _cupy
+from ._arrays import Array
+from ._native import ACTIVATIONS, check, library
+
+A = TypeVar("A")
+Activation = Literal["relu", "gelu", "gelu_tanh", "silu"] | None
+
+
+def run(name: str, *arguments: Any) -> Any:
+    if _cupy.is_array(arguments[0]):
+        return _cupy.run(name, arguments)
+    if "torch" not in sys.modules or not isinstance(arguments[0], sys.modules["torch"].Tensor):
+        raise TypeError(f"expected a PyTorch tensor or a CuPy array, not {type(arguments[0])}")
+    from . import _torch
+
+    return _torch.run(name, arguments)
+
+
+def checked(activation: Activation) -> Activation:
+    if activation not in ACTIVATIONS:
+        raise ValueError(f"activation must be relu, gelu, gelu_tanh or silu, not {activation!r}")
+    return activation
+
+
+def matmul(input: A, other: A, *, activation: Activation = None) -> A:
+    """`torch.matmul`, and then the activation."""
+    return cast(A, run("product", input, other, None, False, checked(activation)))
+
+
+def linear(input: A, weight: A, bias: A | None = None, *, activation: Activation = None) -> A:
+    """`torch.nn.functional.linear`, and then the activation."""
+    return cast(A, run("product", input, weight, bias, True, checked(activation)))
+
+
+def single(value: int | Sequence[int], name: str) -> int:
+    if not isinstance(value, Sequence):
+        return value
+    if isinstance(value, str) or len(value) != 1:
+        raise ValueError(f"{name} cannot be {value!r}")
+    return value[0]
+
+
+def conv1d(
+    input: A,
+    weight: A,
+    bias: A | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | Sequence[int] | Literal["valid", "same", "causal"] = 0,
+    dilation: int | Sequence[int] = 1,
+    groups: int = 1,
+    *,
+    activation: Activation = None,
+) -> A:
+    """`torch.nn.functional.conv1d`, and then the activation. An input whose channels are last in
+    memory gives such an output."""
+    x: Array = input
+    stride, dilation = single(stride, "stride"), single(dilation, "dilation")
+    span = dilation * (cast(Array, weight).shape[-1] - 1)
+    if padding == "same" and stride != 1:
+        raise ValueError("padding='same' needs a stride of 1")
+    if padding == "same":
+        left, right = span // 2, span - span // 2
+    elif padding == "causal":
+        left, right = span, 0
+    else:
+        left = right = 0 if padding == "valid" else single(padding, "padding")  # type: ignore[arg-type]
+    lone = x.ndim == 2
+    x = x[None] if lone else x
+    last = x.ndim == 3 and not is_contiguous(x) and is_contiguous(x.swapaxes(1, 2))
+    settings = (last, stride, left, right, dilation, groups, checked(activation))
+    y = run("convolution", x.swapaxes(1, 2) if last else x, weight, bias, *settings)
+    y = y.swapaxes(1, 2) if last else y
+    return cast(A, y[0] if lone else y)
+
+
+def is_contiguous(x: Array) -> bool:
+    return bool(x.is_contiguous() if hasattr(x, "is_contiguous") else x.flags.c_contiguous)
+
+
+def framing(n_fft: int, hop_length: int | None, win_length: int | None) -> tuple[int, int, int]:
+    hop = n_fft // 4 if hop_length is None else hop_length
+    return n_fft, hop, n_fft if win_length is None else win_length
+
+
+def stft(
+    input: A,
+    n_fft: int,
+    hop_length: int | None = None,
+    win_length: int | None = None,
+    window: A | None = None,
+    center: bool = True,
+    pad_mode: str = "reflect",
+    normalized: bool = False,
+    onesided: bool | None = None,
+    return_complex: bool | None = None,
+) -> A:
+    """`torch.stft` of a real signal, with a complex result."""
+    if return_complex is False:
+        raise ValueError("the result is always complex; torch.view_as_real gives its parts")
+    sizes = framing(n_fft, hop_length, win_length)
+    settings = (center, pad_mode, normalized, onesided is not False, 2.0, None, 0.0)
+    bins = run("spectrogram", input, window, None, None, None, *sizes, *settings)
+    return cast(A, bins.swapaxes(-1, -2))
+
+
+class MelBank(NamedTuple):
+    """Filters, with the packed form that kernels read. `mel_bank` makes one."""
+
+    filters: Array
+    bands: Array
+    weights: Array
+
+
+def mel_bank(filters: Array) -> MelBank:
+    """Packs float32 filters, mels by bins as librosa has them. It waits for the GPU, so do it once."""
+    if filters.ndim != 2 or not str(filters.dtype).endswith("float32"):
+        raise ValueError("the filters must be a float32 matrix, of mels by bins")
+    mels, bins = filters.shape
+    dense = (ctypes.c_float * (mels * bins))(*filters.flatten().tolist())
+    bands, weights = (ctypes.c_int32 * (2 * mels))(), type(dense)()
+    check(library().tune_pack_mel_bank(dense, mels, bins, bands, weights))
+    if _cupy.is_array(filters):
+        with filters.device:
+            packed = [sys.modules["cupy"].asarray(each) for each in (bands, weights)]
+    else:
+        torch = sys.modules["torch"]
+        pairs = ((bands, torch.int32), (weights, torch.float32))
+        packed = [
+            torch.tensor(list(each), dtype=kind, device=filters.device) for each, kind in pairs
+        ]
+    return MelBank(filters, packed[0].reshape(mels, 2), packed[1].reshape(bins, mels))
+
+
+def mel_spectrogram(
+    input: A,
+    bank: MelBank,
+    n_fft: int,
+    hop_length: int | None = None,
+    win_length: int | None = None,
+    window: A | None = None,
+    center: bool = True,
+    pad_mode: str = "reflect",
+    normalized: bool = False,
+    *,
+    power: float = 2.0,
+    log_base: float | None = None,
+    clamp: float = 1e-10,
+) -> A:
+    """`bank.filters @ stft(input).abs() ** power`, in one kernel. With a `log_base`, the logarithm
+    of the larger of that and `clamp`."""
+    if not isinstance(bank, MelBank):
+        raise TypeError("the bank must come from libtune.mel_bank(filters)")
+    sizes = framing(n_fft, hop_length, win_length)
+    settings = (center, pad_mode, normalized, True, power, log_base, clamp)
+    return cast(A, run("spectrogram", input, window, *bank, *sizes, *settings).swapaxes(-1, -2))

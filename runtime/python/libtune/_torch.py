@@ -1,0 +1,95 @@
+"""PyTorch's tensors, and the custom operators libtune::product, convolution and spectrogram."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from . import _plain
+from ._arrays import UnsupportedError, View
+from ._choice import try_tuned
+from ._database import counts
+
+DTYPES = {
+    torch.float32: "f32",
+    torch.float16: "f16",
+    torch.bfloat16: "bf16",
+    torch.float64: "f64",
+    torch.int32: "i32",
+}
+
+# The public way builds a Stream object, which takes longer than a launch.
+raw_stream = getattr(
+    torch._C,
+    "_cuda_getCurrentRawStream",
+    lambda device: torch.cuda.current_stream(device).cuda_stream,
+)
+
+
+class TorchArrays:
+    def device(self, array: Tensor) -> int:
+        if not array.is_cuda:
+            raise UnsupportedError
+        return int(array.get_device())
+
+    def view(self, array: Tensor) -> View:
+        if type(array) not in (Tensor, torch.nn.Parameter):
+            raise UnsupportedError
+        try:
+            address, strides = array.data_ptr(), array.stride()
+        except RuntimeError as error:  # sparse, or inside vmap
+            raise UnsupportedError from error
+        return View(address, array.shape, strides, DTYPES.get(array.dtype, ""), self.device(array))
+
+    def empty(self, like: Tensor, shape: Sequence[int], dtype: str | None = None) -> Tensor:
+        return like.new_empty(shape, dtype=getattr(torch, dtype) if dtype else None)
+
+    def stream(self, device: int) -> int:
+        return int(raw_stream(device))
+
+
+arrays = TorchArrays()
+
+
+def tuned_or_plain(name: str, arguments: Sequence[Any]) -> Tensor:
+    """Both give one layout, so that a recording run poses the problems that a tuned run will."""
+    out = try_tuned(name, arrays, arguments)
+    return getattr(_plain, name)(*arguments).contiguous() if out is None else out
+
+
+def register(name: str) -> None:
+    plain = getattr(_plain, name)
+
+    def real(*arguments: Any) -> Tensor:
+        return tuned_or_plain(name, arguments)
+
+    schema = torch.library.infer_schema(plain, mutates_args=())
+    operator = torch.library.custom_op(f"libtune::{name}", real, mutates_args=(), schema=schema)
+    operator.register_fake(lambda *arguments: plain(*arguments).contiguous())
+
+
+for each in ("product", "convolution", "spectrogram"):
+    register(each)
+
+
+def needs_gradient(arguments: Sequence[Any]) -> bool:
+    if torch.is_grad_enabled():
+        for each in arguments:
+            if isinstance(each, Tensor) and each.requires_grad:
+                return True
+    return getattr(forward_ad, "_current_level", -1) >= 0
+
+
+def run(name: str, arguments: Sequence[Any]) -> Tensor:
+    """An eager call goes around the dispatcher, which takes several times as long as a launch."""
+    traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
+    gradient = needs_gradient(arguments)
+    if gradient or torch.is_autocast_enabled():
+        if not traced:
+            counts["gradient" if gradient else "unsupported"] += 1
+        return getattr(_plain, name)(*arguments)
+    if traced:
+        return getattr(torch.ops.libtune, name)(*arguments)
+    return tuned_or_plain(name, arguments)

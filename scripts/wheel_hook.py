@@ -1,0 +1,19 @@
+"""Builds the command and the library into the wheel. pyproject.toml names this file."""
+
+import os
+import platform
+import subprocess
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+
+class NativeFiles(BuildHookInterface):  # type: ignore[type-arg]
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        files = ["build/tune", "build/libtune.so.0"]
+        subprocess.run(["scripts/get-deps.sh", "--local", "build"], cwd=self.root, check=True)
+        subprocess.run(["make", "-s", f"-j{os.cpu_count()}", *files], cwd=self.root, check=True)
+        build_data["pure_python"] = False
+        build_data["tag"] = f"py3-none-linux_{platform.machine()}"
+        for path in [*files, "runtime/tune.h"] if version != "editable" else []:
+            build_data["force_include"][path] = f"libtune/native/{os.path.basename(path)}"

@@ -1,0 +1,76 @@
+"""`tune db`: export, import, merge, check and prune."""
+
+import itertools
+import json
+
+import pytest
+
+from command import flags
+from spaces import planted
+
+
+@pytest.fixture
+def three(tune):
+    """Three databases. The first and the last have different winners for one problem."""
+    for name, m, kernels in [("a", 4, ["old"]), ("b", 5, ["other", "one_nan"]), ("c", 4, ["new"])]:
+        tune.run(*planted(tune, *kernels), *flags(m=m, n=4, k=4, db=name))
+    return "abc"
+
+
+def test_a_merge_is_the_same_in_any_order_and_does_not_rank_rounds(tune, three):
+    tune.db = tune.folder / "a"
+    tune.query("UPDATE winners SET time_us = 1e-9")
+    texts = set()
+    for number, order in enumerate(itertools.permutations(three)):
+        for name in (*order, order[0]):
+            tune.run("db", "merge", name, "--db", f"all{number}")
+        texts.add(tune.run("db", "export", "--db", f"all{number}").stdout)
+    assert len(texts) == 1
+    winners = tune.rows("list", "--db", "all0")
+    assert sorted(row["config"]["fault"] for row in winners) == ["new", "other"]
+
+
+def test_an_export_comes_back_whole_and_launches(tune, library, three):
+    tune.run("db", "export", "--db", "b", "--out", "b.txt")
+    text = (tune.folder / "b.txt").read_text()
+    assert len([json.loads(line) for line in text.splitlines()]) == 6
+    (tune.folder / "windows.txt").write_text("\ufeff" + text, newline="\r\n")
+    assert "1 runs, 2 trials and 1 winners" in tune.run("db", "import", "windows.txt").stdout
+    assert tune.run("db", "export").stdout == text
+    assert library.find("gemm m=5 n=4 k=4")[0] == 0
+
+
+def test_a_damaged_export_adds_nothing(tune, three):
+    text = tune.run("db", "export", "--db", "b").stdout
+    for damaged, message in [
+        (text[: text.rindex("{")], "cut short"),
+        (text[: len(text) // 2], "expected a record"),
+        (text.replace('"tune_database":1', '"tune_database":2'), "a later release"),
+        (text.replace('"blob":"7f', '"blob":"00'), "damaged"),
+        (text.replace('"outcome":"ok"', '"outcome":"fine"'), "CHECK"),
+        ("m,n,k", "not from `tune db export`"),
+    ]:
+        tune.write("bad.txt", damaged)
+        assert message in tune.run("db", "import", "bad.txt", status=2).stderr
+        assert not tune.db.exists()
+    assert "missing" in tune.refusal("db", "merge", "a", "missing")
+
+
+def test_check_finds_a_changed_cubin(tune):
+    assert "missing" in tune.refusal("db", "check")
+    tune.run(*planted(tune, "none"), *flags(m=4, n=4, k=4))
+    assert tune.json("db", "check") == {"sound": True, "winners": 1}
+    tune.query("UPDATE winners SET cubin = zeroblob(length(cubin))")
+    assert "gemm m=4 n=4 k=4" in tune.run("db", "check", status=2).stderr
+
+
+def test_prune_keeps_the_fastest_trials_and_every_winner(tune):
+    tune.run(*planted(tune, "one", "one_nan"), *flags(m=4, n=4, k=4))
+    tune.run("gemm", *flags(m=4, n=4, k=4, config="family=simt", max_trials=3))
+    before = tune.query("SELECT * FROM family_bests")
+    assert "would drop 3 trials" in tune.run("db", "prune", "--keep", 1, "--dry-run").stdout
+    assert tune.query("SELECT count(*) FROM trials") == [(5,)]
+    tune.run("db", "prune", "--keep", 1)
+    assert tune.query("SELECT count(*) FROM trials") == [(2,)]
+    assert tune.query("SELECT * FROM family_bests") == before
+    assert tune.json("db", "check")["winners"] == 1

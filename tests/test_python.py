@@ -1,0 +1,214 @@
+"""The Python package. What needs PyTorch is skipped without it."""
+
+import contextlib
+import ctypes
+import os
+import runpy
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+from libtune import _native
+
+from command import ROOT
+from library import GemmArgs
+
+
+@pytest.fixture
+def learn(package, tune, monkeypatch):
+    """learn(call) records what the call misses, and tunes that."""
+
+    def record_and_tune(call):
+        monkeypatch.setenv("TUNE_RECORD", str(tune.folder / "missed"))
+        package.use_database(yield_to_vendor=False)
+        with contextlib.suppress(package.Error):
+            call()
+        results = package.tune(missed=tune.folder / "missed", max_trials=1, timeout="60s")
+        package.counts.clear()
+        return results
+
+    return record_and_tune
+
+
+def whole(*shape, dtype=np.float32):
+    return np.random.default_rng(sum(shape)).integers(-3, 4, shape).astype(dtype)
+
+
+def test_the_packed_struct_has_the_size_of_the_header():
+    assert 8 + _native.GEMM.size + 24 == ctypes.sizeof(GemmArgs)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "view", "key"),
+    [
+        ((2, 3, 8), (8, 12), lambda a, b: (a, b), "m=6 n=12 k=8 dtype=f32 layout=nn"),
+        ((8, 4), (12, 9), lambda a, b: (a.T, b[:, 1:].T), "layout=tt align_b=4"),
+        ((2, 3, 4, 8), (2, 3, 8, 4), lambda a, b: (a, b), "m=4 n=4 k=8 batch=6"),
+        ((3, 5, 8), (8, 4), lambda a, b: (a[:, :4], b), "m=4 n=4 k=8 batch=3"),
+        ((8,), (8, 4), lambda a, b: (a, b), "m=1 n=4 k=8"),
+    ],
+)
+def test_matmul_reads_views_where_they_lie(package, learn, cupy, a, b, view, key):
+    x, y = view(cupy.asarray(whole(*a)), cupy.asarray(whole(*b)))
+    (result,) = learn(lambda: package.matmul(x, y, activation="relu"))
+    assert set(key.split()) <= set(result["key"].split())
+    got = package.matmul(x, y, activation="relu")
+    assert package.counts == {"tuned": 1}
+    assert (cupy.asnumpy(got) == np.maximum(np.matmul(*view(whole(*a), whole(*b))), 0)).all()
+
+
+def test_linear_works_from_a_thread_that_has_no_context(package, cupy):
+    problem = {"m": (1, 8), "n": 8, "k": 16, "dtype": "f16", "layout": "nt", "bias": True}
+    package.tune("gemm", **problem, max_trials=1, config={"family": "mma"})
+    x, w, b = (whole(*shape, dtype=np.float16) for shape in ((5, 16), (8, 16), (8,)))
+    arrays, got = [cupy.asarray(each) for each in (x, w, b)], []
+    thread = threading.Thread(target=lambda: got.append(package.linear(*arrays)))
+    thread.start()
+    thread.join()
+    assert (cupy.asnumpy(got[0]) == x @ w.T + b).all()
+    assert package.lookup("gemm m=5 n=8 k=16 dtype=f16 layout=nt bias=1").match == "range"
+    assert package.lookup("gemm m=5 n=8 k=16") is None
+
+
+@pytest.mark.parametrize("order", ["ncl", "nlc"])
+def test_conv1d_follows_the_layout_of_its_input(package, learn, cupy, order):
+    x, w = whole(2, 4, 20), whole(4, 1, 3)
+    signal = cupy.asarray(x if order == "ncl" else x.swapaxes(1, 2).copy().swapaxes(1, 2))
+
+    def call():
+        return package.conv1d(signal, cupy.asarray(w), padding="causal", dilation=(2,), groups=4)
+
+    assert learn(call)[0]["problem"]["layout"] == order
+    padded = np.pad(x, [(0, 0), (0, 0), (4, 0)])
+    expected = sum(padded[..., 2 * i : 2 * i + 20] * w[:, :, i] for i in range(3))
+    got = call()
+    assert got.strides == signal.strides
+    assert (cupy.asnumpy(got) == expected).all()
+
+
+def test_spectrograms_are_indexed_by_bin_and_then_frame(package, learn, cupy):
+    x, window, filters = whole(2, 100), whole(16) + 4, np.triu(whole(3, 9) + 4)
+    frames = np.lib.stride_tricks.sliding_window_view(np.pad(x, [(0, 0), (8, 8)]), 16, 1)[:, ::4]
+    bins = np.fft.rfft(frames * window).swapaxes(1, 2) / 4
+    signal, bank = cupy.asarray(x), package.mel_bank(cupy.asarray(filters))
+    how = {"window": cupy.asarray(window), "pad_mode": "constant", "normalized": True}
+    for call, expected in [
+        (lambda: package.stft(signal, 16, **how), bins),
+        (
+            lambda: package.mel_spectrogram(signal, bank, 16, **how, power=1, log_base=2),
+            np.log2(filters @ abs(bins)),
+        ),
+    ]:
+        learn(call)
+        np.testing.assert_allclose(cupy.asnumpy(call()), expected, atol=1e-4)
+        assert package.counts == {"tuned": 1}
+
+
+def test_failures_name_their_cause(package, tune, cupy):
+    x = cupy.asarray(whole(4, 4))
+    with pytest.raises(package.Error, match="is missing or empty"):
+        package.use_database(strict=True)
+    with pytest.raises(package.Error, match="did you mean"):
+        package.tune("gemm", dtpye="f16")
+    with pytest.raises(ValueError, match="not 'tanh'"):
+        package.matmul(x, x, activation="tanh")
+    with pytest.raises(TypeError, match="a PyTorch tensor or a CuPy array"):
+        package.matmul(whole(4, 4), x)
+    package.tune("gemm", m=1, n=1, k=1, max_trials=1)
+    package.use_database(tune.db, strict=True)
+    with pytest.raises(package.Error, match="gemm m=4 n=4 k=4") as raised:
+        package.matmul(x, x)
+    assert raised.value.status == package.Status.STRICT_MISS
+
+
+def test_the_module_is_the_command():
+    env = dict(os.environ, PYTHONPATH=ROOT / "runtime" / "python")
+    done = subprocess.run([sys.executable, "-m", "libtune", "gem"], env=env, capture_output=True)
+    assert done.returncode == 2
+    assert b"did you mean" in done.stderr
+
+
+def test_each_reason_for_pytorchs_operator_is_counted(package, tune, torch):
+    x, w = torch.randn(4, 8), torch.randn(8, 4)
+
+    def outcome(a, b):
+        package.counts.clear()
+        torch.testing.assert_close(package.matmul(a, b, activation="silu"), torch.nn.SiLU()(a @ b))
+        (counted,) = package.counts.elements()
+        return counted
+
+    assert outcome(x, w) == "miss"
+    package.tune("gemm", m=4, n=4, k=8, activation="silu", max_trials=1)
+    assert outcome(x, w) == "tuned"
+    assert outcome(x, torch.nn.Parameter(w)) == "gradient"
+    assert outcome(x[:, ::2], w[::2]) == "unsupported"
+    assert outcome(x.cfloat(), w.cfloat()) == "unsupported"
+    assert outcome(x[:0], w) == "unsupported"
+    tune.query("UPDATE winners SET vendor = 'cuBLAS', vendor_us = time_us / 2")
+    package.use_database()
+    assert outcome(x, w) == "vendor"
+    with pytest.raises(RuntimeError, match="cannot be multiplied"):
+        package.matmul(x, x)
+
+
+@pytest.mark.parametrize("backend", [None, "aot_eager", "inductor"])
+def test_a_model_gives_pytorchs_results_before_and_after_tuning(package, learn, torch, backend):
+    audio, window, filters = torch.randn(2, 200), torch.hann_window(20), torch.rand(8, 17)
+    taps, bias, weight = torch.randn(4, 8, 4), torch.randn(4), torch.randn(12, 4)
+    bank, functional = package.mel_bank(filters), torch.nn.functional
+
+    def model(x):
+        x = package.mel_spectrogram(x, bank, 32, 8, 20, window, log_base=10) / 4
+        x = package.conv1d(x, taps, bias, padding="same", activation="gelu_tanh")
+        return package.linear(x.mT, weight)
+
+    x = (filters @ torch.stft(audio, 32, 8, 20, window, return_complex=True).abs() ** 2).log10()
+    x = functional.conv1d(functional.pad(x.double() / 4, (1, 2)), taps.double(), bias.double())
+    expected = functional.gelu(x, approximate="tanh").float().mT @ weight.T
+    torch.compiler.reset()
+    run = torch.compile(model, backend=backend, fullgraph=True) if backend else model
+    torch.testing.assert_close(run(audio), expected, atol=3e-2, rtol=0)  # cuDNN may use TF32
+    assert package.counts == {"miss": 3}
+    learn(lambda: run(audio))
+    torch.testing.assert_close(run(audio), expected, atol=1e-4, rtol=1e-4)
+    assert package.counts == {"tuned": 3}
+
+
+def test_a_compiled_call_has_a_gradient(package, torch):
+    x, w = torch.randn(4, 8), torch.randn(3, 8, requires_grad=True)
+    torch.compile(package.linear, backend="aot_eager", fullgraph=True)(x, w).sum().backward()
+    torch.testing.assert_close(w.grad, x.sum(0).expand(3, 8))
+
+
+def test_a_cupy_miss_runs_pytorchs_operator(package, torch, cupy):
+    got = package.matmul(cupy.asarray(whole(4, 8)), cupy.asarray(whole(8, 2)))
+    assert (cupy.asnumpy(got) == whole(4, 8) @ whole(8, 2)).all()
+    assert package.counts == {"miss": 1}
+
+
+def test_whispers_front_end_goes_through_the_loop(package, torch):
+    example = runpy.run_path(str(ROOT / "runtime" / "examples" / "whisper.py"))
+    audio = torch.randn(2, 3200)
+    with torch.no_grad():
+        model = example["FrontEnd"](16, audio.device)
+        example["record_and_tune"](model, audio, max_trials=1, timeout="60s")
+        package.use_database(yield_to_vendor=False)
+        package.counts.clear()
+        ours, theirs = model.with_libtune(audio), model.with_pytorch(audio)
+    assert package.counts == {"tuned": 3}
+    torch.testing.assert_close(ours, theirs, atol=4e-3, rtol=4e-3)
+
+
+@pytest.mark.gpu
+def test_a_cuda_graph_outlives_later_tuning(package, torch):
+    package.tune("gemm", m=8, n=8, k=4096, config="split_k=2", max_trials=1)
+    x, w, graph = torch.ones(8, 4096), torch.ones(4096, 8), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        y = package.matmul(x, w)
+    package.tune("gemm", m=8, n=8, k=4096, max_trials=2)
+    package.matmul(x.mul_(2), w)
+    graph.replay()
+    assert package.counts == {"tuned": 2}
+    assert (y == 8192).all()

@@ -1,0 +1,30 @@
+/* Where the results of tuning or comparing go, and what they mean for the exit status. */
+#ifndef TUNER_CLI_CONSOLE_H
+#define TUNER_CLI_CONSOLE_H
+
+#include "tuner/cli/arguments.h"
+#include "tuner/report/figures.h"
+#include "tuner/report/progress.h"
+#include "tuner/run/tuning.h"
+
+typedef struct console {
+    bool json, table_only, dry_run, ladders;
+    table_format format;
+    double least_speedup;
+    progress progress;
+    json_t *results;
+    int failures;
+} console;
+
+/* Close it after a failure too. */
+bool console_open(const arguments *arguments, console *console, error *error);
+
+audience console_audience(console *console);
+
+/* Takes over a result that another process has made with summary_json. */
+void console_add(console *console, json_t *result);
+
+/* Prints the table, and returns whether the command has done what was asked. */
+bool console_close(console *console, bool ok, error *error);
+
+#endif

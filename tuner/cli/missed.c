@@ -1,0 +1,223 @@
+#include "tuner/cli/missed.h"
+
+#include "runtime/lookup.h"
+#include "tuner/base/files.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { LARGEST_RECORD = 1 << 30, FIRST_BAND = 64, BAND_RATIO = 16 };
+
+typedef struct miss {
+    problem problem;
+    int64_t count;
+    int order;
+} miss;
+
+typedef LIST(miss) miss_list;
+
+/* The size that is cut into bands, each with a kernel of its own. A batch gets one range. */
+static const char *main_size(const problem *problem) {
+    return problem_field(problem, "m") ? "m" : "length";
+}
+
+static void set_range(problem *problem, const char *name, int64_t low, int64_t high) {
+    field *field = (struct field *)problem_field(problem, name);
+    field->low = low, field->high = high;
+}
+
+/* ---- Reading ---- */
+
+static bool is_wanted(const problem *problem, const space *space) {
+    return space
+               ? strcmp(problem->name, get_text(space->description, space->op ? "op" : "name")) == 0
+               : problem->operation != NULL;
+}
+
+/* Adds up the counts of each problem's text. */
+static bool read_counts(const char *path, json_t *counts, error *error) {
+    char *text = file_read_text(path, LARGEST_RECORD, error), *rest = text;
+    bool ok = text;
+    for (int number = 1; ok && rest; number++) {
+        char *line = strsep(&rest, "\n"), *words;
+        if (!line[strspn(line, " \t")] || *line == '#') continue;
+        const long long count = strtoll(line, &words, 10);
+        problem problem;
+        char full[PROBLEM_TEXT_SIZE];
+        ok = (count >= 0 && count < 1LL << 48 ? problem_parse(&problem, words, error)
+                                              : refuse(error, "the count is out of range")) ||
+             fail_in(error, "%s:%d: ", path, number);
+        if (ok) problem_format(&problem, PROBLEM_FULL, full);
+        if (ok)
+            json_object_set_new_nocheck(
+                counts, full,
+                json_integer(get_integer(counts, full) + (words == line ? 1 : count)));
+    }
+    free(text);
+    return ok;
+}
+
+/* Equal for problems that one kernel with ranges could serve. */
+static void kin_of(problem problem, char text[PROBLEM_TEXT_SIZE]) {
+    if (problem.operation) {
+        set_range(&problem, main_size(&problem), 1, 1);
+        set_range(&problem, "batch", 1, 1);
+    }
+    problem_format(&problem, problem.operation ? PROBLEM_SHAPE : PROBLEM_KEY, text);
+}
+
+/* ---- Folding ---- */
+
+static int64_t power_of_two_from(int64_t value) {
+    int64_t power = 1;
+    while (power < value) power *= 2;
+    return power;
+}
+
+/* Strides that suited one size may not suit them all; without them the problem promises less. */
+static bool settle(problem *made) {
+    error unsuited;
+    problem copy = *made;
+    if (problem_complete(&copy, &unsuited)) return *made = copy, true;
+    for (int i = 0; i < made->count; i++)
+        if (made->fields[i].role == FIELD_ARGUMENT && made->fields[i].type == FIELD_INTEGER)
+            made->fields[i].low = made->fields[i].high = made->operation->specs[i].low;
+    return problem_complete(made, &unsuited);
+}
+
+/* Sizes that were not seen will come too, so a range goes on to a power of two, if it can. */
+static void widen(problem *made, const char *name) {
+    for (int side = 0; side < 2; side++) {
+        const field *field = problem_field(made, name);
+        if (field->low == field->high) return;
+        problem wider = *made;
+        const int64_t high = power_of_two_from(field->high + field->high / 4),
+                      low = power_of_two_from(field->low - field->low / 5 + 1) / 2;
+        set_range(&wider, name, side ? field->low : low,
+                  side && high <= 1 << 30 ? high : field->high);
+        if (settle(&wider)) *made = wider;
+    }
+}
+
+/* The narrowest problem that serves them all. */
+static problem span_of(const miss *kin, int count) {
+    problem all = kin[0].problem;
+    for (int i = 1; i < count; i++) {
+        for (int f = 0; f < all.count; f++) {
+            field *ours = &all.fields[f];
+            const field *theirs = &kin[i].problem.fields[f];
+            if (ours->role != FIELD_SIZE && ours->role != FIELD_CLASS) continue;
+            if (theirs->low < ours->low) ours->low = theirs->low;
+            ours->high = ours->role == FIELD_CLASS   ? ours->low
+                         : theirs->high > ours->high ? theirs->high
+                                                     : ours->high;
+        }
+    }
+    return all;
+}
+
+static void add_bands(const problem *all, const miss *kin, int count, miss_list *out) {
+    const char *name = main_size(all);
+    const field *whole = problem_field(all, name);
+    for (int64_t low = whole->low, edge = FIRST_BAND; low <= whole->high; edge *= BAND_RATIO) {
+        if (edge < 2 * low && edge < whole->high) continue; /* a sliver joins the next band */
+        miss band = {*all, 0, out->count};
+        const int64_t high = edge < whole->high ? edge : whole->high;
+        set_range(&band.problem, name, low, high);
+        for (int i = 0; i < count; i++) {
+            const int64_t size = problem_integer(&kin[i].problem, name);
+            band.count += size >= low && size <= high ? kin[i].count : 0;
+        }
+        LIST_ADD(*out, band);
+        low = high + 1;
+    }
+}
+
+/* A size that is most of the calls, as m = 1 is in decoding, also gets a kernel of its own. */
+static void fold(const miss *kin, int count, miss_list *out) {
+    problem all = span_of(kin, count);
+    const bool folds = count > 1 && all.operation && settle(&all);
+    int64_t total = 0;
+    for (int i = 0; i < count; i++) total += kin[i].count;
+    for (int i = 0; i < count; i++)
+        if (!folds || (2 * kin[i].count > total && problem_is_ranged(&all)))
+            LIST_ADD(*out, (miss){kin[i].problem, kin[i].count, out->count});
+    if (!folds) return;
+    widen(&all, main_size(&all));
+    widen(&all, "batch");
+    add_bands(&all, kin, count, out);
+}
+
+static int most_missed_first(const void *left, const void *right) {
+    const miss *a = left, *b = right;
+    return a->count != b->count ? (a->count > b->count ? -1 : 1) : a->order - b->order;
+}
+
+/* Lists each problem's text under its kin. */
+static bool gather(json_t *counts, database *db, const gpu_model *gpu, const space *space,
+                   json_t *families, error *error) {
+    const char *text;
+    const json_t *count;
+    int others = 0;
+    json_object_foreach(counts, text, count) {
+        problem problem;
+        match match;
+        char kin[PROBLEM_TEXT_SIZE];
+        if (!problem_parse(&problem, text, error)) return false;
+        others += !is_wanted(&problem, space);
+        if (!is_wanted(&problem, space) || lookup(db, gpu, &problem, false, &match, error))
+            continue;
+        if (error->status != TUNE_MISS) return false;
+        kin_of(problem, kin);
+        if (!json_object_get(families, kin))
+            json_object_set_new_nocheck(families, kin, json_array());
+        json_array_append_new(json_object_get(families, kin), json_string_nocheck(text));
+    }
+    if (others)
+        fprintf(stderr, "%d recorded problems need another --space, and are left out\n", others);
+    return true;
+}
+
+/* A record does not say which of a user's fields are keys; the space does. */
+static bool restate(const space *space, problem *stated, error *error) {
+    problem declared;
+    if (stated->operation) return true;
+    if (!space_start_problem(space, &declared, error)) return false;
+    for (int i = 0; i < stated->count; i++) {
+        char value[WORD_SIZE];
+        field_format(&stated->fields[i], value);
+        if (!problem_set(&declared, stated->fields[i].name, value, error)) return false;
+    }
+    *stated = declared;
+    return problem_complete(stated, error);
+}
+
+bool missed_read(const char *path, database *db, const gpu_model *gpu, const space *space,
+                 request_list *requests, error *error) {
+    json_t *counts = json_object(), *families = json_object();
+    miss_list folded = {0};
+    const char *name;
+    const json_t *members;
+    bool ok = read_counts(path, counts, error) && gather(counts, db, gpu, space, families, error);
+    json_object_foreach(families, name, members) {
+        const int count = (int)json_array_size(members);
+        miss *kin = allocate((size_t)count, sizeof *kin);
+        for (int i = 0; ok && i < count; i++) {
+            const char *text = json_string_value(json_array_get(members, (size_t)i));
+            kin[i].count = get_integer(counts, text);
+            ok = problem_parse(&kin[i].problem, text, error) &&
+                 restate(space, &kin[i].problem, error);
+        }
+        if (ok) fold(kin, count, &folded);
+        free(kin);
+    }
+    if (folded.count > 1)
+        qsort(folded.items, (size_t)folded.count, sizeof(miss), most_missed_first);
+    for (int i = 0; i < folded.count; i++)
+        LIST_ADD(*requests, (request){.problem = folded.items[i].problem});
+    if (ok && folded.count == 0) fprintf(stderr, "%s has nothing left to tune\n", path);
+    free(folded.items);
+    json_decref(families);
+    json_decref(counts);
+    return ok;
+}

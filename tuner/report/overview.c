@@ -1,0 +1,99 @@
+#include "tuner/report/overview.h"
+
+#include <math.h>
+#include <stdio.h>
+
+static const char *title_of(const json_t *result) {
+    return get_text(result, *get_text(result, "name") ? "name" : "key");
+}
+
+/* Spreadsheets get plain numbers, and an empty cell for none. */
+static figure shown(figure for_people, double value, table_format format) {
+    figure plain = {""};
+    if (isfinite(value)) snprintf(plain.text, sizeof plain.text, "%.6g", value);
+    return format == TABLE_CSV ? plain : for_people;
+}
+
+static figure time_in(const json_t *object, const char *key, table_format format) {
+    return shown(figure_time(get_real(object, key)), get_real(object, key), format);
+}
+
+static figure ratio(double value, table_format format) {
+    return shown(figure_ratio(value), value, format);
+}
+
+static void add_means(table *table, const json_t *results, table_format format) {
+    json_t *groups = json_object();
+    const json_t *result, *speedups;
+    const char *group;
+    size_t index;
+    json_array_foreach(results, index, result) {
+        group = *get_text(result, "group") ? get_text(result, "group") : "all";
+        if (!json_object_get(groups, group)) json_object_set_new(groups, group, json_array());
+        json_array_append_new(json_object_get(groups, group),
+                              json_figure(get_real(result, "speedup")));
+    }
+    json_object_foreach(groups, group, speedups) {
+        size_t measured = 0;
+        double sum = 0;
+        json_array_foreach(speedups, index, result)
+            if (json_is_real(result)) sum += log(json_real_value(result)), measured++;
+        char *title = formatted("%s: geometric mean of %zu of %zu", group, measured,
+                                json_array_size(speedups));
+        if (measured > 1)
+            table_add(table, title, "", "", "", "", ratio(exp(sum / (double)measured), format).text,
+                      "");
+        free(title);
+    }
+    json_decref(groups);
+}
+
+void overview_print(const json_t *results, table_format format) {
+    table table = {.alignment = "lrrrrrr", .format = format};
+    const json_t *result;
+    size_t index;
+    table_add(&table, "problem", "time us", "interval", "vendor us", "interval", "speed-up",
+              "floor us");
+    json_array_foreach(results, index, result) {
+        const json_t *vendor = json_object_get(result, "vendor");
+        table_add(&table, title_of(result), time_in(result, "time_us", format).text,
+                  time_in(result, "interval_us", format).text,
+                  time_in(vendor, "time_us", format).text,
+                  time_in(vendor, "interval_us", format).text,
+                  ratio(get_real(result, "speedup"), format).text,
+                  time_in(result, "floor_us", format).text);
+    }
+    add_means(&table, results, format);
+    table_print(&table);
+    table_free(&table);
+}
+
+static void add_rung(table *table, const json_t *result, const char *name, const json_t *timing,
+                     double vendor_us) {
+    const double share = 100 * vendor_us / get_real(timing, "time_us");
+    figure percent = {"-"};
+    if (isfinite(share))
+        snprintf(percent.text, sizeof percent.text, share < 1 ? "%.2g%%" : "%.1f%%", share);
+    table_add(table, title_of(result), name, time_in(timing, "time_us", table->format).text,
+              time_in(timing, "interval_us", table->format).text,
+              shown(percent, share, table->format).text);
+}
+
+void overview_print_ladders(const json_t *results, table_format format) {
+    table table = {.alignment = "llrrr", .format = format};
+    const json_t *result, *rung;
+    size_t index, step;
+    table_add(&table, "problem", "family", "time us", "interval", "of the vendor's speed");
+    json_array_foreach(results, index, result) {
+        const json_t *vendor = json_object_get(result, "vendor");
+        const double vendor_us = get_real(vendor, "time_us");
+        if (json_object_get(result, "cpu"))
+            add_rung(&table, result, "a plain CPU loop", json_object_get(result, "cpu"), vendor_us);
+        json_array_foreach(json_object_get(result, "families"), step, rung)
+            add_rung(&table, result, get_text(rung, "name"), rung, vendor_us);
+        if (json_is_object(vendor))
+            add_rung(&table, result, get_text(vendor, "name"), vendor, vendor_us);
+    }
+    table_print(&table);
+    table_free(&table);
+}

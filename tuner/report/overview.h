@@ -1,0 +1,14 @@
+/* A table of results, with the geometric mean of each group's speed-ups. */
+#ifndef TUNER_REPORT_OVERVIEW_H
+#define TUNER_REPORT_OVERVIEW_H
+
+#include "tuner/base/json.h"
+#include "tuner/report/figures.h"
+
+/* `results` is an array of what summary_json makes. */
+void overview_print(const json_t *results, table_format format);
+
+/* For results that have `families`: each family's time, and its share of the vendor's speed. */
+void overview_print_ladders(const json_t *results, table_format format);
+
+#endif

@@ -1,0 +1,222 @@
+#include "tuner/store/archive.h"
+
+#include "runtime/lookup.h"
+#include "tuner/base/files.h"
+
+#include <string.h>
+
+enum { ARCHIVE_VERSION = 1 };
+#define LARGEST_ARCHIVE ((size_t)8 << 30)
+
+#define TRIAL_FIELDS(mark)                                                                         \
+    mark "number, " mark "family, " mark "config, " mark "fingerprint, " mark "outcome, " mark     \
+         "detail, " mark "time_us, " mark "samples, " mark "rel_error, " mark "registers, " mark   \
+         "spill_bytes, " mark "shared_bytes, " mark "search_s, " mark "compile_s, " mark           \
+         "verify_s, " mark "elapsed_s"
+#define WINNER_FIELDS(mark)                                                                        \
+    mark "config, " mark "fingerprint, " mark "verified, " mark "time_us, " mark "vendor, " mark   \
+         "vendor_us, " mark "floor_us, " mark "rel_error, " mark "plan, " mark "recipe, " mark     \
+         "source, " mark "cubin, " mark "checksum"
+#define OF_RUNS                                                                                    \
+    " JOIN problems p ON p.id = r.problem_id JOIN gpus g ON g.id = r.gpu_id WHERE ?1 IS NULL OR "  \
+    "key = ?1"
+#define IN_ORDER " ORDER BY key, g.name, capability, multiprocessors, started, uid"
+
+/* ---- Reading ---- */
+
+static json_t *in_hex(const char *kind, const unsigned char *bytes, size_t count) {
+    char *digits = allocate(2 * count + 1, 1);
+    for (size_t i = 0; i < 2 * count; i++)
+        digits[i] = "0123456789abcdef"[bytes[i / 2] >> (i % 2 ? 0 : 4) & 15];
+    json_t *value = json_pack("{ss}", kind, digits);
+    free(digits);
+    return value;
+}
+
+static json_t *value_of(sqlite3_stmt *row, int column) {
+    const int type = sqlite3_column_type(row, column);
+    if (type == SQLITE_INTEGER) return json_integer(sqlite3_column_int64(row, column));
+    if (type == SQLITE_FLOAT || type == SQLITE_NULL) return json_figure(row_real(row, column));
+    const void *bytes = sqlite3_column_blob(row, column);
+    const size_t count = (size_t)sqlite3_column_bytes(row, column);
+    json_t *text = type == SQLITE_TEXT ? json_stringn(count ? bytes : "", count) : NULL;
+    return text ? text : in_hex(type == SQLITE_TEXT ? "text" : "blob", bytes, count);
+}
+
+static bool add_record(void *records, sqlite3_stmt *row) {
+    json_t *record = json_object();
+    for (int i = 0; i < sqlite3_column_count(row); i++)
+        json_object_set_new(record, sqlite3_column_name(row, i), value_of(row, i));
+    json_array_append_new(records, record);
+    return true;
+}
+
+json_t *archive_read(database *db, const char *key, error *error) {
+    static const char *const queries[] = {
+        "SELECT uid AS run, g.name AS gpu, capability, multiprocessors, key, op, variant, shape, "
+        "started, problem,"
+        " r.name, group_name, space, strategy, seed, cache, versions FROM runs r" OF_RUNS IN_ORDER,
+        "SELECT uid AS trial, " TRIAL_FIELDS(
+            "") " FROM trials JOIN runs r ON r.id = run_id" OF_RUNS IN_ORDER ", number",
+        "SELECT uid AS winner, " WINNER_FIELDS(
+            "") " FROM winners JOIN runs r ON r.id = run_id" OF_RUNS IN_ORDER};
+    json_t *records = json_array();
+    bool ok = database_query(db, NULL, NULL, "BEGIN", "");
+    for (int i = 0; ok && i < COUNT_OF(queries); i++)
+        ok = database_query(db, add_record, records, queries[i], "s", key);
+    if (database_ok(db, db->has_schema ? database_end(db, ok) : ok, error)) return records;
+    json_decref(records);
+    return NULL;
+}
+
+/* ---- Adding ---- */
+
+enum { ADD_GPU, ADD_PROBLEM, ADD_RUN, ADD_TRIAL, COUNT_RIVALS, ADD_WINNER, STATEMENTS };
+
+#define RUN_NAMED(name) "(SELECT id FROM runs WHERE uid = " name ")"
+#define RIVALS                                                                                     \
+    " FROM winners w JOIN runs theirs ON theirs.id = w.run_id WHERE w.gpu_id = r.gpu_id AND "      \
+    "w.problem_id = r.problem_id"
+
+static const char *const statements[STATEMENTS] = {
+    "INSERT INTO gpus (name, capability, multiprocessors) VALUES (:gpu, :capability, "
+    ":multiprocessors) ON CONFLICT DO NOTHING",
+    "INSERT INTO problems (key, op, variant, shape) VALUES (:key, :op, :variant, :shape) ON "
+    "CONFLICT DO NOTHING",
+    "INSERT INTO runs (uid, gpu_id, problem_id, started, problem, name, group_name, space, "
+    "strategy, seed, cache, versions)"
+    " SELECT :run, g.id, p.id, :started, :problem, :name, :group_name, :space, :strategy, :seed, "
+    ":cache, :versions"
+    " FROM gpus g, problems p WHERE g.name = :gpu AND capability = :capability AND multiprocessors "
+    "= :multiprocessors"
+    " AND key = :key ON CONFLICT DO NOTHING",
+    "INSERT INTO trials (run_id, " TRIAL_FIELDS("") ") VALUES (" RUN_NAMED(
+        ":trial") ", " TRIAL_FIELDS(":") ") ON CONFLICT DO NOTHING",
+    "SELECT (SELECT count(*)" RIVALS
+    " AND w.fingerprint != :fingerprint) FROM runs r WHERE uid = :winner",
+    "INSERT OR REPLACE INTO winners (gpu_id, problem_id, run_id, " WINNER_FIELDS(
+        "") ") SELECT gpu_id, problem_id, id, " WINNER_FIELDS(":") " FROM runs r WHERE uid = "
+                                                                   ":winner AND NOT EXISTS (SELECT "
+                                                                   "1" RIVALS
+                                                                   " AND (w.verified, "
+                                                                   "theirs.started, theirs.uid) >= "
+                                                                   "(:verified, r.started, "
+                                                                   "r.uid))"};
+
+static int bind_hex(sqlite3_stmt *statement, int index, const json_t *value) {
+    const bool is_text = json_object_get(value, "text");
+    const char *digits = get_text(value, is_text ? "text" : "blob");
+    const size_t length = strlen(digits);
+    if (length % 2 || strspn(digits, "0123456789abcdef") != length) return SQLITE_MISMATCH;
+    char *bytes = allocate(length / 2 + 1, 1);
+    for (size_t i = 0; i < length; i++)
+        bytes[i / 2] =
+            (char)(bytes[i / 2] * 16 + (digits[i] <= '9' ? digits[i] - '0' : digits[i] - 'a' + 10));
+    return is_text ? sqlite3_bind_text64(statement, index, bytes, length / 2, free, SQLITE_UTF8)
+                   : sqlite3_bind_blob64(statement, index, bytes, length / 2, free);
+}
+
+static int bind(sqlite3_stmt *statement, int index, const json_t *value) {
+    if (json_is_integer(value))
+        return sqlite3_bind_int64(statement, index, json_integer_value(value));
+    if (json_is_real(value)) return sqlite3_bind_double(statement, index, json_real_value(value));
+    if (json_is_string(value))
+        return sqlite3_bind_text64(statement, index, json_string_value(value),
+                                   json_string_length(value), SQLITE_STATIC, SQLITE_UTF8);
+    if (json_is_object(value)) return bind_hex(statement, index, value);
+    return json_is_null(value) ? sqlite3_bind_null(statement, index) : SQLITE_MISMATCH;
+}
+
+/* Adds to `count`, if that is given, the rows that changed or the number that was selected. */
+static bool run_on(database *db, sqlite3_stmt *statement, const json_t *record, int64_t *count,
+                   error *error) {
+    for (int i = 1; i <= sqlite3_bind_parameter_count(statement); i++) {
+        const char *name = sqlite3_bind_parameter_name(statement, i) + 1;
+        if (bind(statement, i, json_object_get(record, name)) != SQLITE_OK)
+            return refuse(error, "%s is missing or damaged", name);
+    }
+    const int result = sqlite3_step(statement);
+    const bool selects = sqlite3_column_count(statement) > 0;
+    const bool ok = database_ok(db, database_check(db, result), error) &&
+                    (!selects || result == SQLITE_ROW || refuse(error, "it belongs to no run"));
+    if (ok && count)
+        *count += selects ? sqlite3_column_int64(statement, 0) : sqlite3_changes(db->connection);
+    sqlite3_reset(statement);
+    return ok;
+}
+
+static bool add_one(database *db, sqlite3_stmt **prepared, const json_t *record,
+                    archive_counts *counts, error *error) {
+    if (json_object_get(record, "trial"))
+        return run_on(db, prepared[ADD_TRIAL], record, &counts->trials, error);
+    if (json_object_get(record, "winner"))
+        return run_on(db, prepared[COUNT_RIVALS], record, &counts->contested, error) &&
+               run_on(db, prepared[ADD_WINNER], record, &counts->winners, error);
+    return run_on(db, prepared[ADD_GPU], record, NULL, error) &&
+           run_on(db, prepared[ADD_PROBLEM], record, NULL, error) &&
+           run_on(db, prepared[ADD_RUN], record, &counts->runs, error);
+}
+
+bool archive_add(database *db, const json_t *records, archive_counts *counts, error *error) {
+    sqlite3_stmt *prepared[STATEMENTS] = {0};
+    bool ok = true;
+    for (int i = 0; ok && i < STATEMENTS; i++)
+        ok = database_ok(db,
+                         database_check(db, sqlite3_prepare_v2(db->connection, statements[i], -1,
+                                                               &prepared[i], NULL)),
+                         error);
+    for (size_t i = 0; ok && i < json_array_size(records); i++)
+        ok = add_one(db, prepared, json_array_get(records, i), counts, error) ||
+             fail_in(error, "record %zu: ", i + 1);
+    for (int i = 0; i < STATEMENTS; i++) sqlite3_finalize(prepared[i]);
+    return ok;
+}
+
+bool archive_store(database *db, const json_t *records, archive_counts *counts, error *error) {
+    if (!database_ok(db, database_begin(db), error)) return false;
+    if (archive_add(db, records, counts, error))
+        return database_ok(db, database_end(db, true), error);
+    return database_end(db, false);
+}
+
+/* ---- Text ---- */
+
+void archive_format(const json_t *records, text *out) {
+    text_add(out, "{\"tune_database\":%d}\n", ARCHIVE_VERSION);
+    for (size_t i = 0; i < json_array_size(records); i++) {
+        char *line = json_dumps(json_array_get(records, i), JSON_COMPACT);
+        text_add(out, "%s\n", line);
+        free(line);
+    }
+    text_add(out, "{\"end\":true}\n");
+}
+
+static bool parse_lines(char *rest, json_t *records, int *line_number, error *error) {
+    for (char *line; (line = strsep(&rest, "\n"));) {
+        json_error_t reason;
+        ++*line_number;
+        if (!*line && *line_number > 1) continue;
+        json_t *record = json_loads(line, JSON_ALLOW_NUL, &reason);
+        const int64_t version = get_integer(record, "tune_database");
+        const bool parsed = json_is_object(record), ends = get_flag(record, "end");
+        if (parsed && !version && !ends) json_array_append(records, record);
+        json_decref(record);
+        if (*line_number == 1 && version < 1)
+            return refuse(error, "this is not from `tune db export`");
+        if (version > ARCHIVE_VERSION) return refuse(error, "this is from a later release of tune");
+        if (!parsed) return refuse(error, "expected a record: %s", reason.text);
+        if (ends && (!rest || !rest[strspn(rest, "\n")])) return true;
+    }
+    return refuse(error, "the file is cut short");
+}
+
+json_t *archive_parse(const char *path, error *error) {
+    char *text = file_read_text(path, LARGEST_ARCHIVE, error);
+    json_t *records = json_array();
+    int line = 0;
+    const bool ok =
+        text && (parse_lines(text, records, &line, error) || fail_in(error, "%s:%d: ", path, line));
+    free(text);
+    if (!ok) json_decref(records);
+    return ok ? records : NULL;
+}
