@@ -1,6 +1,7 @@
 # make         builds build/tune, build/libtune.so and the examples
 # make demo    gets what is missing, builds, and tunes a GEMM
 # make test    gets what the tests need, and runs them
+# make bench   measures the workloads (OP=gemm for one), and rewrites docs/performance.md
 # make lint    runs the formatters' checks, the linters and the type checker
 # make install, make uninstall, make dist and make wheel are in scripts/package.mk
 
@@ -24,23 +25,26 @@ SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
 comma := ,
 RUNTIME_LIBS := -L$(LOCAL_LIB) -l:libsqlite3.so.0 -ldl -lpthread -lm \
                 $(if $(wildcard $(LOCAL_LIB)/libsqlite3.so.0),-Wl$(comma)-rpath$(comma)'$$ORIGIN/../$(LOCAL_LIB)')
-TUNER_LIBS := -l:liblua5.4.a -l:libjansson.a -l:libxxhash.a $(RUNTIME_LIBS)
+TUNER_LIBS := -l:liblua5.4.a -l:libjansson.a -l:libxxhash.a -l:libz.a $(RUNTIME_LIBS)
 
 RUNTIME_SOURCES := $(wildcard db/*.c runtime/*.c) build/runtime_files.c
 TUNER_SOURCES := $(wildcard tuner/*/*.c) build/tuner_files.c
-UNIT_SOURCES := $(wildcard tests/unit/*.c) $(RUNTIME_SOURCES) $(filter-out %/main.c,$(TUNER_SOURCES))
+UNIT_SOURCES := $(wildcard tests/unit/*.c) $(RUNTIME_SOURCES) $(TUNER_SOURCES)
 BUILT_IN := db/priors.tsv $(sort $(wildcard tuner/space/lua/*.lua templates/*/*.*) \
             $(filter-out spaces/examples/%,$(wildcard spaces/*.lua spaces/*/*.lua)))
 EXAMPLES := $(patsubst runtime/examples/%.c,build/examples/%,$(wildcard runtime/examples/*.c))
 EMULATOR := $(addprefix build/emulator/,libcuda.so.1 libnvrtc.so.13 libcublas.so.13 libcublasLt.so.13 \
             libcufft.so.12 libcudnn.so.9 device.h.gch)
 
+MPICC ?= mpicc
+MPI_PROGRAM := $(if $(shell echo | $(MPICC) -include mpi.h -E - >/dev/null 2>&1 && echo found),build/tune-mpi)
+
 objects = $(patsubst %.c,build/$(1)/%.o,$(2))
 
-.PHONY: all demo test test-programs lint format clean prerequisites
+.PHONY: all demo test test-programs bench bench-peers lint format clean prerequisites
 .DELETE_ON_ERROR:
 
-all: build/tune build/libtune.so $(EXAMPLES)
+all: build/tune $(MPI_PROGRAM) build/libtune.so $(EXAMPLES)
 
 prerequisites:
 	@scripts/get-deps.sh --check build
@@ -64,9 +68,13 @@ build/tuner_files.c: $(BUILT_IN)
 	@mkdir -p $(@D)
 	@scripts/embed.sh table $^ > $@
 
-build/tune: $(call objects,objects,$(TUNER_SOURCES) $(RUNTIME_SOURCES))
+build/tune: $(call objects,objects,tuner/main.c $(TUNER_SOURCES) $(RUNTIME_SOURCES))
 	@echo link $@
 	@$(CC) $(LDFLAGS) $^ $(TUNER_LIBS) -o $@
+
+build/tune-mpi: tuner/main_mpi.c $(call objects,objects,$(TUNER_SOURCES) $(RUNTIME_SOURCES))
+	@echo link $@
+	@$(MPICC) $(LANGUAGE) $(INCLUDES) $(CFLAGS) $(LDFLAGS) $^ $(TUNER_LIBS) -o $@
 
 build/libtune.so.0: $(call objects,objects,$(RUNTIME_SOURCES))
 	@echo link $@
@@ -94,9 +102,24 @@ build/unit-tests: $(call objects,sanitized,$(UNIT_SOURCES))
 	@echo link $@
 	@$(CC) $(LDFLAGS) $(SANITIZE) $^ $(TUNER_LIBS) -lcmocka -Wl,-rpath,$(abspath $(LOCAL_LIB)) -o $@
 
-build/tune-sanitized: $(call objects,sanitized,$(TUNER_SOURCES) $(RUNTIME_SOURCES))
+build/tune-sanitized: $(call objects,sanitized,tuner/main.c $(TUNER_SOURCES) $(RUNTIME_SOURCES))
 	@echo link $@
 	@$(CC) $(LDFLAGS) $(SANITIZE) $^ $(TUNER_LIBS) -o $@
+
+# Only the parsers need libFuzzer's instrumentation.
+FUZZ := $(if $(wildcard $(shell clang --print-runtime-dir 2>/dev/null)/libclang_rt.fuzzer*),build/fuzz)
+PARSERS := $(wildcard runtime/*problem.c) runtime/plan.c runtime/expression.c runtime/words.c \
+    tuner/base/csv.c tuner/base/files.c tuner/cli/shapes.c tuner/codegen/template.c tuner/space/npy.c \
+    tuner/report/plan_json.c tuner/report/plan_c.c tuner/report/sass.c
+
+build/fuzzed/%.o: %.c | prerequisites
+	@mkdir -p $(@D)
+	clang $(LANGUAGE) -w $(INCLUDES) -O1 -g -MMD -MP $(SANITIZE) -fsanitize=fuzzer-no-link -c $< -o $@
+
+build/fuzz: $(call objects,fuzzed,tests/fuzz/parsers.c $(PARSERS)) \
+    $(call objects,objects,$(filter-out $(PARSERS),$(TUNER_SOURCES) $(RUNTIME_SOURCES)))
+	@echo link $@
+	@clang $(SANITIZE) -fsanitize=fuzzer $^ $(TUNER_LIBS) -o $@
 
 EMULATOR_LIBRARY = $(CXX) -std=c++17 -Wall -Wextra $(WERROR) -O2 -U_FORTIFY_SOURCE -fPIC -shared \
     -Wl,-soname,$(@F) -Wl,-rpath,'$$ORIGIN' -isystem $(CUDA_HOME)/include $(filter-out %.h,$^) -ldl -o $@
@@ -129,7 +152,7 @@ build/emulator/device.h.gch: tests/emulator/device.h tests/emulator/threads.h te
 	echo $(KERNEL_FLAGS) > $(@D)/flags
 	$(CXX) $(KERNEL_FLAGS) -w -x c++-header $(@D)/device.h -o $@
 
-test-programs: all build/unit-tests build/tune-sanitized $(EMULATOR) \
+test-programs: all build/unit-tests build/tune-sanitized $(FUZZ) $(EMULATOR) \
     $(addprefix build/programs/,overhead server server-tsan)
 
 JOBS = -j$(shell nproc)
@@ -143,6 +166,13 @@ test:
 	@scripts/get-deps.sh build test
 	@$(MAKE) --no-print-directory --silent $(JOBS) test-programs
 	@scripts/with-deps.sh python3 -m pytest -n auto --maxprocesses 4 $(PYTEST_FLAGS)
+
+bench: all
+	scripts/bench.py $(OP)
+
+bench-peers: all
+	@scripts/get-deps.sh peers
+	scripts/with-deps.sh scripts/peers.py
 
 lint:
 	@scripts/get-deps.sh build test lint
@@ -158,4 +188,4 @@ clean:
 
 include scripts/package.mk
 
--include $(wildcard build/objects/*/*.d build/objects/*/*/*.d build/sanitized/*/*.d build/sanitized/*/*/*.d)
+-include $(wildcard $(foreach kind,objects sanitized fuzzed,build/$(kind)/*/*.d build/$(kind)/*/*/*.d))

@@ -45,7 +45,7 @@ CREATE TABLE trials (
     fingerprint  TEXT NOT NULL,        -- of the source, plan, compiler and checks
     outcome      TEXT NOT NULL CHECK (outcome IN
                      ('ok', 'pruned', 'compile_error', 'launch_error', 'crash', 'timeout', 'wrong')),
-    detail       TEXT NOT NULL,        -- why it was not ok
+    detail       TEXT NOT NULL,        -- why it was not ok, or why its time is in doubt
     time_us      REAL,                 -- the median of `samples`, or its twin's if pruned as a copy
     samples      INTEGER NOT NULL,
     rel_error    REAL,
@@ -73,12 +73,27 @@ CREATE TABLE winners (
     vendor_us   REAL,
     floor_us    REAL,
     rel_error   REAL,
+    disturbed   INTEGER NOT NULL,      -- 1 if another program was using the GPU
+    flops       REAL,                  -- the problem's operations and least traffic, and how much
+    bytes       REAL,                  -- of each the GPU can do in a second
+    peak_flops  REAL,
+    peak_bytes  REAL,
     plan        TEXT NOT NULL,
     recipe      TEXT NOT NULL,         -- JSON: the target, options and names that NVRTC was given
     source      TEXT NOT NULL,
     cubin       BLOB NOT NULL,
     checksum    INTEGER NOT NULL,      -- 64-bit FNV-1a of the plan and then the cubin, signed
+    kernels     TEXT NOT NULL,         -- JSON: what the compiler said that each entry uses
+    ptx         TEXT NOT NULL,
     UNIQUE (problem_id, gpu_id)
+);
+
+-- The problems that a command has finished, kept until it has finished them all.
+CREATE TABLE progress (
+    command TEXT NOT NULL,             -- a digest of its flags and problems
+    key     TEXT NOT NULL,
+    result  TEXT NOT NULL,             -- as --json printed it
+    PRIMARY KEY (command, key)
 );
 
 -- A kernel can pass once and fail later, so only its last trial counts.

@@ -23,31 +23,36 @@ int64_t winner_checksum(const winner_row *winner) {
 
 static bool read_winner(void *context, sqlite3_stmt *row) {
     const visit *visit = context;
-    winner_row winner = {.id = sqlite3_column_int64(row, 0),
-                         .gpu = row_gpu(row, 1),
-                         .key = row_text(row, 4),
-                         .problem = row_text(row, 5),
-                         .name = row_text(row, 6),
-                         .group = row_text(row, 7),
-                         .space = row_text(row, 8),
-                         .cache = row_text(row, 9),
-                         .started = row_text(row, 10),
-                         .versions = row_text(row, 11),
-                         .config = row_text(row, 12),
-                         .fingerprint = row_text(row, 13),
-                         .vendor = row_text(row, 14),
-                         .verified = sqlite3_column_int(row, 15),
-                         .time_us = row_real(row, 16),
-                         .vendor_us = row_real(row, 17),
-                         .floor_us = row_real(row, 18),
-                         .rel_error = row_real(row, 19)};
+    winner_row winner = {
+        .id = sqlite3_column_int64(row, 0),
+        .gpu = row_gpu(row, 1),
+        .key = row_text(row, 4),
+        .problem = row_text(row, 5),
+        .name = row_text(row, 6),
+        .group = row_text(row, 7),
+        .space = row_text(row, 8),
+        .cache = row_text(row, 9),
+        .started = row_text(row, 10),
+        .versions = row_text(row, 11),
+        .config = row_text(row, 12),
+        .fingerprint = row_text(row, 13),
+        .vendor = row_text(row, 14),
+        .verified = sqlite3_column_int(row, 15),
+        .time_us = row_real(row, 16),
+        .vendor_us = row_real(row, 17),
+        .floor_us = row_real(row, 18),
+        .rel_error = row_real(row, 19),
+        .disturbed = sqlite3_column_int(row, 20),
+        .roofline = {row_real(row, 21), row_real(row, 22), row_real(row, 23), row_real(row, 24)}};
     if (visit->with_code) {
-        winner.plan = row_text(row, 20);
-        winner.recipe = row_text(row, 21);
-        winner.source = row_text(row, 22);
-        winner.cubin = sqlite3_column_blob(row, 23);
-        winner.cubin_bytes = (size_t)sqlite3_column_bytes(row, 23);
-        winner.checksum = sqlite3_column_int64(row, 24);
+        winner.plan = row_text(row, 25);
+        winner.recipe = row_text(row, 26);
+        winner.source = row_text(row, 27);
+        winner.cubin = sqlite3_column_blob(row, 28);
+        winner.cubin_bytes = (size_t)sqlite3_column_bytes(row, 28);
+        winner.checksum = sqlite3_column_int64(row, 29);
+        winner.kernels = row_text(row, 30);
+        winner.ptx = row_text(row, 31);
     }
     return visit->visitor(visit->context, &winner);
 }
@@ -59,11 +64,12 @@ bool winners_visit(database *db, const winner_filter *filter, winner_visitor *vi
     snprintf(sql, sizeof sql,
              "SELECT w.id, g.name, capability, multiprocessors, key, r.problem, r.name, group_name,"
              " space, cache, started, versions, config, fingerprint, vendor, verified, time_us,"
-             " vendor_us, floor_us, rel_error%s FROM problems p"
+             " vendor_us, floor_us, rel_error, disturbed, flops, bytes, peak_flops,"
+             " peak_bytes%s FROM problems p"
              " JOIN winners w ON w.problem_id = p.id JOIN gpus g ON g.id = w.gpu_id"
              " JOIN runs r ON r.id = w.run_id WHERE %s AND %s AND %s AND %s AND %s"
              " ORDER BY p.id, g.id",
-             filter->with_code ? ", plan, recipe, source, cubin, checksum" : "",
+             filter->with_code ? ", plan, recipe, source, cubin, checksum, kernels, ptx" : "",
              filter->id ? "w.id = ?1" : "1", filter->op ? "op = ?2" : "1",
              filter->key ? "key = ?3" : "1", filter->variant ? "variant = ?4" : "1",
              filter->shape ? "shape IN (?5, '')" : "?5 IS NULL");
@@ -77,15 +83,18 @@ bool winners_store(database *db, int64_t run, const winner_row *winner, const ch
     const bool ok = database_query(
         db, NULL, NULL,
         "INSERT OR REPLACE INTO winners (gpu_id, problem_id, run_id, config, fingerprint, verified,"
-        " time_us, vendor, vendor_us, floor_us, rel_error, plan, recipe, source, cubin, checksum)"
-        " SELECT gpu_id, problem_id, id, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?"
+        " time_us, vendor, vendor_us, floor_us, rel_error, disturbed, flops, bytes, peak_flops,"
+        " peak_bytes, plan, recipe, source, cubin, checksum, kernels, ptx)"
+        " SELECT gpu_id, problem_id, id, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?"
         " FROM runs WHERE id = ?"
         " AND ? IS (SELECT fingerprint FROM winners w"
         "           WHERE w.gpu_id = runs.gpu_id AND w.problem_id = runs.problem_id)",
-        "ssidsdddsssblls", winner->config, winner->fingerprint, (int)winner->verified,
+        "ssidsdddiddddsssblssls", winner->config, winner->fingerprint, (int)winner->verified,
         winner->time_us, winner->vendor, winner->vendor_us, winner->floor_us, winner->rel_error,
-        winner->plan, winner->recipe, winner->source, winner->cubin, winner->cubin_bytes,
-        winner_checksum(winner), run, rival);
+        (int)winner->disturbed, winner->roofline.flops, winner->roofline.bytes,
+        winner->roofline.peak_flops, winner->roofline.peak_bytes, winner->plan, winner->recipe,
+        winner->source, winner->cubin, winner->cubin_bytes, winner_checksum(winner),
+        winner->kernels, winner->ptx, run, rival);
     *stored = ok && sqlite3_changes(db->connection) > 0;
     return ok;
 }

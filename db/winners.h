@@ -4,16 +4,22 @@
 
 #include "db/database.h"
 
+/* A problem's operations and least traffic, and how much of each the GPU can do in a second. */
+typedef struct roofline {
+    double flops, bytes, peak_flops, peak_bytes;
+} roofline;
+
 /* When read, its text is valid only during the visit. A figure that is not known is NaN. */
 typedef struct winner_row {
     int64_t id;
     gpu_model gpu;
     const char *key, *problem, *name, *group, *space, *cache, *started, *versions; /* of its run */
     const char *config, *fingerprint, *vendor;
-    bool verified;
+    bool verified, disturbed;
+    roofline roofline;
     double time_us, vendor_us, floor_us, rel_error;
     /* Read only when asked for: */
-    const char *plan, *recipe, *source;
+    const char *plan, *recipe, *source, *kernels, *ptx;
     const void *cubin;
     size_t cubin_bytes;
     int64_t checksum; /* as stored; winners_store works out its own */

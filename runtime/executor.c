@@ -256,6 +256,7 @@ static void ready_launch(run *run, const plan_step *step, CUtensorMap *maps, rea
 static void ready_transfer(run *run, const plan_step *step, const struct loaded_step *loaded,
                            ready_step *ready) {
     const int64_t room = step->kind == STEP_COPY ? (int64_t)loaded->symbol_bytes : INT64_MAX;
+    ready->config = (CUlaunchConfig){0};
     ready->address = resolve(run, &step->address);
     ready->bytes = (size_t)evaluate(run, step->bytes, 0, room, "a byte count");
 }

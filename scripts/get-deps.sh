@@ -1,5 +1,5 @@
 #!/bin/sh
-# Gets what the named groups (build, demo, test, lint) need and this machine lacks. As root it
+# Gets what the named groups (build, demo, test, lint, peers) need and this machine lacks. As root it
 # installs Debian packages; otherwise it unpacks them under build/deps. Python packages always go
 # there. With --check first, it only says what is missing; with --local, it unpacks even as root.
 set -eu
@@ -90,6 +90,15 @@ need_nvdisasm() {
     chmod +x build/nvdisasm
 }
 
+# These do not work from an unpacked copy, so without root their tests are skipped.
+want_installed() { # PACKAGE...
+    [ "$(id -u)" = 0 ] || return 0
+    get_packages
+    missing=" $*"
+    (get_packages) || say "Going on without$missing"
+    missing=
+}
+
 get_group() {
     case $1 in
     build)
@@ -99,6 +108,7 @@ get_group() {
         need_header sqlite3.h libsqlite3-dev
         need_header jansson.h libjansson-dev
         need_header xxhash.h libxxhash-dev
+        need_header zlib.h zlib1g-dev
         ;;
     demo)
         need_nvdisasm
@@ -114,6 +124,17 @@ get_group() {
         need_program cmake cmake
         need_program git git
         need_nvdisasm
+        [ -d "$deps/python/nvidia/cuda_nvrtc" ] || pip_install 'nvidia-cuda-nvrtc-cu12==12.4.*'
+        echo | mpicc -include mpi.h -E - >/dev/null 2>&1 || want_installed libopenmpi-dev openmpi-bin
+        command -v chromium >/dev/null || want_installed chromium
+        ls "$(clang --print-runtime-dir 2>/dev/null)"/libclang_rt.fuzzer* >/dev/null 2>&1 ||
+            want_installed clang libclang-rt-dev
+        ;;
+    peers)
+        need_module torch torch
+        need_module triton triton
+        need_module kernel_tuner 'kernel-tuner>=1.3,<2'
+        need_module cuda.bindings cuda-python
         ;;
     lint)
         need_program clang-format clang-format

@@ -42,6 +42,8 @@ class Tune:
         # The sanitizers' memory layout and the real driver's do not always get along.
         self.program = BUILD / ("tune-sanitized" if emulated else "tune")
         self.env = dict(os.environ, TUNE_DB=str(self.db), TUNE_CACHE=str(cache))
+        if emulated:  # each test has a GPU of its own
+            self.env["TUNE_LOCKS"] = str(folder)
         self.env["ASAN_OPTIONS"] = "handle_segv=0:handle_sigill=0:exitcode=99"
         if emulated:
             self.env["LD_LIBRARY_PATH"] = f"{EMULATOR}:{self.env.get('LD_LIBRARY_PATH', '')}"
@@ -85,6 +87,11 @@ class Tune:
     def query(self, sql, *values):
         with contextlib.closing(sqlite3.connect(self.db, timeout=60)) as db, db:
             return db.execute(sql, values).fetchall()
+
+    def count(self, table):
+        """Of its rows, while another process may still be creating the database."""
+        has_schema = self.db.exists() and self.query("PRAGMA user_version") != [(0,)]
+        return self.query(f"SELECT count(*) FROM {table}")[0][0] if has_schema else 0
 
     def clone_runs(self, copies):
         """Copies the one run of a GEMM, with its trials and winner, to other values of m."""

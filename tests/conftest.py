@@ -73,7 +73,7 @@ def library(tune):
 def package(tune, monkeypatch):
     """The Python package on the database of `tune`, with nothing counted yet."""
     load_driver()
-    for name in ("TUNE_DB", "TUNE_CACHE", "LD_LIBRARY_PATH"):
+    for name in ("TUNE_DB", "TUNE_CACHE", "TUNE_LOCKS", "LD_LIBRARY_PATH"):
         monkeypatch.setenv(name, tune.env.get(name, ""))
     libtune.use_database(yield_to_vendor=False)
     libtune.set_f32_precision("f32")

@@ -1,4 +1,5 @@
-"""conv1d in f64 with channels first: PyTorch's where it is installed, and otherwise by its definition."""
+"""conv1d in f64 with channels first: PyTorch's where it is installed, and
+otherwise by its definition."""
 
 import importlib.util
 

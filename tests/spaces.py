@@ -1,9 +1,32 @@
-"""Spaces that tests make from the fixtures."""
+"""The built-in families, and spaces that tests make from the fixtures."""
 
 import json
 import shutil
 
 from command import FIXTURES
+
+# Each built-in family, with a problem that it takes.
+FAMILIES = [
+    ("gemm", "simt", {}),
+    ("gemm", "mma", {"dtype": "f16"}),
+    ("gemm", "mma_repacked", {"dtype": "f16", "m": 1023, "n": 1023, "k": 1023}),
+    ("gemm", "skinny", {"dtype": "bf16", "layout": "nt", "m": 8, "n": 4096, "k": 4096}),
+    ("gemm", "wgmma", {"dtype": "bf16"}),
+    ("stft", "stockham", {}),
+    ("stft", "bluestein", {"nfft": 101, "length": 100000}),
+    ("conv1d", "fir", {}),
+    ("conv1d", "overlap_save", {"length": 100000, "taps": 255}),
+    *(
+        ("conv1d", family, {"cin": 64, "cout": 64, "length": 4096, "taps": 3, **more})
+        for family, more in [
+            ("depthwise", {"groups": 64}),
+            ("depthwise_nlc", {"groups": 64, "layout": "nlc"}),
+            ("simt", {}),
+            ("mma", {"dtype": "f16"}),
+            ("wgmma", {"dtype": "f16"}),
+        ]
+    ),
+]
 
 
 def from_fixture(tune, name, values, more=""):

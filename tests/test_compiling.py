@@ -1,14 +1,17 @@
 """The real NVRTC: every family on every architecture, exports, and the cache."""
 
 import json
-import os
+import re
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
-from command import EXAMPLES, ROOT, flags
+from command import CUDA, EXAMPLES, ROOT, flags
 from library import LAYOUTS
+from spaces import FAMILIES
 
 ARCHITECTURES = ["sm_75", "sm_80", "sm_89", "sm_90a", "sm_100", "sm_120"]
 TARGETS = [
@@ -29,7 +32,8 @@ HOPPER = ("--arch", "sm_90a")
 @pytest.mark.parametrize(("family", "dtype", "arch"), TARGETS)
 def test_random_candidates_compile(offline, family, dtype, arch):
     rows = [
-        f"{layout},1..500,1000,{1021 if i < 2 or 'repacked' in family else 1024},{i % 2},{i % 2},{name}"
+        f"{layout},1..500,1000,{1021 if i < 2 or 'repacked' in family else 1024},"
+        f"{i % 2},{i % 2},{name}"
         for i, (layout, name) in enumerate(
             zip(LAYOUTS, ["none", "gelu", "none", "silu"], strict=True)
         )
@@ -38,10 +42,35 @@ def test_random_candidates_compile(offline, family, dtype, arch):
     search = flags(
         shapes=shapes, dtype=dtype, arch=arch, config=f"family={family}", strategy="random"
     )
-    results = offline.rows("gemm", "--dry-run", *search, "--max-trials", 1)
+    done = offline.run("gemm", "--dry-run", *search, "--max-trials", 1, "--json", status=None)
+    if "cannot compile for" in done.stderr:
+        pytest.skip(f"this NVRTC does not know {arch}")
+    results = [json.loads(line) for line in done.stdout.splitlines()]
     assert [result["trials"]["ok"] for result in results] == [1] * 4
     assert {(result["status"], result["time_us"]) for result in results} == {("compiled", None)}
     assert not offline.db.exists()
+
+
+@pytest.fixture
+def cuda_12(offline):
+    found = [path for each in sys.path for path in Path(each).glob("nvidia/cuda_nvrtc/lib/*.so.12")]
+    if not found:
+        pytest.skip("needs the package nvidia-cuda-nvrtc-cu12")
+    offline.env["CUDA_HOME"] = str(found[0].parent.parent)
+    offline.env["LD_LIBRARY_PATH"] = f"{found[0].parent}:{offline.env.get('LD_LIBRARY_PATH', '')}"
+    return offline
+
+
+@pytest.mark.parametrize(("op", "family", "problem"), FAMILIES)
+def test_nvrtc_12_compiles_each_family(cuda_12, op, family, problem):
+    for arch in {"mma_repacked": ["sm_80"], "wgmma": ["sm_90a"]}.get(family, ["sm_80", "sm_90a"]):
+        how = flags(**problem, arch=arch, config=f"family={family}", max_trials=1)
+        assert cuda_12.json(op, "--dry-run", *how)["trials"]["ok"] == 1
+
+
+def test_a_target_that_nvrtc_does_not_know_is_named(cuda_12):
+    done = cuda_12.run("gemm", "--dry-run", "--arch", "sm_120", status=3)
+    assert re.search(r"NVRTC 12\.\d cannot compile for sm_120", done.stderr)
 
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)
@@ -91,7 +120,7 @@ def test_an_export_has_the_instructions_and_compiles_alone(offline, dtype, famil
     offline.run(*words, "--out", "second", "--space", ROOT / "spaces" / "gemm.lua")
     assert (offline.folder / "second/kernel.cu").read_bytes() == (folder / "kernel.cu").read_bytes()
 
-    nvcc = shutil.which("nvcc") or os.environ.get("CUDA_HOME", "/usr/local/cuda") + "/bin/nvcc"
+    nvcc = shutil.which("nvcc") or f"{CUDA}/bin/nvcc"
     alone = [nvcc, "-cubin", "-gencode=arch=compute_90a,code=sm_90a", "kernel.cu"]
     assert subprocess.run(alone, cwd=folder).returncode == 0
 

@@ -1,4 +1,4 @@
-"""The conv1d families, through the tuner's own checks and then through libtune against the oracle."""
+"""The conv1d families, through the tuner's checks and then through libtune against the oracle."""
 
 import ctypes
 import random

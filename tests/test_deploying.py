@@ -1,4 +1,4 @@
-"""What a program in production relies on: recording misses, strictness, exported C, and overhead."""
+"""What a program in production relies on: recording, strictness, exported C, and overhead."""
 
 import json
 import os

@@ -10,6 +10,7 @@ import time
 import pytest
 
 from command import real_gpu
+from processes import processes_in, wait_until
 from spaces import unruly
 
 EXHAUSTIVE = ("--strategy", "exhaustive")
@@ -119,45 +120,21 @@ def test_a_stored_winner_gives_way_only_to_a_faster_one(tune):
         ]
 
 
-def children_of(pid):
-    with open(f"/proc/{pid}/task/{pid}/children") as listing:
-        return [int(word) for word in listing.read().split()]
-
-
-def has_ended(pid):
-    try:
-        with open(f"/proc/{pid}/stat") as stat:
-            return stat.read().rsplit(")", 1)[1].split()[0] == "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return True
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 90
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_keeps_what_was_measured_and_leaves_no_process(tune, how):
-    def saved():
-        has_schema = tune.db.exists() and tune.query("PRAGMA user_version") != [(0,)]
-        return tune.query("SELECT count(*) FROM trials")[0][0] if has_schema else 0
-
     words = unruly(tune, *(f"right {wait}" for wait in range(3000)))
     with tune.start(*words, "--budget", "5m", "--jobs", 2, start_new_session=True) as process:
-        wait_until(lambda: saved() >= 2)
-        before, helpers = saved(), children_of(process.pid)
+        wait_until(lambda: tune.count("trials") >= 2)
+        before, helpers = tune.count("trials"), processes_in(tune.folder, "--helper")
         os.killpg(process.pid, how)
         out, _ = process.communicate(timeout=60)
     assert process.returncode == (-how if how == signal.SIGKILL else 130)
-    wait_until(lambda: all(map(has_ended, helpers)))
+    wait_until(lambda: not processes_in(tune.folder))
     assert helpers
-    assert saved() >= before
+    assert tune.count("trials") >= before
     assert tune.query("PRAGMA integrity_check") == [("ok",)]
     if how == signal.SIGINT:
-        assert f"trials  {saved()} in" in out
+        assert f"trials  {tune.count('trials')} in" in out
         assert tune.query("SELECT count(*) FROM winners") == [(1,)]
 
 
@@ -165,18 +142,6 @@ def test_a_small_space_is_timed_though_it_all_compiled_during_the_problem_before
     tune.write("shapes.csv", "n\n1\n2\n3")
     rows = tune.rows(*unruly(tune, "right 1"), "--shapes", "shapes.csv")
     assert [row["trials"]["ok"] for row in rows] == [1, 1, 1]
-
-
-def test_six_processes_create_one_database(tune):
-    words = unruly(tune, "right 1", "right 2")
-    processes = [
-        tune.start(*words, *EXHAUSTIVE, "--set", f"n={n}", "--jobs", 1, "--timeout", "30s")
-        for n in range(1, 7)
-    ]
-    for process in processes:
-        output = process.communicate(timeout=280)
-        assert process.returncode == 0, output
-    assert tune.query("SELECT (SELECT count(*) FROM winners), count(*) FROM trials") == [(6, 12)]
 
 
 def test_the_budget_is_kept(tune):

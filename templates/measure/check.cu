@@ -177,3 +177,20 @@ extern "C" __global__ void compare_frames(const void *actual, u64 type, const do
         if (bits > *worst) atomicMax(worst, bits);
     }
 }
+
+__device__ __forceinline__ u64 nanoseconds() {
+    u64 now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    return now;
+}
+
+extern "C" __global__ void watch(u64 span, u64 *longest_gap) {
+    if (threadIdx.x != 0) return;
+    u64 longest = 0;
+    for (u64 start = nanoseconds(), last = start; last - start < span;) {
+        const u64 now = nanoseconds();
+        longest = max(longest, now - last);
+        last = now;
+    }
+    *longest_gap = longest;
+}

@@ -49,6 +49,14 @@ inline long long __double_as_longlong(double value) { return __builtin_bit_cast(
 inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
     return unsigned((uint64_t(high) << 32 | low) >> shift % 32);
 }
+inline unsigned __brev(unsigned bits) {
+    unsigned reversed = 0;
+    for (int i = 0; i < 32; i++) reversed |= (bits >> i & 1) << (31 - i);
+    return reversed;
+}
+inline void sincospif(float turn, float *sine, float *cosine) {
+    *sine = float(sin(M_PI * turn)), *cosine = float(cos(M_PI * turn));
+}
 inline float __fdividef(float a, float b) { return a / b; }
 inline size_t __cvta_generic_to_shared(const void *pointer) {
     return emulated::shared_address(pointer);

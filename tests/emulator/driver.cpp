@@ -97,7 +97,10 @@ CUresult cuGetErrorString(CUresult, const char **text) {
 // ---- The device and its context ----
 
 CUresult cuDeviceGetCount(int *count) { return give(count, setting("EMULATED_DEVICES", 1)); }
-CUresult cuDeviceGet(CUdevice *device, int) { return give(device, 0); }
+CUresult cuDeviceGet(CUdevice *device, int ordinal) { return give(device, ordinal); }
+CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) {
+    return give(uuid, CUuuid{{char(device)}});
+}
 
 CUresult cuDeviceGetName(char *name, int size, CUdevice) {
     const char *chosen = getenv("EMULATED_GPU");

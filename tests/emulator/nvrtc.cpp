@@ -167,5 +167,9 @@ nvrtcResult nvrtcGetCUBINSize(nvrtcProgram program, size_t *bytes) {
     return give(bytes, program->cubin.size());
 }
 nvrtcResult nvrtcGetCUBIN(nvrtcProgram program, char *out) { return give(program->cubin, out); }
-nvrtcResult nvrtcGetPTXSize(nvrtcProgram, size_t *bytes) { return give(bytes, 0); }
-nvrtcResult nvrtcGetPTX(nvrtcProgram, char *) { return NVRTC_SUCCESS; }
+static const char NO_PTX[] = "// The emulator makes no PTX.\n";
+nvrtcResult nvrtcGetPTXSize(nvrtcProgram, size_t *bytes) { return give(bytes, sizeof NO_PTX); }
+nvrtcResult nvrtcGetPTX(nvrtcProgram, char *ptx) {
+    memcpy(ptx, NO_PTX, sizeof NO_PTX);
+    return NVRTC_SUCCESS;
+}

@@ -39,7 +39,14 @@ void load(const Step &step, const char *from) {
     }
 }
 
+// Its own time, which the host's load does not disturb. EMULATED_NEIGHBOUR is another program.
+void read_timer(const Step &step) {
+    static uint64_t now;
+    step.set(0, now += getenv("EMULATED_NEIGHBOUR") ? 2000000 : 50000);
+}
+
 const std::vector<Meaning> plain_meanings = {
+    {"%%globaltimer", read_timer},
     {"fence", nothing},
     {"prefetch", nothing},
     {"setmaxnreg", nothing},
@@ -91,7 +98,9 @@ Program parse(const char *text) {
             instruction.negated = (*token)[1] == '!';
             instruction.guard = locals.at(split(*token++, "@!")[0]);
         }
-        instruction.run = meaning_of(*token);
+        const bool reads_special = tokens.back().rfind("%%", 0) == 0;
+        instruction.run = meaning_of(reads_special ? tokens.back() : *token);
+        if (reads_special) tokens.pop_back();
         instruction.words = split(*token++, ".");
         if (instruction.words[0] == "bra") instruction.target = labels.at(*token++);
         for (; token != tokens.end(); ++token)

@@ -27,12 +27,24 @@ TEST(occupancy_follows_the_scarcest_resource) {
     gpu gpu;
     error error;
     assert_true(gpu_assume("sm_90a", &gpu, &error));
-    assert_int_equal(gpu_resident_blocks(&gpu, 256, 32, 0), 8);
-    assert_int_equal(gpu_resident_blocks(&gpu, 256, 128, 0), 2);
-    assert_int_equal(gpu_resident_blocks(&gpu, 256, 129, 0), 1);
-    assert_int_equal(gpu_resident_blocks(&gpu, 288, 200, 0), 0);
-    assert_int_equal(gpu_resident_blocks(&gpu, 128, 32, 113 << 10), 2);
-    assert_int_equal(gpu_resident_blocks(&gpu, 128, 32, 114 << 10), 1);
+    assert_int_equal(
+        gpu_resident_blocks(&gpu, &(block_needs){256, 32, 0, 0, -1}, (int[OCCUPANCY_LIMITS]){0}),
+        8);
+    assert_int_equal(
+        gpu_resident_blocks(&gpu, &(block_needs){256, 128, 0, 0, -1}, (int[OCCUPANCY_LIMITS]){0}),
+        2);
+    assert_int_equal(
+        gpu_resident_blocks(&gpu, &(block_needs){256, 129, 0, 0, -1}, (int[OCCUPANCY_LIMITS]){0}),
+        1);
+    assert_int_equal(
+        gpu_resident_blocks(&gpu, &(block_needs){288, 200, 0, 0, -1}, (int[OCCUPANCY_LIMITS]){0}),
+        0);
+    assert_int_equal(gpu_resident_blocks(&gpu, &(block_needs){128, 32, 113 << 10, 0, -1},
+                                         (int[OCCUPANCY_LIMITS]){0}),
+                     2);
+    assert_int_equal(gpu_resident_blocks(&gpu, &(block_needs){128, 32, 114 << 10, 0, -1},
+                                         (int[OCCUPANCY_LIMITS]){0}),
+                     1);
 }
 
 TEST(a_summary_ignores_an_outlier) {

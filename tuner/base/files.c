@@ -92,7 +92,7 @@ char *file_read_text(const char *path, size_t limit, error *error) {
 }
 
 bool file_write(const char *path, const void *data, size_t bytes, error *error) {
-    char *draft = formatted("%s.%ld.part", path, (long)getpid());
+    char *draft = formatted("%s.%ld.part", path, (long)gettid());
     FILE *file = make_parent_folders(path) ? fopen(draft, "wbe") : NULL;
     bool ok = file && fwrite(data, 1, bytes, file) == bytes;
     if (file && fclose(file) != 0) ok = false;

@@ -9,18 +9,22 @@
 #include <string.h>
 
 typedef struct architecture {
-    int capability, multiprocessors, threads, shared_kb, l2_mb;
+    int capability, multiprocessors, threads, blocks, shared_kb, l2_mb;
     /* Per multiprocessor and boost clock. Hopper's tensor rate is three quarters of the nominal
      * 4,096, which is about what its power limit sustains. */
     int operations[UNIT_TENSOR_16 + 1];
 } architecture;
 
-static const architecture architectures[] = {
-    {75, 40, 1024, 64, 4, {128, 4, 1024}},        {80, 108, 2048, 164, 40, {128, 128, 2048}},
-    {86, 84, 1536, 100, 6, {256, 4, 1024}},       {87, 16, 1536, 164, 4, {256, 4, 2048}},
-    {89, 142, 1536, 100, 96, {256, 4, 1024}},     {90, 132, 2048, 228, 50, {256, 256, 3072}},
-    {100, 148, 2048, 228, 126, {256, 128, 8192}}, {103, 148, 2048, 228, 126, {256, 4, 8192}},
-    {120, 170, 1536, 100, 96, {256, 4, 1024}},    {121, 48, 1536, 100, 24, {256, 4, 1024}}};
+static const architecture architectures[] = {{75, 40, 1024, 16, 64, 4, {128, 4, 1024}},
+                                             {80, 108, 2048, 32, 164, 40, {128, 128, 2048}},
+                                             {86, 84, 1536, 16, 100, 6, {256, 4, 1024}},
+                                             {87, 16, 1536, 16, 164, 4, {256, 4, 2048}},
+                                             {89, 142, 1536, 24, 100, 96, {256, 4, 1024}},
+                                             {90, 132, 2048, 32, 228, 50, {256, 256, 3072}},
+                                             {100, 148, 2048, 32, 228, 126, {256, 128, 8192}},
+                                             {103, 148, 2048, 32, 228, 126, {256, 4, 8192}},
+                                             {120, 170, 1536, 24, 100, 96, {256, 4, 1024}},
+                                             {121, 48, 1536, 24, 100, 24, {256, 4, 1024}}};
 
 static const architecture *architecture_of(int capability) {
     for (int i = 0; i < COUNT_OF(architectures); i++)
@@ -35,6 +39,11 @@ static int reserved_shared(int capability) { return capability >= 80 ? 1024 : 0;
 static void name_target(gpu *gpu) {
     const int capability = gpu->model.capability;
     snprintf(gpu->arch, sizeof gpu->arch, "sm_%d%s", capability, capability == 90 ? "a" : "");
+}
+
+bool gpu_count(int *count, error *error) {
+    return driver_load(error) && CU(error, cuDeviceGetCount, count) &&
+           (*count > 0 || fail(error, TUNE_NO_DRIVER, "there is no GPU"));
 }
 
 bool gpu_query(int device, gpu *gpu, error *error) {
@@ -106,13 +115,36 @@ double gpu_peak(const gpu *gpu, arithmetic_unit unit) {
                                   : known->operations[unit]);
 }
 
+const char *const occupancy_limit_names[] = {"registers", "shared memory", "threads", "barriers",
+                                             "the most blocks"};
+
+/* The cache is split at the first of these sizes that satisfies the carve-out and holds a block. */
+static int shared_capacity(const gpu *gpu, int carveout, int footprint) {
+    static const int kilobytes[] = {0, 8, 16, 32, 64, 100, 132, 164, 196};
+    const int all = gpu->shared_per_multiprocessor;
+    const int least = max_int(max_int(footprint, all / 100 * carveout),
+                              gpu->model.capability == 75 ? 32 << 10 : 0);
+    for (int i = 0; carveout >= 0 && i < COUNT_OF(kilobytes); i++)
+        if (kilobytes[i] << 10 >= least) return min_int(kilobytes[i] << 10, all);
+    return all;
+}
+
 /* A warp's registers come in units of 256 from one of four equal files. */
-int gpu_resident_blocks(const gpu *gpu, int threads, int registers, int shared_bytes) {
-    const int warps = (threads + 31) / 32;
-    const int per_warp = (int)round_up(32 * (size_t)max_int(registers, 1), 256);
-    const int by_registers = gpu->registers_per_multiprocessor / 4 / per_warp * 4 / warps;
-    const int footprint = (int)round_up(
-        (size_t)max_int(shared_bytes + reserved_shared(gpu->model.capability), 1), 128);
-    return min_int(min_int(by_registers, gpu->max_threads_per_multiprocessor / 32 / warps),
-                   gpu->shared_per_multiprocessor / footprint);
+int gpu_resident_blocks(const gpu *gpu, const block_needs *needs, int limits[OCCUPANCY_LIMITS]) {
+    const int capability = gpu->model.capability, warps = (needs->threads + 31) / 32;
+    const architecture *known = architecture_of(capability);
+    const int blocks = known ? known->blocks : 32;
+    const int per_warp = (int)round_up(32 * (size_t)max_int(needs->registers, 1), 256);
+    const int footprint =
+        (int)round_up((size_t)needs->shared_bytes + (size_t)reserved_shared(capability),
+                      capability == 75 ? 256 : 128);
+    limits[0] = gpu->registers_per_multiprocessor / 4 / per_warp * 4 / warps;
+    limits[1] = footprint ? shared_capacity(gpu, needs->carveout, footprint) / footprint : INT_MAX;
+    limits[2] = gpu->max_threads_per_multiprocessor / 32 / warps;
+    limits[3] = capability >= 90 && needs->barriers ? (blocks == 32 ? 64 : blocks) / needs->barriers
+                                                    : INT_MAX;
+    limits[4] = blocks;
+    int least = blocks;
+    for (int i = 0; i < OCCUPANCY_LIMITS; i++) least = min_int(least, limits[i]);
+    return least;
 }

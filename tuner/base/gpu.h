@@ -23,6 +23,9 @@ typedef struct gpu {
     int l2_bytes, clock_khz;
 } gpu;
 
+/* Fails if there is none. */
+bool gpu_count(int *count, error *error);
+
 bool gpu_query(int device, gpu *gpu, error *error);
 
 /* A typical GPU of the architecture, named after it. */
@@ -34,7 +37,15 @@ bool gpu_recall(const gpu_model *model, gpu *gpu, error *error);
 /* Operations a second, or NaN for an architecture whose rate is not known. */
 double gpu_peak(const gpu *gpu, arithmetic_unit unit);
 
-/* How many such blocks one multiprocessor holds at a time. */
-int gpu_resident_blocks(const gpu *gpu, int threads, int registers, int shared_bytes);
+typedef struct block_needs {
+    int threads, registers, shared_bytes, barriers;
+    int carveout; /* as in a plan's step */
+} block_needs;
+
+enum { OCCUPANCY_LIMITS = 5 };
+extern const char *const occupancy_limit_names[OCCUPANCY_LIMITS];
+
+/* How many such blocks one multiprocessor holds at a time: the least of `limits`. */
+int gpu_resident_blocks(const gpu *gpu, const block_needs *needs, int limits[OCCUPANCY_LIMITS]);
 
 #endif

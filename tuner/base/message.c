@@ -82,22 +82,44 @@ static bool read_all(int descriptor, void *data, size_t bytes) {
     return true;
 }
 
+static bool is_plausible(const header *stated) {
+    return stated->complement == ~(stated->body_bytes ^ stated->attached_bytes) &&
+           (stated->body_bytes | stated->attached_bytes) < 1ULL << 40;
+}
+
+/* Completes a message that has its attached bytes. */
+static bool take_body(const header *stated, const char *body, message *message) {
+    const header actual = header_of(body, stated->body_bytes, &message->attached);
+    if (memcmp(actual.digest, stated->digest, sizeof actual.digest) == 0)
+        message->body = json_loadb(body, stated->body_bytes, 0, NULL);
+    return message->body;
+}
+
 bool message_receive(int descriptor, message *message) {
     header stated = {0};
     text body = {0};
     *message = (struct message){0};
-    if (read_all(descriptor, &stated, sizeof stated) &&
-        stated.complement == ~(stated.body_bytes ^ stated.attached_bytes) &&
-        (stated.body_bytes | stated.attached_bytes) < 1ULL << 40 &&
+    const bool ok =
+        read_all(descriptor, &stated, sizeof stated) && is_plausible(&stated) &&
         read_all(descriptor, text_extend(&body, stated.body_bytes), stated.body_bytes) &&
         read_all(descriptor, text_extend(&message->attached, stated.attached_bytes),
-                 stated.attached_bytes)) {
-        const header actual = header_of(body.data, body.length, &message->attached);
-        if (memcmp(actual.digest, stated.digest, sizeof actual.digest) == 0)
-            message->body = json_loadb(body.data, body.length, 0, NULL);
-    }
+                 stated.attached_bytes) &&
+        take_body(&stated, body.data, message);
     text_free(&body);
-    if (!message->body) message_free(message);
+    if (!ok) message_free(message);
+    return ok;
+}
+
+bool message_decode(const text *encoded, message *message) {
+    header stated = {0};
+    *message = (struct message){0};
+    if (encoded->length >= sizeof stated) memcpy(&stated, encoded->data, sizeof stated);
+    if (!is_plausible(&stated) ||
+        encoded->length != sizeof stated + stated.body_bytes + stated.attached_bytes)
+        return false;
+    const char *body = encoded->data + sizeof stated;
+    text_add_bytes(&message->attached, body + stated.body_bytes, stated.attached_bytes);
+    if (!take_body(&stated, body, message)) message_free(message);
     return message->body;
 }
 

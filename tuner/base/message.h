@@ -26,6 +26,7 @@ void message_encode(const message *message, text *encoded);
 /* Each returns false if the other side is gone, or the data is cut short or damaged. */
 bool message_send(int socket, const message *message);
 bool message_receive(int descriptor, message *message);
+bool message_decode(const text *encoded, message *message);
 
 /* Carries a failure in a reply; message_ok reads it back. */
 void message_put_error(message *reply, const error *error);

@@ -6,6 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#define ROOTS                                                                                      \
+    { getenv("CUDA_HOME"), getenv("CUDA_PATH"), "/usr/local/cuda" }
+
 static char *if_present(char *path, int mode) {
     if (access(path, mode) == 0) return path;
     free(path);
@@ -13,7 +16,7 @@ static char *if_present(char *path, int mode) {
 }
 
 char *toolkit_file(const char *relative_path) {
-    const char *const roots[] = {getenv("CUDA_HOME"), getenv("CUDA_PATH"), "/usr/local/cuda"};
+    const char *const roots[] = ROOTS;
     char *path = NULL;
     for (int i = 0; i < COUNT_OF(roots) && !path; i++)
         if (roots[i] && *roots[i])
@@ -27,14 +30,29 @@ static char *in_toolkit(const char *folder, const char *name) {
     return path;
 }
 
+/* A toolkit from conda or from a wheel has lib where NVIDIA's installer makes lib64. */
+static char *library_under(const char *root, const char *name) {
+    if (!root || !*root) return NULL;
+    char *path = if_present(formatted("%s/lib64/%s", root, name), R_OK);
+    return path ? path : if_present(formatted("%s/lib/%s", root, name), R_OK);
+}
+
+/* The loader's own search decides which copy of a version is used. */
+static void *open_under(const char *root, const char *name) {
+    char *path = library_under(root, name);
+    void *handle = path ? dlopen(name, RTLD_LAZY) : NULL;
+    if (path && !handle) handle = dlopen(path, RTLD_LAZY);
+    free(path);
+    return handle;
+}
+
 bool toolkit_load(const toolkit_library *library, void *api, error *error) {
+    const char *const roots[] = ROOTS;
     void *handle = NULL;
-    for (int i = 0; library->files[i] && !handle; i++) {
-        handle = dlopen(library->files[i], RTLD_LAZY);
-        char *path = handle ? NULL : in_toolkit("lib64", library->files[i]);
-        if (path) handle = dlopen(path, RTLD_LAZY);
-        free(path);
-    }
+    for (int root = 0; root <= COUNT_OF(roots); root++)
+        for (const char *const *name = library->files; *name && !handle; name++)
+            handle =
+                root < COUNT_OF(roots) ? open_under(roots[root], *name) : dlopen(*name, RTLD_LAZY);
     if (!handle)
         return fail(error, TUNE_NO_DRIVER,
                     "%s (%s) was not found: install the CUDA toolkit, "

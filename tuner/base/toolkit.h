@@ -11,8 +11,8 @@ typedef struct toolkit_library {
     int symbol_count;
 } toolkit_library;
 
-/* Tries the loader's own search, then the toolkit's folder, and fills the struct `api`. Fails
- * with TUNE_NO_DRIVER and what to install. */
+/* Takes the version that the toolkit has, or else any that the loader finds, and fills the struct
+ * `api`. Fails with TUNE_NO_DRIVER and what to install. */
 bool toolkit_load(const toolkit_library *library, void *api, error *error);
 
 /* The path of a file under $CUDA_HOME, $CUDA_PATH or /usr/local/cuda, or NULL. Caller frees. */

@@ -272,8 +272,14 @@ bool flag_integer(const arguments *arguments, const char *name, int low, int hig
     return true;
 }
 
+bool names_all_devices(const arguments *arguments) {
+    return arguments->command == COMMAND_TUNE &&
+           strcmp(get_text(arguments->flags, "device"), "all") == 0;
+}
+
 bool flag_device(const arguments *arguments, int *ordinal, error *error) {
-    return flag_integer(arguments, "device", 0, 1023, ordinal, error);
+    return names_all_devices(arguments) ||
+           flag_integer(arguments, "device", 0, 1023, ordinal, error);
 }
 
 bool flag_seconds(const arguments *arguments, const char *name, double *value, error *error) {

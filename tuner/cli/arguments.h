@@ -3,7 +3,7 @@
 #define TUNER_CLI_ARGUMENTS_H
 
 #include "runtime/problem.h"
-#include "tuner/base/json.h"
+#include "tuner/fleet/fleet.h"
 
 typedef enum command {
     COMMAND_TUNE, /* named by its operation alone */
@@ -34,6 +34,7 @@ typedef struct arguments {
     json_t *flags;            /* by name, with "" for a switch */
     json_t *fields;           /* the problem's, from its own flags and from --set */
     double started;
+    const transport *transport; /* to the other ranks, or NULL */
 } arguments;
 
 /* The words end with NULL. Free the arguments after a failure too. */
@@ -44,6 +45,8 @@ void arguments_print_help(const arguments *arguments);
 
 /* NULL if it was not given. */
 const char *flag_text(const arguments *arguments, const char *name);
+
+bool names_all_devices(const arguments *arguments);
 
 /* Each leaves `*value` alone if the flag was not given. */
 bool flag_integer(const arguments *arguments, const char *name, int low, int high, int *value,

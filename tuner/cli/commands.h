@@ -14,6 +14,9 @@ command_runner run_tune, run_compare, run_best, run_list, run_export, run_export
 bool run_replay(const arguments *arguments, error *error);
 bool run_doctor(const arguments *arguments, error *error);
 
+/* The helper that tunes for a fleet. Returns its exit status. */
+int follower_serve(void);
+
 enum { USUAL_COMPILE_TIMEOUT_S = 60 };
 
 bool read_settings(const arguments *arguments, settings *settings, error *error);

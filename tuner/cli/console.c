@@ -1,5 +1,6 @@
 #include "tuner/cli/console.h"
 
+#include "tuner/measure/outcome.h"
 #include "tuner/report/overview.h"
 #include "tuner/report/summary.h"
 
@@ -21,16 +22,24 @@ bool console_open(const arguments *arguments, console *console, error *error) {
            refuse(error, "--fail-below must be a ratio such as 0.95, not \"%s\"", least);
 }
 
-void console_add(console *console, json_t *result) {
+void console_add(console *console, json_t *result, const char *words) {
     const double speedup = get_real(result, "speedup");
     const bool missing = strcmp(get_text(result, "status"), "no_result") == 0;
     const bool slow =
         !missing && console->least_speedup > 0 && !(speedup >= console->least_speedup);
+    if (console->ledger && !missing && !session_interruption())
+        ledger_note(console->ledger, result, &console->failure);
+    progress_clear(&console->progress);
+    if (words && !console->json && !console->table_only)
+        printf("%s%s", json_array_size(console->results) > 0 ? "\n" : "", words);
+    fflush(stdout);
     if (console->json) json_print(json_incref(result));
     if (missing) fprintf(stderr, "tune: %s\n", get_text(result, "message"));
     if (slow)
         fprintf(stderr, "tune: %s has a speed-up of %s, and --fail-below asks for %g\n",
                 get_text(result, "key"), figure_ratio(speedup).text, console->least_speedup);
+    if (get_flag(result, "disturbed"))
+        fprintf(stderr, "tune: %s was " DISTURBED_DETAIL "\n", get_text(result, "key"));
     console->failures += missing || slow;
     json_array_append_new(console->results, result);
 }
@@ -39,14 +48,11 @@ static void show_progress(void *console, const job *job) {
     progress_show(&((struct console *)console)->progress, job);
 }
 
-static void show_result(void *context, const result *result) {
-    console *console = context;
-    progress_clear(&console->progress);
-    if (!console->json && !console->table_only) {
-        if (json_array_size(console->results) > 0) putchar('\n');
-        summary_print(result);
-    }
-    console_add(console, summary_json(result));
+static void show_result(void *console, const result *result) {
+    text words = {0};
+    summary_write(result, &words);
+    console_add(console, summary_json(result), words.data);
+    text_free(&words);
 }
 
 audience console_audience(console *console) {
@@ -62,5 +68,7 @@ bool console_close(console *console, bool ok, error *error) {
                                                                      console->format);
     }
     json_decref(console->results);
-    return ok && (console->failures == 0 || fail(error, TUNE_MISS, "%s", ""));
+    if (ok && console->failure.status != TUNE_OK) *error = console->failure;
+    return ok && console->failure.status == TUNE_OK &&
+           (console->failures == 0 || fail(error, TUNE_MISS, "%s", ""));
 }

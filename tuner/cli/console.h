@@ -6,6 +6,7 @@
 #include "tuner/report/figures.h"
 #include "tuner/report/progress.h"
 #include "tuner/run/tuning.h"
+#include "tuner/store/ledger.h"
 
 typedef struct console {
     bool json, table_only, dry_run, ladders;
@@ -14,6 +15,8 @@ typedef struct console {
     progress progress;
     json_t *results;
     int failures;
+    const ledger *ledger; /* or NULL */
+    error failure;        /* of the ledger */
 } console;
 
 /* Close it after a failure too. */
@@ -21,8 +24,8 @@ bool console_open(const arguments *arguments, console *console, error *error);
 
 audience console_audience(console *console);
 
-/* Takes over a result that another process has made with summary_json. */
-void console_add(console *console, json_t *result);
+/* Takes over what summary_json has made. `words` is what summary_write has, or NULL. */
+void console_add(console *console, json_t *result, const char *words);
 
 /* Prints the table, and returns whether the command has done what was asked. */
 bool console_close(console *console, bool ok, error *error);

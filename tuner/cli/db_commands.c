@@ -4,6 +4,7 @@
 #include "tuner/cli/commands.h"
 #include "tuner/report/summary.h"
 #include "tuner/report/trial_export.h"
+#include "tuner/run/history.h"
 #include "tuner/store/archive.h"
 
 #include <inttypes.h>
@@ -53,14 +54,13 @@ static bool write_trials(const arguments *arguments, target *target, int format,
 
 typedef struct listing {
     const arguments *arguments;
-    FILE *out;
+    text *out;
 } listing;
 
 static bool write_prior(void *context, const winner_row *winner) {
     const listing *listing = context;
-    if (winner_is_named(listing->arguments, winner))
-        fprintf(listing->out, "%s\t%s\t%s\n", winner->gpu.name, winner->problem, winner->config);
-    return true;
+    return !winner_is_named(listing->arguments, winner) ||
+           history_write_prior(listing->out, winner);
 }
 
 static bool write_archive(const arguments *arguments, target *target, text *written, error *error) {
@@ -69,7 +69,8 @@ static bool write_archive(const arguments *arguments, target *target, text *writ
         return refuse(error, "--gpu and --cache go with another --format");
     if (target->requests.count > 0)
         problem_format(&target->requests.items[0].problem, PROBLEM_KEY, key);
-    json_t *records = archive_read(&target->db, target->requests.count > 0 ? key : NULL, error);
+    json_t *records =
+        archive_read(&target->db, target->requests.count > 0 ? key : NULL, NULL, error);
     if (!records) return false;
     archive_format(records, written);
     json_decref(records);
@@ -78,15 +79,17 @@ static bool write_archive(const arguments *arguments, target *target, text *writ
 
 static bool write_other(const arguments *arguments, target *target, int format, text *written,
                         error *error) {
-    listing listing = {arguments, open_memstream(&written->data, &written->length)};
-    if (!listing.out) return fail_memory(error);
-    const bool ok =
-        format == FORMAT_PRIORS
-            ? database_ok(&target->db,
-                          winners_visit(&target->db, &(winner_filter){0}, write_prior, &listing),
-                          error)
-            : write_trials(arguments, target, format, listing.out, error);
-    return fclose(listing.out) == 0 ? ok : fail_memory(error);
+    if (format == FORMAT_PRIORS) {
+        text_extend(written, 0);
+        return database_ok(&target->db,
+                           winners_visit(&target->db, &(winner_filter){0}, write_prior,
+                                         &(listing){arguments, written}),
+                           error);
+    }
+    FILE *out = open_memstream(&written->data, &written->length);
+    if (!out) return fail_memory(error);
+    const bool ok = write_trials(arguments, target, format, out, error);
+    return fclose(out) == 0 ? ok : fail_memory(error);
 }
 
 static bool exists(const database *db, error *error) {
@@ -214,7 +217,7 @@ static json_t *read_source(const arguments *arguments, const char *path, error *
             : database_ok(&source, database_open(&source, path), error) && exists(&source, error);
     copy_text(source.path, sizeof source.path, path);
     ok = ok && check_whole(&source, &winners, error) &&
-         (records || (records = archive_read(&source, NULL, error)));
+         (records || (records = archive_read(&source, NULL, NULL, error)));
     database_close(&source);
     if (!ok) json_decref(records);
     return ok ? records : NULL;
@@ -237,7 +240,7 @@ bool run_db_add(const arguments *arguments, target *target, error *error) {
                target->db.path, counts.runs, counts.trials, counts.winners);
     if (ok && counts.contested)
         printf("In %" PRId64 " cases there were two winners, and the later one was kept; tuning "
-                             "the problem again races them.\n",
+               "the problem again races them.\n",
                counts.contested);
     return ok;
 }

@@ -1,9 +1,115 @@
+/* `tune explain`: gathers what is known about a candidate, as docs/studying.md lists it. */
+#include "runtime/lookup.h"
+#include "tuner/cli/choice.h"
 #include "tuner/cli/commands.h"
-bool run_explain(const arguments *a, target *t, error *e) {
-    (void)a, (void)t, (void)e;
-    return 0;
+#include "tuner/codegen/disassembly.h"
+#include "tuner/codegen/resources.h"
+#include "tuner/report/explanation.h"
+#include "tuner/report/influence.h"
+#include "tuner/report/sass.h"
+#include "tuner/space/config.h"
+
+#include <math.h>
+#include <string.h>
+
+/* What the problem's winner has recorded of its work and of the GPU. */
+typedef struct context {
+    const gpu_model *gpu;
+    roofline roofline;
+    bool warm;
+} context;
+
+static bool read_context(void *found, const winner_row *winner) {
+    context *context = found;
+    if (!gpu_models_equal(&winner->gpu, context->gpu)) return true;
+    context->roofline = winner->roofline;
+    context->warm = strcmp(winner->cache, cache_names[true]) == 0;
+    return false;
 }
-bool run_report(const arguments *a, target *t, error *e) {
-    (void)a, (void)t, (void)e;
-    return 0;
+
+static json_t *describe_rate(double amount, double peak, double time_us, double unit) {
+    const double rate = 1e6 * amount / time_us;
+    return rate > 0 ? json_pack("{sf so so}", "achieved", rate / unit, "ceiling",
+                                json_figure(peak / unit), "share", json_figure(rate / peak))
+                    : json_null();
+}
+
+static void add_speed(json_t *explanation, const roofline *roof, double time_us) {
+    const double memory_s = roof->bytes / roof->peak_bytes,
+                 arithmetic_s = roof->flops / roof->peak_flops;
+    put_real(explanation, "time_us", time_us);
+    json_object_set_new(explanation, "tflops",
+                        describe_rate(roof->flops, roof->peak_flops, time_us, 1e12));
+    json_object_set_new(explanation, "gb_per_s",
+                        describe_rate(roof->bytes, roof->peak_bytes, time_us, 1e9));
+    json_object_set_new(explanation, "bound_by",
+                        memory_s + arithmetic_s > 0
+                            ? json_string(memory_s > arithmetic_s ? "memory" : "arithmetic")
+                            : json_null());
+}
+
+/* Without SASS the rest is still worth having. */
+static void add_code(json_t *launches, const candidate *candidate) {
+    error reason;
+    char *sass = disassemble(candidate, &reason);
+    json_t *launch;
+    size_t index;
+    if (!sass) fprintf(stderr, "tune: %s\n", reason.message);
+    json_array_foreach(launches, index, launch)
+        json_object_set_new(launch, "sass",
+                            sass ? sass_describe(sass, get_text(launch, "entry")) : json_null());
+    free(sass);
+}
+
+static json_t *describe(database *db, const gpu *gpu, const choice *choice, error *error) {
+    const candidate *candidate = choice->candidate;
+    context context = {.gpu = &gpu->model};
+    char key[PROBLEM_TEXT_SIZE];
+    problem_format(&choice->problem, PROBLEM_KEY, key);
+    json_t *launches =
+        database_ok(db, winners_visit(db, &(winner_filter){.key = key}, read_context, &context),
+                    error)
+            ? resources_describe(candidate, gpu, error)
+            : NULL;
+    json_t *parameters = launches
+                             ? influence_describe(db, &gpu->model, key, cache_names[context.warm],
+                                                  candidate->config, error)
+                             : NULL;
+    if (!parameters) {
+        json_decref(launches);
+        return NULL;
+    }
+    add_code(launches, candidate);
+    json_t *explanation =
+        json_pack("{so so ss so so so}", "key", json_text(key), "gpu", json_text(gpu->model.name),
+                  "origin", choice->origin, "config", config_to_json(candidate->config), "launches",
+                  launches, "parameters", parameters);
+    add_speed(explanation, &context.roofline, choice->time_us);
+    return explanation;
+}
+
+static bool explain(const arguments *arguments, target *target, const gpu *gpu, const char *config,
+                    json_t *explanations, error *error) {
+    choice choice;
+    json_t *explanation = choose_candidate(arguments, target, gpu, config, &choice, error)
+                              ? describe(&target->db, gpu, &choice, error)
+                              : NULL;
+    candidate_free(choice.candidate);
+    return explanation && json_array_append_new(explanations, explanation) == 0;
+}
+
+bool run_explain(const arguments *arguments, target *target, error *error) {
+    const char *against = flag_text(arguments, "against");
+    json_t *explanations = json_array();
+    gpu gpu;
+    const bool ok =
+        target_gpu(arguments, target, &gpu, error) &&
+        explain(arguments, target, &gpu, flag_text(arguments, "config"), explanations, error) &&
+        (!against || explain(arguments, target, &gpu, against, explanations, error));
+    for (size_t i = 0; ok && flag_text(arguments, "json") && i < json_array_size(explanations); i++)
+        json_print(json_incref(json_array_get(explanations, i)));
+    if (ok && !flag_text(arguments, "json"))
+        explanation_print(json_array_get(explanations, 0), json_array_get(explanations, 1));
+    json_decref(explanations);
+    return ok;
 }

@@ -1,179 +1,97 @@
-/* `tune export`: a kernel's CUDA, PTX, cubin, SASS and plan, as files. It needs no GPU. */
-#include "db/trials.h"
-#include "runtime/lookup.h"
-#include "runtime/plan.h"
+/* `tune export`: a kernel's CUDA, PTX, cubin, SASS and plan, and a program to profile it. */
 #include "tuner/base/files.h"
-#include "tuner/base/toolkit.h"
+#include "tuner/cli/choice.h"
 #include "tuner/cli/commands.h"
-#include "tuner/codegen/compiler.h"
+#include "tuner/codegen/disassembly.h"
 #include "tuner/report/plan_json.h"
+#include "tuner/report/profiling.h"
 #include "tuner/report/summary.h"
-#include "tuner/run/history.h"
 #include "tuner/space/config.h"
 
-#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { PROPOSAL_ATTEMPTS = 100 };
+typedef struct folder {
+    const char *path;
+    json_t *files; /* that have been written */
+} folder;
 
-typedef struct choice {
-    candidate *candidate;
-    const char *origin;
-    const instance *instance;
-    point point;
-    double time_us;
-} choice;
-
-/* ---- Choosing ---- */
-
-static bool take_winner(void *choice, const winner_row *winner) {
-    ((struct choice *)choice)->candidate = candidate_of_winner(winner);
-    return false;
-}
-
-static bool choose_stored(target *target, const gpu *gpu, choice *choice, error *error) {
-    match match;
-    if (!lookup(&target->db, &gpu->model, &target->requests.items[0].problem, true, &match, error))
-        return error->status == TUNE_MISS;
-    const winner_filter filter = {.id = match.winner, .with_code = true};
-    choice->origin = "winner";
-    return match.info.match == TUNE_MATCH_NEAREST ||
-           database_ok(&target->db, winners_visit(&target->db, &filter, take_winner, choice),
-                       error);
-}
-
-static bool consider_trial(void *context, const trial_row *trial) {
-    choice *choice = context;
-    point point;
-    if (trial->time_us < choice->time_us && config_find(choice->instance, trial->config, &point) &&
-        domain_holds(&choice->instance->domains[point.family], &point)) {
-        choice->point = point;
-        choice->time_us = trial->time_us;
-    }
-    return true;
-}
-
-/* What a search would try first. */
-static bool choose_default(database *db, choice *choice, error *error) {
-    const instance *instance = choice->instance;
-    search *search = search_create(instance->domains, instance->family_count, STRATEGY_MODEL, 0);
-    const bool hinted = history_add_hints(db, instance, search, error);
-    proposal proposal = STILL_LOOKING;
-    for (int i = 0; i < PROPOSAL_ATTEMPTS && proposal == STILL_LOOKING; i++)
-        proposal = search_propose(search, &choice->point);
-    search_free(search);
-    if (!hinted) return false;
-    if (proposal != PROPOSED) instance_explain_empty(instance, error);
-    return instance_ok(instance, error) && proposal == PROPOSED;
-}
-
-static bool choose_generated(const arguments *arguments, target *target, const gpu *gpu,
-                             choice *choice, error *error) {
-    const char *config = flag_text(arguments, "config");
-    const problem *problem = &target->requests.items[0].problem;
-    char key[PROBLEM_TEXT_SIZE];
-    problem_format(problem, PROBLEM_KEY, key);
-    instance *instance = instance_create(target->space, problem, gpu, error);
-    *choice = (struct choice){.instance = instance, .time_us = INFINITY};
-    const bool ok =
-        instance && (!config || config_fix(instance, config, error)) &&
-        database_ok(&target->db,
-                    trials_visit(&target->db, &gpu->model, key, "cold", consider_trial, choice),
-                    error) &&
-        (isfinite(choice->time_us) || choose_default(&target->db, choice, error));
-    choice->origin = isfinite(choice->time_us) ? "trial" : "default";
-    if (ok)
-        choice->candidate = candidate_generate(&instance->families[choice->point.family],
-                                               &choice->point, &(digest){0}, error);
-    instance_free(instance);
-    return choice->candidate;
-}
-
-/* ---- Writing ---- */
-
-static bool write_part(const char *folder, const char *name, const void *data, size_t bytes,
-                       json_t *files, error *error) {
-    char *path = formatted("%s/%s", folder, name);
-    const bool ok = file_write(path, data, bytes, error);
-    json_array_append_new(files, json_text(path));
+static bool write_bytes(folder *folder, const char *name, const void *data, size_t bytes,
+                        error *error) {
+    char *path = formatted("%s/%s", folder->path, name);
+    const bool ok = data && file_write(path, data, bytes, error);
+    if (!data) unlink(path); /* one left from an earlier export would pass for this kernel's */
+    json_array_append_new(folder->files, json_text(path));
     free(path);
     return ok;
 }
 
-/* SASS left from an earlier export would pass for this kernel's. */
-static bool write_sass(const char *folder, json_t *files, error *error) {
-    char *program = toolkit_program("nvdisasm"), *cubin = formatted("%s/kernel.cubin", folder);
-    char *sass = formatted("%s/kernel.sass", folder);
-    char *const words[] = {program, "--print-code", cubin, NULL};
-    const bool ok =
-        program ? program_run(words, sass, error)
-                : fail(error, TUNE_NO_DRIVER,
-                       "all but kernel.sass is in %s; that needs nvdisasm, which "
-                       "comes with the CUDA toolkit and with `pip install nvidia-cuda-nvdisasm`",
-                       folder);
-    if (!ok) unlink(sass);
-    json_array_append_new(files, json_text(sass));
-    free(program);
-    free(cubin);
-    free(sass);
+/* Frees the text, which is NULL after a failure. */
+static bool write_made(folder *folder, const char *name, char *text, error *error) {
+    const bool ok = write_bytes(folder, name, text, text ? strlen(text) : 0, error);
+    free(text);
     return ok;
 }
 
-static bool write_files(const char *folder, const candidate *candidate, json_t *summary,
-                        error *error) {
-    json_t *document = json_copy(summary), *files = json_array();
+static char *plan_document(const candidate *candidate, json_t *summary) {
+    json_t *document = json_copy(summary);
     json_object_set(document, "compiler", candidate->recipe);
     json_object_set(document, "kernels", candidate->kernels);
     json_object_update_new(document, plan_to_json(candidate->plan));
-    json_object_set_new(summary, "files", files);
-    char *dumped = json_dumps(document, JSON_INDENT(2)), *plan = formatted("%s\n", dumped);
-    const bool ok =
-        write_part(folder, "kernel.cu", candidate->source.code.data, candidate->source.code.length,
-                   files, error) &&
-        write_part(folder, "kernel.ptx", candidate->ptx, strlen(candidate->ptx), files, error) &&
-        write_part(folder, "kernel.cubin", candidate->cubin.data, candidate->cubin.length, files,
-                   error) &&
-        write_part(folder, "plan.json", plan, strlen(plan), files, error) &&
-        write_sass(folder, files, error);
-    free(plan);
+    char *dumped = json_dumps(document, JSON_INDENT(2)), *text = formatted("%s\n", dumped);
     free(dumped);
     json_decref(document);
+    return text;
+}
+
+static bool write_profiler(folder *folder, target *target, const gpu *gpu, const problem *problem,
+                           const candidate *located, error *error) {
+    profiler profiler;
+    const bool ok =
+        profiler_write(target->space, problem, gpu, located, &profiler, error) &&
+        write_bytes(folder, "profile.c", profiler.main.data, profiler.main.length, error) &&
+        write_bytes(folder, "launcher.c", profiler.source.data, profiler.source.length, error) &&
+        write_bytes(folder, "launcher.h", profiler.header.data, profiler.header.length, error);
+    profiler_free(&profiler);
     return ok;
 }
 
-static bool build(const arguments *arguments, candidate *candidate, error *error) {
-    double limit_s = USUAL_COMPILE_TIMEOUT_S;
-    plan *plan = plan_parse(candidate->plan, error);
-    plan_free(plan);
-    if (!plan || !flag_seconds(arguments, "compile-timeout", &limit_s, error) ||
-        !compiler_supports(get_text(candidate->recipe, "arch"), error))
-        return false;
-    pool *pool = pool_create(1, limit_s);
-    candidate->wants_ptx = true;
-    const bool ok = pool_build(pool, candidate, error);
-    pool_free(pool);
-    return ok;
+static bool write_sass(folder *folder, const candidate *plain, const candidate *located,
+                       error *error) {
+    const bool first = write_made(folder, "kernel.sass", disassemble(plain, error), error);
+    return write_made(folder, "kernel.annotated.sass", first ? disassemble(located, error) : NULL,
+                      error) ||
+           fail_in(error, "all but the SASS is in %s: ", folder->path);
 }
 
-static bool export(const arguments *arguments, const problem *problem, const choice *choice,
+static bool export(const arguments *arguments, target *target, const gpu *gpu, const choice *choice,
                    error *error) {
-    const char *folder = flag_text(arguments, "out") ? flag_text(arguments, "out") : "kernel";
-    const candidate *candidate = choice->candidate;
+    const candidate *plain = choice->candidate;
+    const problem *problem = &target->requests.items[0].problem;
+    folder folder = {flag_text(arguments, "out") ? flag_text(arguments, "out") : "kernel",
+                     json_array()};
     json_t *summary =
         json_pack("{ss so so ss}", "op", problem->name, "problem", problem_to_json(problem),
-                  "config", config_to_json(candidate->config), "origin", choice->origin);
-    const bool ok = write_files(folder, candidate, summary, error);
+                  "config", config_to_json(plain->config), "origin", choice->origin);
+    candidate *located = candidate_with_option(plain, "--generate-line-info");
+    const bool ok =
+        build_candidate(arguments, located, error) &&
+        write_bytes(&folder, "kernel.cu", plain->source.code.data, plain->source.code.length,
+                    error) &&
+        write_bytes(&folder, "kernel.ptx", plain->ptx, strlen(plain->ptx), error) &&
+        write_bytes(&folder, "kernel.cubin", plain->cubin.data, plain->cubin.length, error) &&
+        write_made(&folder, "plan.json", plan_document(plain, summary), error) &&
+        write_profiler(&folder, target, gpu, problem, located, error) &&
+        write_sass(&folder, plain, located, error);
+    json_object_set_new(summary, "files", folder.files);
     if (ok && flag_text(arguments, "json")) {
         json_print(json_incref(summary));
     } else if (ok) {
-        printf("%s for %s: %s\nWrote kernel.cu, kernel.ptx, kernel.cubin, kernel.sass and "
-               "plan.json to %s\n",
-               *choice->origin == 'w'   ? "The stored winner"
-               : *choice->origin == 't' ? "The fastest such trial"
-                                        : "An untuned candidate",
-               get_text(candidate->recipe, "arch"), candidate->config, folder);
+        printf("%s for %s: %s\nWrote its CUDA, PTX, cubin, SASS and plan to %s, where profile.c "
+               "runs it under ncu\n",
+               choice_title(choice), get_text(plain->recipe, "arch"), plain->config, folder.path);
     }
+    candidate_free(located);
     json_decref(summary);
     return ok;
 }
@@ -191,10 +109,8 @@ bool run_export(const arguments *arguments, target *target, error *error) {
     choice choice = {0};
     const bool ok =
         target_gpu(arguments, target, &gpu, error) &&
-        (flag_text(arguments, "config") || choose_stored(target, &gpu, &choice, error)) &&
-        (choice.candidate || choose_generated(arguments, target, &gpu, &choice, error)) &&
-        build(arguments, choice.candidate, error) &&
-        export(arguments, &target->requests.items[0].problem, &choice, error);
+        choose_candidate(arguments, target, &gpu, flag_text(arguments, "config"), &choice, error) &&
+        export(arguments, target, &gpu, &choice, error);
     candidate_free(choice.candidate);
     return ok;
 }

@@ -178,20 +178,6 @@ static bool gather(json_t *counts, database *db, const gpu_model *gpu, const spa
     return true;
 }
 
-/* A record does not say which of a user's fields are keys; the space does. */
-static bool restate(const space *space, problem *stated, error *error) {
-    problem declared;
-    if (stated->operation) return true;
-    if (!space_start_problem(space, &declared, error)) return false;
-    for (int i = 0; i < stated->count; i++) {
-        char value[WORD_SIZE];
-        field_format(&stated->fields[i], value);
-        if (!problem_set(&declared, stated->fields[i].name, value, error)) return false;
-    }
-    *stated = declared;
-    return problem_complete(stated, error);
-}
-
 bool missed_read(const char *path, database *db, const gpu_model *gpu, const space *space,
                  request_list *requests, error *error) {
     json_t *counts = json_object(), *families = json_object();
@@ -205,8 +191,7 @@ bool missed_read(const char *path, database *db, const gpu_model *gpu, const spa
         for (int i = 0; ok && i < count; i++) {
             const char *text = json_string_value(json_array_get(members, (size_t)i));
             kin[i].count = get_integer(counts, text);
-            ok = problem_parse(&kin[i].problem, text, error) &&
-                 restate(space, &kin[i].problem, error);
+            ok = space_parse_problem(space, text, &kin[i].problem, error);
         }
         if (ok) fold(kin, count, &folded);
         free(kin);

@@ -1,11 +1,13 @@
-/* `tune best` and `tune list`, which show the stored winners. */
+/* `tune best`, `tune list` and `tune report`, which show the stored winners. */
 #include "runtime/lookup.h"
 #include "tuner/cli/commands.h"
+#include "tuner/report/page.h"
 #include "tuner/report/summary.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 /* ---- best ---- */
 
@@ -31,6 +33,7 @@ static bool show_best(void *context, const winner_row *winner) {
            info->launchable ? "" : ": advice only, not verified for your problem and GPU",
            winner->config, figure_time(winner->time_us).text,
            winner->verified ? "" : ", UNVERIFIED");
+    if (winner->disturbed) printf("  DOUBT   " DISTURBED_DETAIL "\n");
     if (*winner->vendor)
         printf("  vendor  %s %s us; speed-up %s\n", winner->vendor,
                figure_time(winner->vendor_us).text,
@@ -97,5 +100,21 @@ bool run_list(const arguments *arguments, target *target, error *error) {
         fprintf(stderr, "%s has no such winners\n", target->db.path);
     }
     table_free(&listing.table);
+    return ok;
+}
+
+/* ---- report ---- */
+
+static bool is_reported(const void *arguments, const char *gpu_name) {
+    return gpu_is_named(arguments, gpu_name);
+}
+
+bool run_report(const arguments *arguments, target *target, error *error) {
+    text page = {0};
+    const bool ok = (flag_text(arguments, "out") || !isatty(STDOUT_FILENO) ||
+                     refuse(error, "name the page with --out FILE.html")) &&
+                    page_write(&target->db, is_reported, arguments, &page, error) &&
+                    target_write_output(arguments, target, &page, error);
+    text_free(&page);
     return ok;
 }

@@ -7,12 +7,20 @@
 #include <stdio.h>
 #include <string.h>
 
+/* An installed command has the project's spaces in it, under their paths in the source tree. */
+static space *load_named_space(const char *path, error *error) {
+    char *built_in = formatted("builtin:%s", path);
+    space *space = space_load(!file_exists(path) && file_exists(built_in) ? built_in : path, error);
+    free(built_in);
+    return space;
+}
+
 static bool load_space(const arguments *arguments, const char *subject, target *target,
                        error *error) {
     const op *op = op_of(operation_named(subject));
     const char *path = flag_text(arguments, "space");
     if (!path && !op) return refuse(error, "your own kernel needs --space FILE");
-    target->space = space_load(path ? path : op->default_space, error);
+    target->space = path ? load_named_space(path, error) : space_load(op->default_space, error);
     if (!target->space || target->space->op == op) return target->space;
     return refuse(error, "%s:%d: this space is for `%s`, not `%s`", path,
                   (int)get_integer(target->space->description, "line"),
@@ -42,10 +50,10 @@ bool names_problems(const arguments *arguments) {
 }
 
 /* Without an operation, a table's columns or a space may still show which it is. */
-static bool open_problems(const arguments *arguments, target *target, error *error) {
+bool target_open_space(const arguments *arguments, target *target, error *error) {
     const char *shapes = flag_text(arguments, "shapes"), *space = flag_text(arguments, "space");
     const char *subject = arguments->subject;
-    if (!subject && space) target->space = space_load(space, error);
+    if (!subject && space) target->space = load_named_space(space, error);
     if (!subject && space) return target->space;
     if (!subject && shapes) {
         const operation *guess = shapes_guess_operation(shapes, error);
@@ -63,7 +71,7 @@ bool target_open(const arguments *arguments, target *target, error *error) {
     if (missed && (json_object_size(arguments->fields) > 0 || flag_text(arguments, "shapes") ||
                    flag_text(arguments, "only")))
         return refuse(error, "--missed names the problems, so no other flag may");
-    if (arguments->command != COMMAND_LIST && !open_problems(arguments, target, error))
+    if (arguments->command != COMMAND_LIST && !target_open_space(arguments, target, error))
         return false;
     if (!missed && target->space && !read_requests(arguments, target, error)) return false;
     if (!database_ok(&target->db, database_open(&target->db, flag_text(arguments, "db")), error))

@@ -15,6 +15,9 @@ typedef struct target {
 bool target_open(const arguments *arguments, target *target, error *error);
 void target_close(target *target);
 
+/* For a follower: only the space, if one is named. */
+bool target_open_space(const arguments *arguments, target *target, error *error);
+
 /* Requests may be of several built-in operations. This loads the usual space for one, if need be.
  */
 bool target_use_space_for(target *target, const problem *problem, error *error);

@@ -2,9 +2,11 @@
 #include "runtime/lookup.h"
 #include "tuner/cli/commands.h"
 #include "tuner/cli/console.h"
+#include "tuner/fleet/leader.h"
 #include "tuner/run/tuning.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 enum { DRY_RUN_TRIALS = 8 };
@@ -69,11 +71,98 @@ static bool run_stretch(const arguments *arguments, target *target, int *next, c
     return ok;
 }
 
+static void take_from_fleet(void *console, json_t *result, const char *words) {
+    console_add(console, result, words);
+}
+
+static bool run_on_fleet(const arguments *arguments, target *target, console *console,
+                         error *error) {
+    settings settings;
+    fleet fleet = {0};
+    int devices = 1;
+    const bool ok = read_settings(arguments, &settings, error) &&
+                    (settings.dry_run ||
+                     database_ok(&target->db, database_check_writable(&target->db), error)) &&
+                    (arguments->transport || gpu_count(&devices, error)) &&
+                    fleet_open(&fleet, arguments->transport, devices, arguments->words, error) &&
+                    lead_fleet(&fleet, &target->db, target->requests.items, target->requests.count,
+                               take_from_fleet, console, error);
+    fleet_close(&fleet);
+    return ok;
+}
+
+/* A run may go on with other GPUs of the model, and more or fewer of them. */
+static digest digest_of_command(const arguments *arguments, const request_list *requests) {
+    static const char *const incidental[] = {"device", "jobs", "json", "db", "no-resume", "shapes"};
+    json_t *flags = json_copy(arguments->flags);
+    digest digest = {0};
+    gpu_model gpu = {0};
+    int device = 0;
+    error no_gpu;
+    if (flag_device(arguments, &device, &no_gpu) && gpu_model_of(device, &gpu, &no_gpu))
+        digest_add_text(&digest, gpu.name);
+    for (int i = 0; i < COUNT_OF(incidental); i++) json_object_del(flags, incidental[i]);
+    const char *name;
+    const json_t *value;
+    for (int i = 0; i < requests->count; i++) {
+        char full[PROBLEM_TEXT_SIZE];
+        problem_format(&requests->items[i].problem, PROBLEM_FULL, full);
+        digest_add_text(&digest, full);
+    }
+    json_object_foreach(flags, name, value) {
+        digest_add_text(&digest, name);
+        digest_add_text(&digest, json_string_value(value));
+    }
+    json_decref(flags);
+    return digest;
+}
+
+/* Reports the problems that an earlier run of the command finished, and takes them off the list. */
+static bool skip_finished(const ledger *ledger, request_list *requests, console *console,
+                          error *error) {
+    json_t *finished = ledger_read(ledger, error);
+    const int all = requests->count;
+    if (!finished) return false;
+    requests->count = 0;
+    for (int i = 0; i < all; i++) {
+        char key[PROBLEM_TEXT_SIZE];
+        problem_format(&requests->items[i].problem, PROBLEM_KEY, key);
+        json_t *result = json_object_get(finished, key);
+        if (result) console_add(console, json_incref(result), NULL);
+        if (!result) requests->items[requests->count++] = requests->items[i];
+        json_object_del(finished, key);
+    }
+    if (requests->count < all)
+        fprintf(stderr,
+                "An earlier run of this command finished %d of its %d problems; --no-resume tunes "
+                "them again\n",
+                all - requests->count, all);
+    json_decref(finished);
+    return true;
+}
+
+static bool run_requests(const arguments *arguments, target *target, console *console,
+                         error *error) {
+    if (arguments->command == COMMAND_TUNE &&
+        (arguments->transport || names_all_devices(arguments)))
+        return run_on_fleet(arguments, target, console, error);
+    for (int next = 0; next < target->requests.count && !session_interruption();)
+        if (!run_stretch(arguments, target, &next, console, error)) return false;
+    return true;
+}
+
 bool run_tune(const arguments *arguments, target *target, error *error) {
+    const bool resumable = arguments->command == COMMAND_TUNE && !flag_text(arguments, "dry-run") &&
+                           target->requests.count > 1;
+    ledger ledger = {.db = &target->db};
+    if (resumable) ledger.command = digest_of_command(arguments, &target->requests);
     console console;
-    bool ok = console_open(arguments, &console, error);
-    for (int next = 0; ok && next < target->requests.count && !session_interruption();)
-        ok = run_stretch(arguments, target, &next, &console, error);
+    bool ok = console_open(arguments, &console, error) &&
+              (!resumable || flag_text(arguments, "no-resume") ||
+               skip_finished(&ledger, &target->requests, &console, error));
+    if (resumable) console.ledger = &ledger;
+    ok = ok && run_requests(arguments, target, &console, error) &&
+         (!resumable || session_interruption() || ledger_clear(&ledger, error));
     return console_close(&console, ok, error);
 }
 

@@ -2,7 +2,6 @@
 
 #include "tuner/base/files.h"
 #include "tuner/base/hash.h"
-#include "tuner/codegen/compiler.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -20,12 +19,12 @@ char *cache_folder(void) {
     return home && *home ? formatted("%s/.cache/tune", home) : NULL;
 }
 
-static char *entry_path(const message *request, const char *compiler) {
+static char *entry_path(const message *request, const char *tool) {
     text encoded = {0};
     digest key = {0};
     message_encode(request, &encoded);
     digest_add_text(&key, TUNE_VERSION);
-    digest_add_text(&key, compiler);
+    digest_add_text(&key, tool);
     digest_add(&key, encoded.data, encoded.length);
     text_free(&encoded);
     char *folder = cache_folder();
@@ -66,15 +65,15 @@ static void store(const char *path, const message *reply) {
     text_free(&encoded);
 }
 
-message cache_compile(const message *request, const char *compiler) {
-    char *path = entry_path(request, compiler);
+message cache_answer(const message *request, const char *tool, message (*run)(const message *)) {
+    char *path = entry_path(request, tool);
     const int entry = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     message reply;
     if (entry >= 0 && message_receive(entry, &reply)) {
         futimens(entry, NULL);
     } else {
-        reply = compiler_run(request);
-        if (path && json_object_get(reply.body, "cubin")) store(path, &reply);
+        reply = run(request);
+        if (path && !json_object_get(reply.body, "log")) store(path, &reply);
     }
     if (entry >= 0) close(entry);
     free(path);

@@ -100,10 +100,25 @@ candidate *candidate_of_winner(const winner_row *winner) {
     candidate->place = duplicate_text(winner->space);
     candidate->plan = duplicate_text(winner->plan);
     candidate->recipe = json_loads(winner->recipe, 0, NULL);
+    candidate->kernels = json_loads(winner->kernels, 0, NULL);
+    candidate->ptx = duplicate_text(winner->ptx);
     candidate->state = BUILT;
     copy_text(candidate->fingerprint.hex, sizeof candidate->fingerprint.hex, winner->fingerprint);
     text_add(&candidate->source.code, "%s", winner->source);
     text_add_bytes(&candidate->cubin, winner->cubin, winner->cubin_bytes);
+    return candidate;
+}
+
+candidate *candidate_with_option(const candidate *original, const char *option) {
+    candidate *candidate = allocate(1, sizeof *candidate);
+    candidate->config = duplicate_text(original->config);
+    candidate->place = duplicate_text(original->place);
+    candidate->plan = duplicate_text(original->plan);
+    candidate->recipe = json_deep_copy(original->recipe);
+    text_add(&candidate->source.code, "%s", original->source.code.data);
+    json_t *options = json_pack("[s]", option);
+    json_array_extend(options, json_object_get(candidate->recipe, "options"));
+    json_object_set_new(candidate->recipe, "options", options);
     return candidate;
 }
 
@@ -124,7 +139,6 @@ void candidate_free(candidate *candidate) {
 message candidate_request(const candidate *candidate) {
     message request = message_create();
     json_object_set(request.body, "recipe", candidate->recipe);
-    put_flag(request.body, "ptx", candidate->wants_ptx);
     message_attach(&request, request.body, "source", candidate->source.code.data,
                    candidate->source.code.length);
     return request;
@@ -167,9 +181,8 @@ void candidate_accept(candidate *candidate, const message *reply) {
     char *plan = with_symbols(candidate->plan, json_object_get(reply->body, "symbols"));
     free(candidate->plan);
     candidate->plan = plan;
-    /* A stored winner keeps the cubin that was verified, whatever today's compiler makes. */
-    if (candidate->cubin.length == 0) text_add_bytes(&candidate->cubin, cubin, bytes);
-    if (ptx) candidate->ptx = duplicate_text(ptx);
+    text_add_bytes(&candidate->cubin, cubin, bytes);
+    candidate->ptx = duplicate_text(ptx ? ptx : "");
     candidate->kernels = json_incref(json_object_get(reply->body, "kernels"));
     candidate->state = BUILT;
 }

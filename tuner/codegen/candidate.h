@@ -17,14 +17,13 @@ typedef struct candidate {
     json_t *recipe; /* what NVRTC is given besides the source: arch, options, names */
     char *plan;     /* until it is built, with {1} for the first name's symbol, and so on */
     digest fingerprint;
-    bool wants_ptx;
 
     build_state state;
     text cubin;
     char *ptx;
     char *log;       /* why the build failed */
     bool timed_out;  /* or whether it was stopped */
-    json_t *kernels; /* by symbol: registers, spill_bytes, shared_bytes */
+    json_t *kernels; /* by symbol: registers, spill_bytes, shared_bytes, barriers */
     double compile_s;
 } candidate;
 
@@ -38,6 +37,9 @@ candidate *candidate_of_template(lua_State *lua, const char *path, const gpu *gp
 
 /* Built already, from the code that was stored. */
 candidate *candidate_of_winner(const winner_row *winner);
+
+/* A copy that is yet to be built, with one more option for the compiler. */
+candidate *candidate_with_option(const candidate *original, const char *option);
 
 void candidate_free(candidate *candidate);
 

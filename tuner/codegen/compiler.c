@@ -95,6 +95,7 @@ json_t *compiler_read_resources(const char *log) {
         put_integer(kernel, "registers", figure_before(start, end, " registers"));
         put_integer(kernel, "spill_bytes", figure_before(start, end, " bytes spill stores"));
         put_integer(kernel, "shared_bytes", figure_before(start, end, " bytes smem"));
+        put_integer(kernel, "barriers", figure_before(start, end, " barriers"));
         put_flag(kernel, "serialised", serialised);
         json_object_setn_new(kernels, start, strcspn(start, "'"), kernel);
     }
@@ -182,10 +183,9 @@ static bool collect(nvrtcProgram program, const message *request, message *reply
     const bool ok =
         fetch(program, api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN, &cubin, error) &&
         (cubin.length > 0 || refuse(error, "with these options NVRTC makes no cubin")) &&
-        (!get_flag(request->body, "ptx") ||
-         fetch(program, api.nvrtcGetPTXSize, api.nvrtcGetPTX, &ptx, error));
+        fetch(program, api.nvrtcGetPTXSize, api.nvrtcGetPTX, &ptx, error);
     if (ok) message_attach(reply, reply->body, "cubin", cubin.data, cubin.length);
-    if (ok && ptx.data) message_attach(reply, reply->body, "ptx", ptx.data, ptx.length);
+    if (ok) message_attach(reply, reply->body, "ptx", ptx.data, ptx.length);
     text_free(&cubin);
     text_free(&ptx);
     return ok;

@@ -1,5 +1,5 @@
-/* NVRTC. A request has a recipe and a source. Its reply has the cubin, each name's symbol and each
- * kernel's resources, or a log of what went wrong. */
+/* NVRTC. A request has a recipe and a source. Its reply has the cubin, the PTX, each name's symbol
+ * and each kernel's resources, or a log of what went wrong. */
 #ifndef TUNER_CODEGEN_COMPILER_H
 #define TUNER_CODEGEN_COMPILER_H
 
@@ -15,8 +15,8 @@ bool compiler_supports(const char *arch, error *error);
 /* Needs compiler_version first. */
 message compiler_run(const message *request);
 
-/* Each kernel's registers, spill_bytes and shared_bytes, and whether its wgmma was serialised,
- * from the log of ptxas -v. */
+/* Each kernel's registers, spill_bytes, shared_bytes and barriers, and whether its wgmma was
+ * serialised, from the log of ptxas -v. */
 json_t *compiler_read_resources(const char *log);
 
 #endif

@@ -163,7 +163,7 @@ int pool_serve(void) {
         error error;
         const double started = clock_now();
         const char *version = compiler_version(&error);
-        message reply = version ? cache_compile(&request, version) : message_create();
+        message reply = version ? cache_answer(&request, version, compiler_run) : message_create();
         if (!version) message_put_error(&reply, &error);
         put_real(reply.body, "seconds", clock_now() - started);
         message_send(HELPER_SOCKET, &reply);

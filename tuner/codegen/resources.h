@@ -14,4 +14,7 @@ typedef struct resources {
  * the candidate is built, it checks what the plan alone shows. */
 bool resources_fit(const candidate *candidate, const gpu *gpu, resources *used, error *reason);
 
+/* An array with each launch's shape, resources, occupancy and waves, at the largest sizes. */
+json_t *resources_describe(const candidate *candidate, const gpu *gpu, error *error);
+
 #endif

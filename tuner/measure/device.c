@@ -38,6 +38,7 @@ bool device_load_checks(device *device, const void *cubin, error *error) {
            CU(error, cuModuleGetFunction, &device->compare, device->module, "compare") &&
            CU(error, cuModuleGetFunction, &device->compare_frames, device->module,
               "compare_frames") &&
+           CU(error, cuModuleGetFunction, &device->watch, device->module, "watch") &&
            CU(error, cuModuleGetFunction, &device->copy, device->module, "copy");
 }
 
@@ -191,4 +192,10 @@ bool device_read(device *device, CUdeviceptr memory, void *host, size_t bytes, e
 
 bool device_read_findings(device *device, findings found[MAX_FINDINGS], error *error) {
     return device_read(device, device->findings, found, MAX_FINDINGS * sizeof *found, error);
+}
+
+bool device_longest_gap(device *device, uint64_t span_ns, uint64_t *gap_ns, error *error) {
+    word words[] = {{span_ns}, {device->findings}};
+    return launch(device, device->watch, 1, words, COUNT_OF(words), error) &&
+           device_read(device, device->findings, gap_ns, sizeof *gap_ns, error);
 }

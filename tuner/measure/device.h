@@ -18,7 +18,7 @@ typedef struct device {
     CUstream stream;
     CUevent events[MAX_SAMPLES_AT_ONCE + 1];
     CUmodule module;
-    CUfunction fill, convert, checksum, compare, compare_frames, copy;
+    CUfunction fill, convert, checksum, compare, compare_frames, copy, watch;
     CUdeviceptr findings; /* room for MAX_FINDINGS */
     double limit_s;       /* for a candidate's launch */
 } device;
@@ -62,6 +62,9 @@ bool device_compare(device *device, CUdeviceptr actual, element_type type, CUdev
 /* These wait. */
 bool device_read_findings(device *device, findings found[MAX_FINDINGS], error *error);
 bool device_read(device *device, CUdeviceptr memory, void *host, size_t bytes, error *error);
+
+/* The largest step of the clock that one thread sees while it watches for `span_ns`. */
+bool device_longest_gap(device *device, uint64_t span_ns, uint64_t *gap_ns, error *error);
 
 /* Expected values are f64, unless that would lose bits. */
 static inline element_type expected_type(element_type type) {

@@ -16,4 +16,7 @@ typedef enum outcome {
 /* Ends with NULL. */
 extern const char *const outcome_names[];
 
+/* The detail of a trial that is ok, but whose time may be too long. */
+#define DISTURBED_DETAIL "timed while another program was using the GPU"
+
 #endif

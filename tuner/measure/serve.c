@@ -1,4 +1,5 @@
 /* The worker's side: it answers the requests that worker.h lists. */
+#include "tuner/measure/sharing.h"
 #include "tuner/measure/vendor.h"
 #include "tuner/measure/worker.h"
 
@@ -8,10 +9,12 @@
 /* One launch, overhead and all, that takes this many times the best ends the trial. */
 #define HOPELESS 3.0
 #define LAUNCH_OVERHEAD_US 30.0
+#define WATCH_PERIOD_S 1.0 /* of looking for other programs, during a search */
 
 typedef struct server {
     device device;
     error failure; /* of the start, kept for the first reply */
+    sharing sharing;
     ceilings ceilings;
     rig rig;
     vendor vendor;
@@ -95,6 +98,9 @@ static bool examine(server *server, const message *request, bool confirming, jso
     }
     subject_unload(&subject);
     put_verdict(reply, &verdict);
+    if (!ok || confirming || verdict.outcome != OUTCOME_OK) return ok;
+    ok = sharing_watch(&server->sharing, &server->device, WATCH_PERIOD_S, error);
+    if (server->sharing.disturbed) put_text(reply, "detail", DISTURBED_DETAIL);
     return ok;
 }
 
@@ -139,7 +145,8 @@ static bool run_round(server *server, const message *request, json_t *reply, err
     subject subjects[MAX_FINALISTS] = {0};
     runner runners[MAX_FINALISTS + VENDOR_FINALISTS + 1] = {0};
     verdict verdict = {.rel_error = NAN};
-    bool ok = true;
+    bool ok = sharing_watch(&server->sharing, &server->device, 0, &verdict.reason);
+    const bool disturbed_before = server->sharing.disturbed;
     for (int i = 0; ok && i < all; i++) {
         const json_t *finalist = json_array_get(finalists, (size_t)i);
         ok = i >= ours ? vendor_runner(&server->vendor, rig, i - ours, &runners[i], &verdict.reason)
@@ -147,9 +154,12 @@ static bool run_round(server *server, const message *request, json_t *reply, err
                              runner_create_for_all(rig, &subjects[i], get_real(finalist, "time_us"),
                                                    &runners[i], &verdict.reason);
     }
-    if (ok && runners_take_turns(rig, runners, all, get_real(request->body, "seconds"),
-                                 &verdict.reason)) {
+    if (ok &&
+        runners_take_turns(rig, runners, all, get_real(request->body, "seconds"),
+                           &verdict.reason) &&
+        sharing_watch(&server->sharing, &server->device, 0, &verdict.reason)) {
         put_round(server, runners, ours, all, reply);
+        put_flag(reply, "disturbed", disturbed_before || server->sharing.disturbed);
     } else {
         verdict_of_failure(&server->device, &verdict);
     }
@@ -166,9 +176,13 @@ static bool answer(server *server, message *request, json_t *reply, error *error
         return false;
     }
     server->device.limit_s = get_real(request->body, "limit_s");
-    if (strcmp(task, "prepare") == 0) return prepare(server, request, reply, error);
-    if (strcmp(task, "round") == 0) return run_round(server, request, reply, error);
-    return examine(server, request, strcmp(task, "confirm") == 0, reply, error);
+    if (!sharing_take_turn(&server->sharing, error)) return false;
+    const bool ok = strcmp(task, "prepare") == 0 ? prepare(server, request, reply, error)
+                    : strcmp(task, "round") == 0
+                        ? run_round(server, request, reply, error)
+                        : examine(server, request, strcmp(task, "confirm") == 0, reply, error);
+    sharing_end_turn(&server->sharing);
+    return ok;
 }
 
 int worker_serve(void) {
@@ -176,7 +190,8 @@ int worker_serve(void) {
     message request;
     char version[WORD_SIZE];
     if (!message_receive(HELPER_SOCKET, &request)) return 0;
-    if (device_open(&server.device, (int)get_integer(request.body, "device"), &server.failure))
+    if (device_open(&server.device, (int)get_integer(request.body, "device"), &server.failure) &&
+        sharing_open(&server.sharing, &server.device, &server.failure))
         load_vendor(&server, get_text(request.body, "op"), version, &server.failure);
     message_free(&request);
     for (; message_receive(HELPER_SOCKET, &request); message_free(&request)) {

@@ -12,7 +12,7 @@
 #include "tuner/base/message.h"
 #include "tuner/base/process.h"
 
-enum { MAX_FINALISTS = 8 };
+enum { MAX_FINALISTS = 64 }; /* one for each family of a space */
 
 /* Start from zero, with the device set. */
 typedef struct worker {

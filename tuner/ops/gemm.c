@@ -1,5 +1,6 @@
 #include "tuner/ops/gemm.h"
 
+#include "tuner/base/process.h"
 #include "tuner/ops/epilogue.h"
 
 #include <inttypes.h>
@@ -109,6 +110,28 @@ static tolerance allowed_error(const problem *problem, data_pass pass) {
     return tolerance_of_sum(&sum, pass);
 }
 
+/* It takes one row of A again and again, which would be in the cache anyway. */
+static bool time_cpu_loop(const problem *problem, double *time_us, double *share) {
+    const int64_t rows = problem_integer(problem, "m") * problem_integer(problem, "batch");
+    const int64_t n = problem_integer(problem, "n"), k = problem_integer(problem, "k");
+    if (problem_integer(problem, "dtype") != TUNE_F32 || n * k > 1 << 27) return false;
+    float *a = allocate((size_t)(k + n * k), sizeof *a), *b = a + k;
+    for (int64_t i = 0; i < k + n * k; i++) a[i] = (float)(i % 7);
+    const double started = clock_now();
+    int64_t row = 0;
+    do {
+        for (int64_t column = 0; column < n; column++) {
+            float sum = 0;
+            for (int64_t i = 0; i < k; i++) sum += a[i] * b[i * n + column];
+            *(volatile float *)a = sum > 0 ? 1 : 2;
+        }
+    } while (++row < rows && clock_now() - started < 0.3);
+    *share = (double)row / (double)rows;
+    *time_us = 1e6 * (clock_now() - started) / *share;
+    free(a);
+    return true;
+}
+
 const op gemm_op = {
     .operation = &gemm_operation,
     .default_space = "builtin:spaces/gemm.lua",
@@ -118,6 +141,7 @@ const op gemm_op = {
     .work = count_work,
     .vary_arguments = vary_arguments,
     .tolerance = allowed_error,
+    .time_cpu_loop = time_cpu_loop,
     .load = cublas_load,
     .attach = epilogue_attach,
     .reference = cublas_reference,

@@ -47,6 +47,10 @@ typedef struct op {
     void (*vary_arguments)(problem *problem, data_pass pass);
     tolerance (*tolerance)(const problem *problem, data_pass pass);
 
+    /* Times a plain loop on one core, over the `share` of the problem that it gets through in a
+     * moment, and scales that up. False if it has none for the problem. May be NULL. */
+    bool (*time_cpu_loop)(const problem *problem, double *time_us, double *share);
+
     /* The rest run in the worker. This one loads the vendor's library, and may be called again. */
     bool (*load)(CUstream stream, char version[WORD_SIZE], error *error);
     /* Takes the module made from `kernels`. */

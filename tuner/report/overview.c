@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 static const char *title_of(const json_t *result) {
     return get_text(result, *get_text(result, "name") ? "name" : "key");
@@ -79,20 +80,36 @@ static void add_rung(table *table, const json_t *result, const char *name, const
               shown(percent, share, table->format).text);
 }
 
+static void add_ladder(table *table, const json_t *result) {
+    const json_t *vendor = json_object_get(result, "vendor"), *cpu = json_object_get(result, "cpu"),
+                 *rung;
+    json_t *floor = json_pack("{so}", "time_us", json_figure(get_real(result, "floor_us")));
+    const json_t *yardstick = json_is_object(vendor) ? vendor : floor;
+    const double yardstick_us = get_real(yardstick, "time_us"),
+                 share_run = get_real(cpu, "share_run");
+    char *cpu_name =
+        formatted(share_run < 1 ? "a plain CPU loop, scaled up from %.2g%%" : "a plain CPU loop",
+                  100 * share_run);
+    size_t step;
+    if (cpu) add_rung(table, result, cpu_name, cpu, yardstick_us);
+    json_array_foreach(json_object_get(result, "families"), step, rung)
+        add_rung(table, result, get_text(rung, "name"), rung, yardstick_us);
+    if (yardstick_us > 0)
+        add_rung(table, result, yardstick == vendor ? get_text(vendor, "name") : "the floor",
+                 yardstick, yardstick_us);
+    free(cpu_name);
+    json_decref(floor);
+}
+
 void overview_print_ladders(const json_t *results, table_format format) {
     table table = {.alignment = "llrrr", .format = format};
-    const json_t *result, *rung;
-    size_t index, step;
-    table_add(&table, "problem", "family", "time us", "interval", "of the vendor's speed");
-    json_array_foreach(results, index, result) {
-        const json_t *vendor = json_object_get(result, "vendor");
-        const double vendor_us = get_real(vendor, "time_us");
-        if (json_object_get(result, "cpu"))
-            add_rung(&table, result, "a plain CPU loop", json_object_get(result, "cpu"), vendor_us);
-        json_array_foreach(json_object_get(result, "families"), step, rung)
-            add_rung(&table, result, get_text(rung, "name"), rung, vendor_us);
-        if (json_is_object(vendor))
-            add_rung(&table, result, get_text(vendor, "name"), vendor, vendor_us);
+    table_add(&table, "problem", "family", "time us", "interval", "share of speed");
+    for (size_t i = 0; i < json_array_size(results); i++)
+        add_ladder(&table, json_array_get(results, i));
+    if (json_array_size(results) == 1 && format == TABLE_PLAIN) {
+        printf("%s\n", title_of(json_array_get(results, 0)));
+        for (int i = 0; i < table.cells.count; i += (int)strlen(table.alignment))
+            *table.cells.items[i] = '\0';
     }
     table_print(&table);
     table_free(&table);

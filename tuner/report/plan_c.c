@@ -9,8 +9,7 @@ static bool is(const json_t *object, const char *key, const char *value) {
     return strcmp(get_text(object, key), value) == 0;
 }
 
-/* A size that is compiled in is no member. */
-static bool is_constant(const json_t *input) {
+bool plan_c_is_constant(const json_t *input) {
     return is(input, "need", "optional") &&
            json_equal(json_object_get(input, "low"), json_object_get(input, "high"));
 }
@@ -87,7 +86,7 @@ void plan_c_declare(const json_t *plan, const char *name, const char *macro, tex
     size_t index;
     text_add(out, "typedef struct %s_args {\n", name);
     json_array_foreach(json_object_get(plan, "inputs"), index, input) {
-        if (is_constant(input)) continue;
+        if (plan_c_is_constant(input)) continue;
         const bool buffer = is(input, "type", "buffer"), real = is(input, "type", "real");
         text_add(out, "    %s%s;\n",
                  buffer ? "const void *"
@@ -107,7 +106,7 @@ void plan_c_declare(const json_t *plan, const char *name, const char *macro, tex
 static void write_integer(const json_t *input, text *out) {
     const char *name = get_text(input, "name");
     text_add(out, "    const int64_t v_%s = ", name);
-    if (is_constant(input)) {
+    if (plan_c_is_constant(input)) {
         write_member("", input, "low", ";\n", out);
         text_add(out, "    (void)v_%s;\n", name);
         return;

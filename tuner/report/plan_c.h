@@ -5,6 +5,9 @@
 
 #include "tuner/base/json.h"
 
+/* Whether the input is a size that is compiled in, and so no member of the struct. */
+bool plan_c_is_constant(const json_t *input);
+
 /* Writes the struct NAME_args of its inputs, and the macro MACRO_DEFAULTS. */
 void plan_c_declare(const json_t *plan, const char *name, const char *macro, text *out);
 

@@ -55,14 +55,19 @@ json_t *summary_json(const result *result) {
     json_t *object = common_fields(result, result->gpu->model.name), *trials = json_object();
     put_real(object, "interval_us", result->interval_us);
     put_real(json_object_get(object, "vendor"), "interval_us", result->vendor_interval_us);
-    put_real(object, "tflops", result->flops > 0 ? 1e-6 * result->flops / result->time_us : NAN);
-    put_real(object, "gb_per_s", result->bytes > 0 ? 1e-3 * result->bytes / result->time_us : NAN);
+    put_real(object, "tflops",
+             result->roofline.flops > 0 ? 1e-6 * result->roofline.flops / result->time_us : NAN);
+    put_real(object, "gb_per_s",
+             result->roofline.bytes > 0 ? 1e-3 * result->roofline.bytes / result->time_us : NAN);
     if (vendor_part_of(result)) {
         char *name = formatted("%s_us", vendor_part_of(result));
         put_real(object, name, result->vendor_part_us);
         free(name);
     }
     if (*result->note) put_text(object, "note", result->note);
+    put_flag(object, "disturbed", result->disturbed);
+    if (result->families) json_object_set(object, "families", result->families);
+    if (result->cpu) json_object_set(object, "cpu", result->cpu);
     put_flag(object, "stored", result->stored);
     put_real(object, "elapsed_s", result->elapsed_s);
     for (int i = 0; i < OUTCOME_COUNT; i++)
@@ -86,6 +91,7 @@ json_t *summary_of_winner(const winner_row *winner) {
     copy_text(result.vendor, sizeof result.vendor, winner->vendor);
     json_t *object = common_fields(&result, winner->gpu.name);
     put_text(object, "key", winner->key);
+    put_flag(object, "disturbed", winner->disturbed);
     put_text(object, "cache", winner->cache);
     put_text(object, "tuned_at", winner->started);
     json_object_set_new(object, "versions", json_loads(winner->versions, 0, NULL));
@@ -94,69 +100,74 @@ json_t *summary_of_winner(const winner_row *winner) {
 
 /* ---- Text ---- */
 
-static void print_timing(const result *result) {
-    printf("  winner  %s\n  time    %s us", result->config, figure_time(result->time_us).text);
-    if (result->flops > 0) printf(", %.4g TFLOP/s", 1e-6 * result->flops / result->time_us);
-    if (result->bytes > 0)
-        printf(", %s GB/s", figure_count(1e-3 * result->bytes / result->time_us).text);
-    if (problem_is_ranged(&result->request->problem)) printf(" (geometric mean over the range)");
+static void add_timing(const result *result, text *out) {
+    text_add(out, "  winner  %s\n  time    %s us", result->config,
+             figure_time(result->time_us).text);
+    if (result->roofline.flops > 0)
+        text_add(out, ", %.4g TFLOP/s", 1e-6 * result->roofline.flops / result->time_us);
+    if (result->roofline.bytes > 0)
+        text_add(out, ", %s GB/s",
+                 figure_count(1e-3 * result->roofline.bytes / result->time_us).text);
+    if (problem_is_ranged(&result->request->problem))
+        text_add(out, " (geometric mean over the range)");
     if (result->floor_us > 0)
-        printf("\n  floor   %s us; the winner reaches %.0f%% of its speed",
-               figure_time(result->floor_us).text, 100 * result->floor_us / result->time_us);
+        text_add(out, "\n  floor   %s us; the winner reaches %.0f%% of its speed",
+                 figure_time(result->floor_us).text, 100 * result->floor_us / result->time_us);
     if (*result->vendor)
-        printf("\n  vendor  %s %s us; speed-up %s%s", result->vendor,
-               figure_time(result->vendor_us).text,
-               figure_ratio(result->vendor_us / result->time_us).text,
-               result->vendor_us < result->time_us ? ", so the vendor wins" : "");
+        text_add(out, "\n  vendor  %s %s us; speed-up %s%s", result->vendor,
+                 figure_time(result->vendor_us).text,
+                 figure_ratio(result->vendor_us / result->time_us).text,
+                 result->vendor_us < result->time_us ? ", so the vendor wins" : "");
     if (vendor_part_of(result))
-        printf("\n          %s %s us; speed-up %s", vendor_part_of(result),
-               figure_time(result->vendor_part_us).text,
-               figure_ratio(result->vendor_part_us / result->time_us).text);
-    if (*result->note) printf("\n  note    %s", result->note);
+        text_add(out, "\n          %s %s us; speed-up %s", vendor_part_of(result),
+                 figure_time(result->vendor_part_us).text,
+                 figure_ratio(result->vendor_part_us / result->time_us).text);
+    if (result->disturbed) text_add(out, "\n  DOUBT   " DISTURBED_DETAIL);
+    if (*result->note) text_add(out, "\n  note    %s", result->note);
     if (result->status == RESULT_UNVERIFIED) {
-        printf("\n  error   UNVERIFIED: the space has no reference\n");
+        text_add(out, "\n  error   UNVERIFIED: the space has no reference\n");
     } else {
-        printf("\n  error   %.1e relative, in L2 norm\n", result->rel_error);
+        text_add(out, "\n  error   %.1e relative, in L2 norm\n", result->rel_error);
     }
     if (result->stored_config) {
-        printf("  stored  the earlier winner stays, at %s us: %s\n",
-               figure_time(result->stored_us).text, result->stored_config);
+        text_add(out, "  stored  the earlier winner stays, at %s us: %s\n",
+                 figure_time(result->stored_us).text, result->stored_config);
     } else if (!result->stored) {
-        printf("  stored  no%s\n",
-               result->failure.status ? "" : ": another run stored a winner meanwhile");
+        text_add(out, "  stored  no%s\n",
+                 result->failure.status ? "" : ": another run stored a winner meanwhile");
     }
 }
 
-static void print_trials(const result *result) {
+static void add_trials(const result *result, text *out) {
     int total = 0;
     for (int i = 0; i < OUTCOME_COUNT; i++) total += result->counts[i];
     if (total + result->resumed == 0) return;
-    printf("  trials  %d in %.1f s", total, result->elapsed_s);
+    text_add(out, "  trials  %d in %.1f s", total, result->elapsed_s);
     for (int i = 0, shown = 0; i < OUTCOME_COUNT; i++)
         if (result->counts[i])
-            printf("%s %d %s", shown++ ? "," : ":", result->counts[i],
-                   i == OUTCOME_OK && result->status == RESULT_COMPILED ? "compiled"
-                                                                        : outcome_names[i]);
-    if (result->resumed) printf("; %d more from earlier runs", result->resumed);
-    printf("\n");
+            text_add(out, "%s %d %s", shown++ ? "," : ":", result->counts[i],
+                     i == OUTCOME_OK && result->status == RESULT_COMPILED ? "compiled"
+                                                                          : outcome_names[i]);
+    if (result->resumed) text_add(out, "; %d more from earlier runs", result->resumed);
+    text_add(out, "\n");
     for (int i = result->status == RESULT_NONE ? OUTCOME_PRUNED : OUTCOME_COMPILE_ERROR;
          i < OUTCOME_COUNT; i++)
         if (result->examples[i])
-            printf("          first %s: %s\n", outcome_names[i], result->examples[i]);
+            text_add(out, "          first %s: %s\n", outcome_names[i], result->examples[i]);
 }
 
-void summary_print(const result *result) {
+void summary_write(const result *result, text *out) {
     char key[PROBLEM_TEXT_SIZE];
     const char *name = result->request->name;
     problem_format(&result->request->problem, PROBLEM_KEY, key);
-    printf("%s%s%s on %s\n", name, *name ? ": " : "", key, result->gpu->model.name);
+    text_add(out, "%s%s%s on %s\n", name, *name ? ": " : "", key, result->gpu->model.name);
     if (result->status == RESULT_NONE) {
-        printf("  no result\n");
+        text_add(out, "  no result\n");
     } else if (result->status == RESULT_COMPILED) {
-        printf("  dry run: nothing was run, timed or stored\n  first   %s\n", result->config);
+        text_add(out, "  dry run: nothing was run, timed or stored\n  first   %s\n",
+                 result->config);
     } else {
-        print_timing(result);
+        add_timing(result, out);
     }
-    print_trials(result);
-    fflush(stdout);
+    add_trials(result, out);
 }

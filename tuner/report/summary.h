@@ -1,11 +1,11 @@
-/* Results on stdout, as text or as JSON. */
+/* Results, as text or as JSON. */
 #ifndef TUNER_REPORT_SUMMARY_H
 #define TUNER_REPORT_SUMMARY_H
 
 #include "tuner/report/figures.h"
 #include "tuner/run/result.h"
 
-void summary_print(const result *result);
+void summary_write(const result *result, text *out);
 json_t *summary_json(const result *result);
 
 /* A stored winner, with the same fields as a result where they apply. */

@@ -3,6 +3,7 @@
 #include "runtime/lookup.h"
 #include "tuner/measure/points.h"
 #include "tuner/run/history.h"
+#include "tuner/space/config.h"
 
 #include <math.h>
 #include <string.h>
@@ -27,6 +28,7 @@ typedef struct final {
     finalist finalists[MAX_FINALISTS];
     json_t *vendor;
     double vendor_part_us;
+    bool disturbed;
 } final;
 
 /* ---- Entering ---- */
@@ -45,6 +47,7 @@ static bool load_stored(final *final) {
     job *job = final->job;
     session *session = job->session;
     winner_filter filter = {.key = job->key, .with_code = true};
+    if (session->settings.by_family) return true;
     if (session->settings.compare_only) {
         match match;
         if (!lookup(session->db, &session->gpu.model, &job->request->problem, false, &match,
@@ -80,6 +83,25 @@ static void enter_trials(final *final) {
             (i < MOST_FROM_SEARCH && able.items[i].time_us < WITHIN_REACH * able.items[0].time_us))
             final->finalists[final->count++] = able.items[i];
     free(able.items);
+}
+
+static bool enter_family_bests(final *final) {
+    job *job = final->job;
+    for (int family = 0; family < job->instance->family_count; family++) {
+        trial *best = NULL;
+        for (int i = 0; i < job->trials.count; i++) {
+            trial *each = job->trials.items[i];
+            if (each->point.family == family && each->outcome == OUTCOME_OK &&
+                (!best || each->time_us < best->time_us))
+                best = each;
+        }
+        if (best)
+            final->finalists[final->count++] =
+                (finalist){best, NULL, false, best->time_us, 0, best->rel_error};
+    }
+    return final->count > 0 ||
+           fail(&job->failure, TUNE_MISS, "%s has no trials of %s from this space; tune it first",
+                job->session->db->path, job->key);
 }
 
 /* A resumed trial has no code yet; the cache usually has it. */
@@ -124,6 +146,8 @@ static bool examine(final *final, finalist *finalist, const char *task, bool *pa
 
 static bool enter(final *final) {
     final->count = 0;
+    if (final->job->session->settings.by_family)
+        return enter_family_bests(final) && build_finalists(final);
     enter_trials(final);
     if (!build_finalists(final)) return false;
     for (int i = 0; i < final->count; i++)
@@ -170,6 +194,7 @@ static bool race(final *final, double seconds, bool *finished) {
         final->finalists[i].interval_us = get_real(timing, "interval_us");
     }
     qsort(final->finalists, (size_t) final->count, sizeof(finalist), fastest_first);
+    final->disturbed = get_flag(reply.body, "disturbed");
     json_decref(final->vendor);
     final->vendor = json_incref(json_object_get(reply.body, "vendor"));
     final->vendor_part_us = get_real(json_object_get(reply.body, "vendor_part"), "time_us");
@@ -200,19 +225,42 @@ static const finalist *decide(final *final, double seconds) {
 static bool add_floor(job *job, result *result) {
     problem points[MAX_TIMING_POINTS];
     const int count = timing_points(&job->request->problem, points);
-    result->flops = result->bytes = result->floor_us = 1;
+    roofline *roof = &result->roofline;
+    *roof = (roofline){1, 1, NAN, get_real(job->prepared, "bytes_per_second")};
+    result->floor_us = 1;
     for (int i = 0; i < count; i++) {
         work work;
         if (!space_work(job->session->space, &points[i], &work, &job->failure)) return false;
-        const double seconds = fmax(work.bytes / get_real(job->prepared, "bytes_per_second"),
-                                    work.flops / gpu_peak(&job->session->gpu, work.unit));
-        result->flops *= pow(work.flops, 1.0 / count);
-        result->bytes *= pow(work.bytes, 1.0 / count);
+        roof->peak_flops = gpu_peak(&job->session->gpu, work.unit);
+        const double seconds = fmax(work.bytes / roof->peak_bytes, work.flops / roof->peak_flops);
+        roof->flops *= pow(work.flops, 1.0 / count);
+        roof->bytes *= pow(work.bytes, 1.0 / count);
         result->floor_us *=
             seconds > 0 ? pow(get_real(job->prepared, "launch_us") + 1e6 * seconds, 1.0 / count)
                         : NAN;
     }
     return true;
+}
+
+/* In the space's order. */
+static void add_families(const final *final, result *result) {
+    const instance *instance = final->job->instance;
+    const op *op = instance->space->op;
+    double time_us, share;
+    result->families = json_array();
+    for (int family = 0; family < instance->family_count; family++)
+        for (const finalist *each = final->finalists; each < final->finalists + final->count;
+             each++)
+            if (each->trial->point.family == family)
+                json_array_append_new(result->families,
+                                      json_pack("{ss so so so}", "name",
+                                                instance->families[family].name, "config",
+                                                config_to_json(each->trial->config), "time_us",
+                                                json_figure(each->time_us), "interval_us",
+                                                json_figure(each->interval_us)));
+    if (op && op->time_cpu_loop && !problem_is_ranged(&instance->problem) &&
+        op->time_cpu_loop(&instance->problem, &time_us, &share))
+        result->cpu = json_pack("{sf sf}", "time_us", time_us, "share_run", share);
 }
 
 static bool store(final *final, const finalist *winner, result *result) {
@@ -224,7 +272,7 @@ static bool store(final *final, const finalist *winner, result *result) {
         return true;
     }
     const candidate *candidate = winner->candidate;
-    char *recipe = json_line(candidate->recipe);
+    char *recipe = json_line(candidate->recipe), *kernels = json_line(candidate->kernels);
     const winner_row row = {.config = candidate->config,
                             .fingerprint = candidate->fingerprint.hex,
                             .verified = result->status == RESULT_OK,
@@ -233,6 +281,10 @@ static bool store(final *final, const finalist *winner, result *result) {
                             .vendor_us = result->vendor_us,
                             .floor_us = result->floor_us,
                             .rel_error = result->rel_error,
+                            .disturbed = result->disturbed,
+                            .roofline = result->roofline,
+                            .kernels = kernels,
+                            .ptx = candidate->ptx,
                             .plan = candidate->plan,
                             .recipe = recipe,
                             .source = candidate->source.code.data,
@@ -241,6 +293,7 @@ static bool store(final *final, const finalist *winner, result *result) {
     const bool ok =
         history_save_winner(job, &row, final->stored ? final->stored->fingerprint.hex : NULL,
                             &result->stored, &job->failure);
+    free(kernels);
     free(recipe);
     return ok;
 }
@@ -264,6 +317,8 @@ void final_round(pump *pump, double seconds, result *result) {
         result->vendor_interval_us = get_real(final.vendor, "interval_us");
         copy_text(result->vendor, sizeof result->vendor, get_text(final.vendor, "name"));
         copy_text(result->note, sizeof result->note, get_text(job->prepared, "note"));
+        result->disturbed = final.disturbed;
+        if (job->session->settings.by_family) add_families(&final, result);
         result->stored = job->session->settings.compare_only;
         if (!result->stored) store(&final, winner, result);
     }

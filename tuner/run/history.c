@@ -27,8 +27,10 @@ static bool resume_trial(void *context, const trial_row *row) {
     if (!trial) return false;
     candidate_free(trial->candidate);
     trial->candidate = NULL;
-    /* A compile error may have been the machine's, and shows a broken template again at once. */
-    if (strcmp(trial->fingerprint.hex, row->fingerprint) != 0 || outcome == OUTCOME_COMPILE_ERROR) {
+    /* A compile error may have been the machine's, and shows a broken template again at once. A
+     * disturbed time is worth measuring again. */
+    if (strcmp(trial->fingerprint.hex, row->fingerprint) != 0 || outcome == OUTCOME_COMPILE_ERROR ||
+        strcmp(row->detail, DISTURBED_DETAIL) == 0) {
         free(trial->config);
         free(job->trials.items[--job->trials.count]);
         return true;
@@ -87,8 +89,9 @@ static bool consider_stored(void *priors, const winner_row *winner) {
     return true;
 }
 
-static bool consider_shipped(priors *priors, error *error) {
-    char *text = file_read_text("builtin:db/priors.tsv", MAX_SOURCE_BYTES, error), *rest = text;
+/* Frees the text, which is NULL if it could not be read. */
+static bool consider_lines(priors *priors, char *text) {
+    char *rest = text;
     for (char *line; (line = strsep(&rest, "\n"));) {
         const char *gpu_name = strsep(&line, "\t"), *problem_text = strsep(&line, "\t");
         if (line && *gpu_name != '#') consider(priors, gpu_name, problem_text, line);
@@ -98,16 +101,24 @@ static bool consider_shipped(priors *priors, error *error) {
     return ok;
 }
 
+bool history_write_prior(void *out, const winner_row *winner) {
+    text_add(out, "%s\t%s\t%s\n", winner->gpu.name, winner->problem, winner->config);
+    return true;
+}
+
 static int nearest_first(const void *left, const void *right) {
     const prior *a = left, *b = right;
     return a->distance != b->distance ? (a->distance < b->distance ? -1 : 1) : a->order - b->order;
 }
 
-bool history_add_hints(database *db, const instance *instance, search *search, error *error) {
+bool history_add_hints(database *db, const char *more, const instance *instance, search *search,
+                       error *error) {
     priors priors = {.instance = instance};
     const winner_filter filter = {.op = instance->problem.name};
-    const bool ok = database_ok(db, winners_visit(db, &filter, consider_stored, &priors), error) &&
-                    consider_shipped(&priors, error);
+    const bool ok =
+        database_ok(db, winners_visit(db, &filter, consider_stored, &priors), error) &&
+        (!more || consider_lines(&priors, duplicate_text(more))) &&
+        consider_lines(&priors, file_read_text("builtin:db/priors.tsv", MAX_SOURCE_BYTES, error));
     if (priors.found.count > 1)
         qsort(priors.found.items, (size_t)priors.found.count, sizeof(prior), nearest_first);
     for (int i = 0; i < min_int(priors.found.count, HINTS); i++)

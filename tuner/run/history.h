@@ -9,7 +9,11 @@ bool history_resume(job *job, error *error);
 
 /* Has the search start from the winners of the nearest problems, stored or shipped. A line of
  * db/priors.tsv is a GPU, a problem and a configuration, with tabs between. */
-bool history_add_hints(database *db, const instance *instance, search *search, error *error);
+bool history_add_hints(database *db, const char *more, const instance *instance, search *search,
+                       error *error);
+
+/* A winner_visitor that adds to a `text` a line like those of db/priors.tsv, and of `more`. */
+bool history_write_prior(void *out, const winner_row *winner);
 
 /* Commits the trials that are done and not yet saved. */
 bool history_save_trials(job *job, error *error);

@@ -75,9 +75,11 @@ static bool set_up(job *job, error *error) {
     job->searching = !settings->compare_only;
     const bool guided =
         settings->strategy == STRATEGY_MODEL || settings->strategy == STRATEGY_LOCAL;
-    return !job->searching || ((!settings->resume || history_resume(job, error)) &&
-                               (!settings->priors || !guided ||
-                                history_add_hints(session->db, instance, job->search, error)));
+    if (settings->by_family) return history_resume(job, error);
+    return !job->searching ||
+           ((!settings->resume || history_resume(job, error)) &&
+            (!settings->priors || !guided ||
+             history_add_hints(session->db, session->priors, instance, job->search, error)));
 }
 
 job *job_create(session *session, const request *request) {

@@ -22,9 +22,12 @@ typedef struct result {
     double time_us, interval_us, rel_error;
     char vendor[WORD_SIZE];
     double vendor_us, vendor_interval_us;
-    double vendor_part_us;         /* of the step that the op's vendor_part names */
-    char note[256];                /* on a missing baseline, or an unusual reference */
-    double floor_us, flops, bytes; /* over a range, geometric means like the times */
+    double vendor_part_us; /* of the step that the op's vendor_part names */
+    char note[256];        /* on a missing baseline, or an unusual reference */
+    double floor_us;       /* over a range, this and the work are geometric means like the times */
+    roofline roofline;
+    bool disturbed;         /* another program was using the GPU */
+    json_t *families, *cpu; /* of a comparison by family, or NULL */
 
     bool stored;         /* the database now has this kernel as its winner */
     char *stored_config; /* or this one, which it did not beat */

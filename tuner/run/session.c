@@ -23,7 +23,7 @@ static void note_interruption(int signal_number) {
 
 interruption session_interruption(void) { return (interruption)interrupted; }
 
-static bool catch_interruptions(error *error) {
+bool session_catch_interruptions(error *error) {
     const struct sigaction action = {.sa_handler = note_interruption, .sa_flags = SA_RESTART};
     return (sigaction(SIGINT, &action, NULL) == 0 && sigaction(SIGTERM, &action, NULL) == 0 &&
             sigaction(SIGHUP, &action, NULL) == 0) ||
@@ -45,7 +45,7 @@ static bool open_gpu(session *session, error *error) {
 bool session_open(session *session, error *error) {
     const settings *settings = &session->settings;
     const bool writes = !settings->dry_run && !settings->compare_only;
-    if (!catch_interruptions(error) ||
+    if (!session_catch_interruptions(error) ||
         (writes && !database_ok(session->db, database_check_writable(session->db), error)) ||
         (!settings->dry_run && !open_gpu(session, error)) ||
         !compiler_supports(session->gpu.arch, error))

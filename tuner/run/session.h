@@ -31,6 +31,7 @@ typedef struct session {
     space *space;
     gpu gpu;
     database *db;
+    const char *priors; /* winners that the database lacks, or NULL */
     const char *compiler;
     pool *pool;
     worker worker;
@@ -48,6 +49,7 @@ typedef enum interruption {
     STOP_NOW /* a second Ctrl-C, or SIGTERM: save the trials and leave */
 } interruption;
 
+bool session_catch_interruptions(error *error); /* session_open does too */
 interruption session_interruption(void);
 
 #endif

@@ -150,6 +150,8 @@ bool tune_requests(session *session, const request *requests, int count, double 
         if (ok || result.status == RESULT_OK) audience->hear(audience->context, &result);
         if (!ok) *error = job->failure;
         for (int each = 0; each < OUTCOME_COUNT; each++) free(result.examples[each]);
+        json_decref(result.families);
+        json_decref(result.cpu);
         free(result.config);
         free(result.stored_config);
         job_free(job);

@@ -80,6 +80,19 @@ static json_t *describe_gpu(const gpu *gpu) {
         gpu->registers_per_multiprocessor, "l2_bytes", gpu->l2_bytes);
 }
 
+bool space_parse_problem(const space *space, const char *text, problem *parsed, error *error) {
+    if (!problem_parse(parsed, text, error)) return false;
+    if (parsed->operation) return true;
+    const problem stated = *parsed;
+    if (!space_start_problem(space, parsed, error)) return false;
+    for (int i = 0; i < stated.count; i++) {
+        char value[WORD_SIZE];
+        field_format(&stated.fields[i], value);
+        if (!problem_set(parsed, stated.fields[i].name, value, error)) return false;
+    }
+    return problem_complete(parsed, error);
+}
+
 bool space_work(space *space, const problem *problem, work *work, error *error) {
     if (space->op) {
         *work = space->op->work(problem);

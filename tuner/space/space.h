@@ -19,6 +19,9 @@ void space_free(space *space);
 /* The default problem of the space's operation, or the one that it declares. */
 bool space_start_problem(const space *space, problem *problem, error *error);
 
+/* Like problem_parse, but the space of a user's own kernel says what kind each field is. */
+bool space_parse_problem(const space *space, const char *text, problem *problem, error *error);
+
 /* For a problem without ranges. What a user's space does not state is 0. */
 bool space_work(space *space, const problem *problem, work *work, error *error);
 

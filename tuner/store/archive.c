@@ -8,18 +8,18 @@
 enum { ARCHIVE_VERSION = 1 };
 #define LARGEST_ARCHIVE ((size_t)8 << 30)
 
-#define TRIAL_FIELDS(mark)                                                                         \
-    mark "number, " mark "family, " mark "config, " mark "fingerprint, " mark "outcome, " mark     \
-         "detail, " mark "time_us, " mark "samples, " mark "rel_error, " mark "registers, " mark   \
-         "spill_bytes, " mark "shared_bytes, " mark "search_s, " mark "compile_s, " mark           \
-         "verify_s, " mark "elapsed_s"
-#define WINNER_FIELDS(mark)                                                                        \
-    mark "config, " mark "fingerprint, " mark "verified, " mark "time_us, " mark "vendor, " mark   \
-         "vendor_us, " mark "floor_us, " mark "rel_error, " mark "plan, " mark "recipe, " mark     \
-         "source, " mark "cubin, " mark "checksum"
-#define OF_RUNS                                                                                    \
-    " JOIN problems p ON p.id = r.problem_id JOIN gpus g ON g.id = r.gpu_id WHERE ?1 IS NULL OR "  \
-    "key = ?1"
+/* clang-format off */
+#define TRIAL_FIELDS(_) \
+    _"number,"_"family,"_"config,"_"fingerprint,"_"outcome,"_"detail,"_"time_us,"_"samples," \
+    _"rel_error,"_"registers,"_"spill_bytes,"_"shared_bytes,"_"search_s,"_"compile_s," \
+    _"verify_s,"_"elapsed_s"
+#define WINNER_FIELDS(_) \
+    _"config,"_"fingerprint,"_"verified,"_"time_us,"_"vendor,"_"vendor_us,"_"floor_us," \
+    _"rel_error,"_"disturbed,"_"flops,"_"bytes,"_"peak_flops,"_"peak_bytes,"_"plan,"_"recipe," \
+    _"source,"_"cubin,"_"checksum,"_"kernels,"_"ptx"
+/* clang-format on */
+#define OF_RUNS " JOIN problems p ON p.id = r.problem_id JOIN gpus g ON g.id = r.gpu_id"
+#define FOR_KEY " WHERE (?1 IS NULL OR key = ?1)"
 #define IN_ORDER " ORDER BY key, g.name, capability, multiprocessors, started, uid"
 
 /* ---- Reading ---- */
@@ -51,19 +51,25 @@ static bool add_record(void *records, sqlite3_stmt *row) {
     return true;
 }
 
-json_t *archive_read(database *db, const char *key, error *error) {
+json_t *archive_read(database *db, const char *key, archive_mark *mark, error *error) {
+    /* clang-format off */
     static const char *const queries[] = {
-        "SELECT uid AS run, g.name AS gpu, capability, multiprocessors, key, op, variant, shape, "
-        "started, problem,"
-        " r.name, group_name, space, strategy, seed, cache, versions FROM runs r" OF_RUNS IN_ORDER,
-        "SELECT uid AS trial, " TRIAL_FIELDS(
-            "") " FROM trials JOIN runs r ON r.id = run_id" OF_RUNS IN_ORDER ", number",
-        "SELECT uid AS winner, " WINNER_FIELDS(
-            "") " FROM winners JOIN runs r ON r.id = run_id" OF_RUNS IN_ORDER};
+        "SELECT uid AS run, g.name AS gpu, capability, multiprocessors, key, op, variant, shape,"
+        " started, problem, r.name, group_name, space, strategy, seed, cache, versions"
+        " FROM runs r" OF_RUNS FOR_KEY " AND r.id > ?2" IN_ORDER,
+        "SELECT uid AS trial, " TRIAL_FIELDS("") " FROM trials t JOIN runs r ON r.id = run_id"
+        OF_RUNS FOR_KEY " AND t.id > ?2" IN_ORDER ", number",
+        "SELECT uid AS winner, " WINNER_FIELDS("") " FROM winners w JOIN runs r ON r.id = run_id"
+        OF_RUNS FOR_KEY " AND w.id > ?2" IN_ORDER};
+    /* clang-format on */
+    static const char *const ends[] = {"SELECT max(id) FROM runs", "SELECT max(id) FROM trials",
+                                       "SELECT max(id) FROM winners"};
     json_t *records = json_array();
     bool ok = database_query(db, NULL, NULL, "BEGIN", "");
     for (int i = 0; ok && i < COUNT_OF(queries); i++)
-        ok = database_query(db, add_record, records, queries[i], "s", key);
+        ok = database_query(db, add_record, records, queries[i], "sl", key,
+                            mark ? mark->last[i] : 0) &&
+             (!mark || database_query(db, row_to_integer, &mark->last[i], ends[i], ""));
     if (database_ok(db, db->has_schema ? database_end(db, ok) : ok, error)) return records;
     json_decref(records);
     return NULL;
@@ -97,8 +103,7 @@ static const char *const statements[STATEMENTS] = {
     "INSERT OR REPLACE INTO winners (gpu_id, problem_id, run_id, " WINNER_FIELDS(
         "") ") SELECT gpu_id, problem_id, id, " WINNER_FIELDS(":") " FROM runs r WHERE uid = "
                                                                    ":winner AND NOT EXISTS (SELECT "
-                                                                   "1" RIVALS
-                                                                   " AND (w.verified, "
+                                                                   "1" RIVALS " AND (w.verified, "
                                                                    "theirs.started, theirs.uid) >= "
                                                                    "(:verified, r.started, "
                                                                    "r.uid))"};

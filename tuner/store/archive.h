@@ -7,8 +7,14 @@
 #include "db/database.h"
 #include "tuner/base/json.h"
 
-/* The records of one problem's key, or with NULL of all, in an order that depends on them alone. */
-json_t *archive_read(database *db, const char *key, error *error);
+/* How far a database has been read. Start from zero. */
+typedef struct archive_mark {
+    int64_t last[3];
+} archive_mark;
+
+/* The records of one problem's key, or with NULL of all, in an order that depends on them alone.
+ * With a `mark`, only those that were added after it; then it moves to the end. */
+json_t *archive_read(database *db, const char *key, archive_mark *mark, error *error);
 
 typedef struct archive_counts {
     int64_t runs, trials, winners; /* that were new */

@@ -38,7 +38,7 @@ def words_for(name: str, value: object) -> list[str]:
 
 
 def tune(op: str | None = None, /, **flags: object) -> list[dict[str, Any]]:
-    """Tunes into the database in use, and returns what `--json` prints. Later calls see the winners.
+    """Tunes into the database in use, and returns what `--json` prints.
 
     Flags are the command's, as in `tune("gemm", m=(1, 64), n=4096, k=4096, budget="5s")` or
     `tune(missed="missed.txt")`. A tuple is a range, and `config` and `set` may be dicts.

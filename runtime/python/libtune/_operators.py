@@ -70,7 +70,7 @@ def conv1d(
     elif padding == "causal":
         left, right = span, 0
     else:
-        left = right = 0 if padding == "valid" else single(padding, "padding")  # type: ignore[arg-type]
+        left = right = 0 if padding == "valid" else single(padding, "padding")
     lone = x.ndim == 2
     x = x[None] if lone else x
     last = x.ndim == 3 and not is_contiguous(x) and is_contiguous(x.swapaxes(1, 2))
@@ -119,7 +119,7 @@ class MelBank(NamedTuple):
 
 
 def mel_bank(filters: Array) -> MelBank:
-    """Packs float32 filters, mels by bins as librosa has them. It waits for the GPU, so do it once."""
+    """Packs float32 filters, mels by bins. It waits for the GPU, so do it once."""
     if filters.ndim != 2 or not str(filters.dtype).endswith("float32"):
         raise ValueError("the filters must be a float32 matrix, of mels by bins")
     mels, bins = filters.shape

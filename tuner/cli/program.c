@@ -1,6 +1,9 @@
+#include "tuner/cli/program.h"
+
 #include "tuner/cli/commands.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -40,17 +43,23 @@ static int exit_status(tune_status status) {
 }
 
 /* The locale stays "C": numbers in generated source must not depend on the user's. */
-int main(int argc, char **argv) {
-    const double started = clock_now();
+void program_start(char **argv) {
     json_start();
-    if (argc == 3 && strcmp(argv[1], HELPER_FLAG) == 0) {
-        helper_follow_parent();
-        return strcmp(argv[2], "worker") == 0 ? worker_serve() : pool_serve();
-    }
+    signal(SIGXFSZ, SIG_IGN); /* a write beyond the user's limit fails like one on a full disk */
+    if (!argv[0] || !argv[1] || strcmp(argv[1], HELPER_FLAG) != 0 || !argv[2]) return;
+    helper_follow_parent();
+    exit(!strcmp(argv[2], "worker")     ? worker_serve()
+         : !strcmp(argv[2], "follower") ? follower_serve()
+                                        : pool_serve());
+}
+
+int program_run_command(char **argv, const transport *transport) {
+    const double started = clock_now();
     arguments arguments;
     error error = {0};
-    bool ok = arguments_parse(argv + (argc > 0), &arguments, &error);
+    bool ok = arguments_parse(argv + (*argv != NULL), &arguments, &error);
     arguments.started = started;
+    arguments.transport = transport;
     ok = ok && run(&arguments, &error);
     arguments_free(&arguments);
     if ((fflush(stdout) != 0 || ferror(stdout)) && ok)

@@ -1,0 +1,117 @@
+#!/usr/bin/env python3
+"""Tunes the workload tables from nothing, times the winners afresh, and rewrites their tables in
+docs/performance.md and the chart. The arguments are operations; the default is all three."""
+
+import json
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from chart import DOCS, chart
+
+ROOT = DOCS.parent
+BUDGET = "15s"
+Row = dict[str, Any]
+
+
+def cells(*values: str) -> str:
+    return "| " + " | ".join(values) + " |"
+
+
+def microseconds(value: float) -> str:
+    return f"{value:,.2f}" if value < 100 else f"{value:,.1f}"
+
+
+def line(row: Row, with_part: bool) -> str:
+    if not row["speedup"]:
+        return cells(row["name"], "no baseline" if row["time_us"] else "no result")
+    part = [microseconds(row["fft_only_us"]), f"{part_speedup(row):.2f}"] if with_part else []
+    return cells(
+        row["name"],
+        row["config"]["family"] + (", GPU was shared" if row["disturbed"] else ""),
+        microseconds(row["time_us"]),
+        microseconds(row["floor_us"]),
+        microseconds(row["vendor"]["time_us"]),
+        f"{row['speedup']:.2f}",
+        *part,
+    )
+
+
+def part_speedup(row: Row) -> float:
+    return float(row["fft_only_us"] / row["time_us"])
+
+
+def mean(ratios: Iterable[float]) -> str:
+    return f"**{statistics.geometric_mean(ratios):.2f}**"
+
+
+def table(rows: Iterable[Row]) -> Iterator[str]:
+    groups: dict[str, list[Row]] = {}
+    with_part = False
+    for row in rows:
+        groups.setdefault(row["group"] or "all", []).append(row)
+        with_part = "fft_only_us" in row
+    headings = ["time, µs", "floor, µs", "vendor, µs", "speed-up"]
+    headings += ["cuFFT alone, µs", "speed-up"] if with_part else []
+    yield cells("problem", "family", *headings)
+    yield cells("---", "---", *["--:"] * len(headings))
+    for group, members in groups.items():
+        yield from (line(row, with_part) for row in members)
+        if measured := [row for row in members if row["speedup"]]:
+            part = ["", mean(map(part_speedup, measured))] if with_part else []
+            whole = mean(row["speedup"] for row in measured)
+            yield cells(f"**{group}**, geometric mean", "", "", "", "", whole, *part)
+
+
+def tune(db: Path, *words: str | Path) -> list[Row]:
+    """A row without a result is published as such; any other failure ends the run."""
+    command = [ROOT / "build" / "tune", *words, "--db", db, "--json"]
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+    if done.returncode > 1 or not done.stdout:
+        sys.exit(done.returncode or 1)
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def measure(op: str, shapes: Path, db: Path, budget: str = BUDGET) -> str:
+    tuned = tune(db, op, "--shapes", shapes, "--no-priors", "--budget", budget)
+    rows = tune(db, "compare", op, "--shapes", shapes)
+    versions = tune(db, "list", op)[0]["versions"]
+    driver = f"{versions['driver'] // 1000}.{versions['driver'] % 1000 // 10}"
+    method = (
+        f"`make bench OP={op}`: from an empty database with `--no-priors`, at {budget[:-1]} s a"
+        f" problem, then timed afresh by `tune compare`.\n{tuned[0]['gpu']},"
+        f" {len(os.sched_getaffinity(0))} cores, driver for CUDA {driver},"
+        f" NVRTC {versions['nvrtc'].split()[0]}, {versions['vendor']}."
+    )
+    return "\n".join([method, "", *table(rows)])
+
+
+def with_table(page: str, op: str, text: str) -> str:
+    start, end = f"<!-- {op} -->", f"<!-- /{op} -->"
+    changed, count = re.subn(f"(?s){start}.*{end}", lambda _: f"{start}\n{text}\n{end}", page)
+    if count != 1:
+        sys.exit(f"docs/performance.md has no place for {op}")
+    return changed
+
+
+def main() -> None:
+    page = DOCS / "performance.md"
+    for op in sys.argv[1:] or ["gemm", "conv1d", "stft"]:
+        with_table(page.read_text(), op, "")
+        db = ROOT / "build" / f"bench-{op}.db"
+        db.unlink(missing_ok=True)
+        with tempfile.TemporaryDirectory() as os.environ["TUNE_CACHE"]:
+            text = measure(op, ROOT / "spaces" / "workloads" / f"{op}.csv", db)
+        page.write_text(with_table(page.read_text(), op, text))
+        (DOCS / "speedups.svg").write_text(chart(page.read_text()))
+        print(text)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,58 @@
+#include "tuner/measure/sharing.h"
+
+#include "tuner/base/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+enum { WATCH_NS = 5000000, LONGEST_HARMLESS_GAP_NS = 100000 };
+
+/* Linux may refuse O_CREAT on another user's file in /tmp, even one that exists. */
+static int open_for_everyone(const char *path) {
+    const int flags = O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
+    const mode_t mask = umask(0);
+    const int made = open(path, flags | O_CREAT | O_EXCL, 0444);
+    umask(mask);
+    return made < 0 && errno == EEXIST ? open(path, flags) : made;
+}
+
+bool sharing_open(sharing *sharing, const device *device, error *error) {
+    const char *folder = getenv("TUNE_LOCKS");
+    CUdevice handle;
+    CUuuid uuid;
+    if (!CU(error, cuDeviceGet, &handle, device->ordinal) ||
+        !CU(error, cuDeviceGetUuid, &uuid, handle))
+        return false;
+    text path = {0};
+    text_add(&path, "%s/tune-gpu-", folder && *folder ? folder : "/tmp");
+    for (int i = 0; i < COUNT_OF(uuid.bytes); i++)
+        text_add(&path, "%02x", (unsigned char)uuid.bytes[i]);
+    *sharing = (struct sharing){.lock = open_for_everyone(path.data)};
+    const bool ok = sharing->lock >= 0 ||
+                    fail(error, TUNE_SYSTEM_ERROR,
+                         "%s: %s; set TUNE_LOCKS to a folder that this host's tuners share",
+                         path.data, strerror(errno));
+    text_free(&path);
+    return ok;
+}
+
+bool sharing_take_turn(const sharing *sharing, error *error) {
+    while (flock(sharing->lock, LOCK_EX) != 0)
+        if (errno != EINTR)
+            return fail(error, TUNE_SYSTEM_ERROR, "cannot lock the GPU: %s", strerror(errno));
+    return true;
+}
+
+void sharing_end_turn(const sharing *sharing) { flock(sharing->lock, LOCK_UN); }
+
+bool sharing_watch(sharing *sharing, device *device, double seconds, error *error) {
+    uint64_t gap_ns;
+    if (clock_now() - sharing->watched_at < seconds) return true;
+    if (!device_longest_gap(device, WATCH_NS, &gap_ns, error)) return false;
+    sharing->watched_at = clock_now();
+    sharing->disturbed = gap_ns > LONGEST_HARMLESS_GAP_NS;
+    return true;
+}
