@@ -27,7 +27,7 @@ Points transformed(const Points &points, const Points &roots) {
         for (size_t j = 0; j < rest; j++) part[j] = points[first + j * factor];
         const Points inner = transformed(part, roots);
         for (size_t k = 0, root = 0; k < n; k++, root += root + first < n ? first : first - n)
-            bins[k] += inner[rest == 1 ? 0 : k % rest] * roots[root * step];
+            bins[k] += inner[rest <= 1 ? 0 : k % rest] * roots[root * step];
     }
     return bins;
 }

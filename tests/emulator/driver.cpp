@@ -43,7 +43,10 @@ namespace {
 
 constexpr size_t PAGE = 4096, MEMORY_BYTES = size_t(1) << 30;
 
-int setting(const char *name, int usual) { return getenv(name) ? atoi(getenv(name)) : usual; }
+int setting(const char *name, int usual) {
+    const char *value = getenv(name);
+    return value ? atoi(value) : usual;
+}
 int capability() { return setting("EMULATED_CAPABILITY", 75); }
 int most_shared() { return (capability() == 90 ? 227 : 99) << 10; }
 

@@ -136,7 +136,7 @@ void wgmma(const Step &step) {
     std::vector<float *> sums;
     for (unsigned i = 0; i < count; i++) sums.push_back(static_cast<float *>(step.variable(i)));
     queue_of_thread(PRODUCTS).open.emplace_back([=, &format] {
-        double rows[2][32], columns[2][32];
+        double rows[2][32] = {}, columns[2][32] = {};
         for (unsigned i = 0; i < 2; i++) a.read(row + 8 * i, format, rows[i]);
         for (unsigned i = 0; i < count; i++) {
             if (i % 4 < 2) b.read(i / 4 * 8 + first_column + i % 2, format, columns[i % 2]);
