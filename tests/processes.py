@@ -10,7 +10,8 @@ def processes_in(folder, role=""):
     found = []
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
-            if (process / "cwd").readlink() == folder and role in (process / "cmdline").read_text():
+            words = (process / "cmdline").read_text().split("\0")
+            if (process / "cwd").readlink() == folder and role in words:
                 found.append(int(process.name))
     return found
 
