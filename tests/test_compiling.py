@@ -68,6 +68,15 @@ def test_nvrtc_12_compiles_each_family(cuda_12, op, family, problem):
         assert cuda_12.json(op, "--dry-run", *how)["trials"]["ok"] == 1
 
 
+def test_another_compiler_does_not_get_the_first_ones_cubin(cuda_12):
+    cuda_12.env["TUNE_CACHE"] = str(cuda_12.folder / "cache")
+    words = *small_space(cuda_12, "s", "__global__ void k(float *y) { *y = 1; }"), "--dry-run"
+    cuda_12.run(*words)
+    cuda_12.env["CUDA_HOME"] = CUDA
+    cuda_12.run(*words)
+    assert len(list(cuda_12.folder.glob("cache/cubins/*/*"))) == 2
+
+
 def test_a_target_that_nvrtc_does_not_know_is_named(cuda_12):
     done = cuda_12.run("gemm", "--dry-run", "--arch", "sm_120", status=3)
     assert re.search(r"NVRTC 12\.\d cannot compile for sm_120", done.stderr)
