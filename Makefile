@@ -22,9 +22,10 @@ SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
 
 # SQLite is shared, because two copies in one process break its locks. The rest is static, so
 # that the command runs on GPU hosts that have no development packages.
-comma := ,
-RUNTIME_LIBS := -L$(LOCAL_LIB) -l:libsqlite3.so.0 -ldl -lpthread -lm \
-                $(if $(wildcard $(LOCAL_LIB)/libsqlite3.so.0),-Wl$(comma)-rpath$(comma)'$$ORIGIN/../$(LOCAL_LIB)')
+# Where the system lacks SQLite, the unpacked copy is used, and `make install` takes it along.
+LOCAL_SQLITE := $(wildcard $(LOCAL_LIB)/libsqlite3.so.0)
+SQLITE_PATH := -Wl,-rpath,'$$ORIGIN/../$(LOCAL_LIB):$$ORIGIN/../lib/tune'
+RUNTIME_LIBS := -L$(LOCAL_LIB) -l:libsqlite3.so.0 -ldl -lpthread -lm $(if $(LOCAL_SQLITE),$(SQLITE_PATH))
 TUNER_LIBS := -l:liblua5.4.a -l:libjansson.a -l:libxxhash.a -l:libz.a $(RUNTIME_LIBS)
 
 RUNTIME_SOURCES := $(wildcard db/*.c runtime/*.c) build/runtime_files.c

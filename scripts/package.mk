@@ -23,6 +23,7 @@ install: build/tune build/libtune.so.0 $(MPI_PROGRAM) \
 	install -D build/libtune.so.0 $(TO)/lib/libtune.so.$(VERSION)
 	ln -sf libtune.so.$(VERSION) $(TO)/lib/libtune.so.0
 	ln -sf libtune.so.0 $(TO)/lib/libtune.so
+	$(if $(LOCAL_SQLITE),install -D -t $(TO)/lib/tune $(LOCAL_SQLITE))
 	install -D -m 644 -t $(TO)/include runtime/tune.h
 	install -D -m 644 -t $(TO)/lib/pkgconfig build/package/tune.pc
 	install -D -m 644 -t $(TO)/lib/cmake/tune build/package/*.cmake
@@ -36,7 +37,7 @@ uninstall:
 	rm -f $(addprefix $(TO)/,bin/tune bin/tune-mpi include/tune.h lib/pkgconfig/tune.pc \
 	    $(addprefix lib/libtune.so,.$(VERSION) .0) lib/libtune.so share/man/man1/tune.1 \
 	    share/bash-completion/completions/tune)
-	rm -rf $(TO)/lib/cmake/tune $(TO)/share/doc/tune
+	rm -rf $(TO)/lib/tune $(TO)/lib/cmake/tune $(TO)/share/doc/tune
 
 dist:
 	@mkdir -p build
