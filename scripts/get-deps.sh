@@ -4,7 +4,7 @@
 # there. With --check first, it only says what is missing; with --local, it unpacks even as root.
 set -eu
 cd "$(dirname "$0")/.."
-[ -n "${TUNE_DEPS:-}" ] || exec scripts/with-deps.sh scripts/get-deps.sh "$@"
+[ "${TUNE_DEPS:-}" = "$PWD/build/deps" ] || exec scripts/with-deps.sh scripts/get-deps.sh "$@"
 deps=$TUNE_DEPS
 missing=
 local_only=

@@ -57,7 +57,6 @@ def cuda_12(offline):
     if not found:
         pytest.skip("needs the package nvidia-cuda-nvrtc-cu12")
     offline.env["CUDA_HOME"] = str(found[0].parent.parent)
-    offline.env["LD_LIBRARY_PATH"] = f"{found[0].parent}:{offline.env.get('LD_LIBRARY_PATH', '')}"
     return offline
 
 

@@ -41,6 +41,16 @@ static bool check(nvrtcResult result, const char *call, error *error) {
 
 #define RTC(error, function, ...) check(api.function(__VA_ARGS__), #function, (error))
 
+/* NVRTC asks the loader for this by name, which fails unless the toolkit is on the loader's path or
+ * it is loaded already. If it is missing here too, compiling says so. */
+static void load_builtins_beside(const char *nvrtc) {
+    char *name = formatted("libnvrtc-builtins.so.%d.%d", major, minor),
+         *path = path_beside(nvrtc, name);
+    dlopen(path, RTLD_LAZY);
+    free(path);
+    free(name);
+}
+
 const char *compiler_version(error *error) {
 #define API_SYMBOL(name) SYMBOL_OF(nvrtc_api, name)
     static const symbol symbols[] = { NVRTC_FUNCTIONS(API_SYMBOL) };
@@ -54,6 +64,7 @@ const char *compiler_version(error *error) {
     struct stat file;
     const bool found =
         dladdr(*(void **)&api.nvrtcVersion, &library) && stat(library.dli_fname, &file) == 0;
+    if (found) load_builtins_beside(library.dli_fname);
     snprintf(version, sizeof version, "%d.%d (%lld bytes)", major, minor,
              found ? (long long)file.st_size : 0);
     return version;
