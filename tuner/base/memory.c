@@ -30,6 +30,14 @@ static char *formatted_list(const char *format, va_list arguments) {
     return checked(vasprintf(&result, format, arguments) < 0 ? NULL : result);
 }
 
+char *in_hex(const void *data, size_t bytes) {
+    char *digits = allocate(2 * bytes + 1, 1);
+    for (size_t i = 0; i < 2 * bytes; i++)
+        digits[i] =
+            "0123456789abcdef"[((const unsigned char *)data)[i / 2] >> (i % 2 ? 0 : 4) & 15];
+    return digits;
+}
+
 char *formatted(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);

@@ -14,6 +14,7 @@ void *allocate(size_t count, size_t size) NEVER_NULL;
 void *reallocate(void *memory, size_t count, size_t size) NEVER_NULL;
 void *duplicate(const void *data, size_t bytes) NEVER_NULL;
 char *duplicate_text(const char *text) NEVER_NULL;
+char *in_hex(const void *data, size_t bytes) NEVER_NULL;
 char *formatted(const char *format, ...) PRINTF_LIKE(1) NEVER_NULL;
 
 /* A growing array. Start from zero, and free `items`. */

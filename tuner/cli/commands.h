@@ -21,7 +21,11 @@ enum { USUAL_COMPILE_TIMEOUT_S = 60 };
 
 bool read_settings(const arguments *arguments, settings *settings, error *error);
 
-/* Of --cache, and of tune_match. */
-extern const char *const cache_names[], *const match_names[];
+/* Sets all that session_open needs, for problems of this one's operation. */
+bool prepare_session(const arguments *arguments, target *target, const problem *problem,
+                     session *session, error *error);
+
+/* Of tune_match. */
+extern const char *const match_names[];
 
 #endif

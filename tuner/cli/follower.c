@@ -78,29 +78,20 @@ static void close_session(follower *follower) {
 
 static bool open_session(follower *follower, const problem *problem, error *error) {
     session *session = &follower->session;
-    target *target = &follower->target;
     if (session->space && session->space->op == op_of(problem->operation)) return true;
     close_session(follower);
-    if (!target_use_space_for(target, problem, error)) return false;
-    *session = (struct session){.space = target->space, .db = &target->db};
-    return read_settings(&follower->arguments, &session->settings, error) &&
-           take_share(follower, &session->settings, error) &&
-           (!session->settings.dry_run ||
-            target_gpu(&follower->arguments, target, &session->gpu, error)) &&
-           session_open(session, error);
+    return prepare_session(&follower->arguments, &follower->target, problem, session, error) &&
+           take_share(follower, &session->settings, error) && session_open(session, error);
 }
 
 /* Each problem starts from a new private database, with what the leader knows of it. */
 static bool load_records(follower *follower, const json_t *records, error *error) {
     database *db = &follower->target.db;
     database_close(db);
-    follower->sent = (archive_mark){0};
-    message known = message_create();
-    const bool ok = database_ok(db, database_open_private(db), error) &&
-                    archive_store(db, records, &(archive_counts){0}, error) &&
-                    add_new_records(follower, &known, error);
-    message_free(&known);
-    return ok;
+    follower->sent_at = clock_now();
+    return database_ok(db, database_open_private(db), error) &&
+           archive_store(db, records, &(archive_counts){0}, error) &&
+           database_ok(db, archive_mark_end(db, &follower->sent), error);
 }
 
 static bool tune_one(follower *follower, const message *order, error *error) {

@@ -1,17 +1,14 @@
 /* `tune OP` and `tune compare`: the two commands that use the GPU. */
 #include "runtime/lookup.h"
 #include "tuner/cli/commands.h"
-#include "tuner/cli/console.h"
+#include "tuner/cli/resuming.h"
 #include "tuner/fleet/leader.h"
 #include "tuner/run/tuning.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 enum { DRY_RUN_TRIALS = 8 };
-
-const char *const cache_names[] = {"cold", "warm", NULL};
 
 bool read_settings(const arguments *arguments, settings *settings, error *error) {
     const bool dry_run = flag_text(arguments, "dry-run");
@@ -49,6 +46,15 @@ bool read_settings(const arguments *arguments, settings *settings, error *error)
             refuse(error, "--arch goes with --dry-run; a real run compiles for its own GPU"));
 }
 
+bool prepare_session(const arguments *arguments, target *target, const problem *problem,
+                     session *session, error *error) {
+    *session = (struct session){.db = &target->db};
+    if (!target_use_space_for(target, problem, error)) return false;
+    session->space = target->space;
+    return read_settings(arguments, &session->settings, error) &&
+           (!session->settings.dry_run || target_gpu(arguments, target, &session->gpu, error));
+}
+
 /* Neighbouring requests of one operation share a session. */
 static bool run_stretch(const arguments *arguments, target *target, int *next, console *console,
                         error *error) {
@@ -59,14 +65,11 @@ static bool run_stretch(const arguments *arguments, target *target, int *next, c
            first[count].problem.operation == first->problem.operation;
          ++*next)
         count++;
-    if (!target_use_space_for(target, &first->problem, error)) return false;
-    session session = {.space = target->space, .db = &target->db};
+    session session;
     const audience audience = console_audience(console);
-    const bool ok =
-        read_settings(arguments, &session.settings, error) &&
-        (!session.settings.dry_run || target_gpu(arguments, target, &session.gpu, error)) &&
-        session_open(&session, error) &&
-        tune_requests(&session, first, count, started, &audience, error);
+    const bool ok = prepare_session(arguments, target, &first->problem, &session, error) &&
+                    session_open(&session, error) &&
+                    tune_requests(&session, first, count, started, &audience, error);
     session_close(&session);
     return ok;
 }
@@ -89,56 +92,6 @@ static bool run_on_fleet(const arguments *arguments, target *target, console *co
                                take_from_fleet, console, error);
     fleet_close(&fleet);
     return ok;
-}
-
-/* A run may go on with other GPUs of the model, and more or fewer of them. */
-static digest digest_of_command(const arguments *arguments, const request_list *requests) {
-    static const char *const incidental[] = {"device", "jobs", "json", "db", "no-resume", "shapes"};
-    json_t *flags = json_copy(arguments->flags);
-    digest digest = {0};
-    gpu_model gpu = {0};
-    int device = 0;
-    error no_gpu;
-    if (flag_device(arguments, &device, &no_gpu) && gpu_model_of(device, &gpu, &no_gpu))
-        digest_add_text(&digest, gpu.name);
-    for (int i = 0; i < COUNT_OF(incidental); i++) json_object_del(flags, incidental[i]);
-    const char *name;
-    const json_t *value;
-    for (int i = 0; i < requests->count; i++) {
-        char full[PROBLEM_TEXT_SIZE];
-        problem_format(&requests->items[i].problem, PROBLEM_FULL, full);
-        digest_add_text(&digest, full);
-    }
-    json_object_foreach(flags, name, value) {
-        digest_add_text(&digest, name);
-        digest_add_text(&digest, json_string_value(value));
-    }
-    json_decref(flags);
-    return digest;
-}
-
-/* Reports the problems that an earlier run of the command finished, and takes them off the list. */
-static bool skip_finished(const ledger *ledger, request_list *requests, console *console,
-                          error *error) {
-    json_t *finished = ledger_read(ledger, error);
-    const int all = requests->count;
-    if (!finished) return false;
-    requests->count = 0;
-    for (int i = 0; i < all; i++) {
-        char key[PROBLEM_TEXT_SIZE];
-        problem_format(&requests->items[i].problem, PROBLEM_KEY, key);
-        json_t *result = json_object_get(finished, key);
-        if (result) console_add(console, json_incref(result), NULL);
-        if (!result) requests->items[requests->count++] = requests->items[i];
-        json_object_del(finished, key);
-    }
-    if (requests->count < all)
-        fprintf(stderr,
-                "An earlier run of this command finished %d of its %d problems; --no-resume tunes "
-                "them again\n",
-                all - requests->count, all);
-    json_decref(finished);
-    return true;
 }
 
 static bool run_requests(const arguments *arguments, target *target, console *console,

@@ -89,6 +89,13 @@ static bool take_turn(leader *leader, error *error) {
     return ok;
 }
 
+static void stop_all(const fleet *fleet) {
+    for (int member = 0; member < fleet->size; member++) {
+        message order = message_create();
+        fleet_send(fleet, member, "stop", &order);
+    }
+}
+
 bool lead_fleet(fleet *fleet, database *db, const request *requests, int count, result_taker *take,
                 void *context, error *error) {
     leader leader = {fleet,
@@ -104,11 +111,7 @@ bool lead_fleet(fleet *fleet, database *db, const request *requests, int count, 
     bool ok = session_catch_interruptions(error), told = false;
     while (ok && session_interruption() != STOP_NOW &&
            (leader.busy > 0 || (leader.waiting.count > 0 && !session_interruption()))) {
-        for (int i = 0; session_interruption() && !told && i < fleet->size; i++) {
-            message order = message_create();
-            fleet_send(fleet, i, "stop", &order);
-            told = i == fleet->size - 1;
-        }
+        if (session_interruption() && !told) stop_all(fleet), told = true;
         ok = take_turn(&leader, error);
     }
     free(leader.waiting.items);

@@ -26,16 +26,15 @@ bool sharing_open(sharing *sharing, const device *device, error *error) {
     if (!CU(error, cuDeviceGet, &handle, device->ordinal) ||
         !CU(error, cuDeviceGetUuid, &uuid, handle))
         return false;
-    text path = {0};
-    text_add(&path, "%s/tune-gpu-", folder && *folder ? folder : "/tmp");
-    for (int i = 0; i < COUNT_OF(uuid.bytes); i++)
-        text_add(&path, "%02x", (unsigned char)uuid.bytes[i]);
-    *sharing = (struct sharing){.lock = open_for_everyone(path.data)};
+    char *name = in_hex(uuid.bytes, sizeof uuid.bytes);
+    char *path = formatted("%s/tune-gpu-%s", folder && *folder ? folder : "/tmp", name);
+    *sharing = (struct sharing){.lock = open_for_everyone(path)};
     const bool ok = sharing->lock >= 0 ||
                     fail(error, TUNE_SYSTEM_ERROR,
-                         "%s: %s; set TUNE_LOCKS to a folder that this host's tuners share",
-                         path.data, strerror(errno));
-    text_free(&path);
+                         "%s: %s; set TUNE_LOCKS to a folder that this host's tuners share", path,
+                         strerror(errno));
+    free(path);
+    free(name);
     return ok;
 }
 

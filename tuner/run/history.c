@@ -9,9 +9,7 @@
 
 enum { HINTS = 8 };
 
-static const char *cache_name(const job *job) {
-    return job->session->settings.warm ? "warm" : "cold";
-}
+static const char *cache_name(const job *job) { return cache_names[job->session->settings.warm]; }
 
 /* ---- Resuming ---- */
 

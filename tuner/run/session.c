@@ -5,6 +5,8 @@
 
 #include <signal.h>
 
+const char *const cache_names[] = {"cold", "warm", NULL};
+
 bool request_of_winner(const winner_row *winner, request *request) {
     error unreadable;
     *request = (struct request){0};

@@ -17,6 +17,9 @@ typedef struct settings {
     bool by_family;    /* or rather each family's best stored trial */
 } settings;
 
+/* By the value of `warm`. */
+extern const char *const cache_names[];
+
 /* A problem to tune, with its labels. */
 typedef struct request {
     problem problem;

@@ -230,11 +230,8 @@ static int native_advise(lua_State *lua) {
 
 static int native_hex(lua_State *lua) {
     size_t count;
-    const unsigned char *bytes = (const unsigned char *)luaL_checklstring(lua, 1, &count);
-    char *text = allocate(2 * count + 1, 1);
-    for (size_t i = 0; i < 2 * count; i++)
-        text[i] = "0123456789abcdef"[i % 2 ? bytes[i / 2] % 16 : bytes[i / 2] / 16];
-    return hand_over(lua, text);
+    const char *bytes = luaL_checklstring(lua, 1, &count);
+    return hand_over(lua, in_hex(bytes, count));
 }
 
 static int native_print(lua_State *lua) {

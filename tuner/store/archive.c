@@ -24,10 +24,8 @@ enum { ARCHIVE_VERSION = 1 };
 
 /* ---- Reading ---- */
 
-static json_t *in_hex(const char *kind, const unsigned char *bytes, size_t count) {
-    char *digits = allocate(2 * count + 1, 1);
-    for (size_t i = 0; i < 2 * count; i++)
-        digits[i] = "0123456789abcdef"[bytes[i / 2] >> (i % 2 ? 0 : 4) & 15];
+static json_t *hex_value(const char *kind, const void *bytes, size_t count) {
+    char *digits = in_hex(bytes, count);
     json_t *value = json_pack("{ss}", kind, digits);
     free(digits);
     return value;
@@ -40,7 +38,7 @@ static json_t *value_of(sqlite3_stmt *row, int column) {
     const void *bytes = sqlite3_column_blob(row, column);
     const size_t count = (size_t)sqlite3_column_bytes(row, column);
     json_t *text = type == SQLITE_TEXT ? json_stringn(count ? bytes : "", count) : NULL;
-    return text ? text : in_hex(type == SQLITE_TEXT ? "text" : "blob", bytes, count);
+    return text ? text : hex_value(type == SQLITE_TEXT ? "text" : "blob", bytes, count);
 }
 
 static bool add_record(void *records, sqlite3_stmt *row) {
@@ -49,6 +47,12 @@ static bool add_record(void *records, sqlite3_stmt *row) {
         json_object_set_new(record, sqlite3_column_name(row, i), value_of(row, i));
     json_array_append_new(records, record);
     return true;
+}
+
+bool archive_mark_end(database *db, archive_mark *mark) {
+    return database_query(db, row_to_integer, &mark->last[0], "SELECT max(id) FROM runs", "") &&
+           database_query(db, row_to_integer, &mark->last[1], "SELECT max(id) FROM trials", "") &&
+           database_query(db, row_to_integer, &mark->last[2], "SELECT max(id) FROM winners", "");
 }
 
 json_t *archive_read(database *db, const char *key, archive_mark *mark, error *error) {
@@ -62,14 +66,12 @@ json_t *archive_read(database *db, const char *key, archive_mark *mark, error *e
         "SELECT uid AS winner, " WINNER_FIELDS("") " FROM winners w JOIN runs r ON r.id = run_id"
         OF_RUNS FOR_KEY " AND w.id > ?2" IN_ORDER};
     /* clang-format on */
-    static const char *const ends[] = {"SELECT max(id) FROM runs", "SELECT max(id) FROM trials",
-                                       "SELECT max(id) FROM winners"};
     json_t *records = json_array();
     bool ok = database_query(db, NULL, NULL, "BEGIN", "");
     for (int i = 0; ok && i < COUNT_OF(queries); i++)
         ok = database_query(db, add_record, records, queries[i], "sl", key,
-                            mark ? mark->last[i] : 0) &&
-             (!mark || database_query(db, row_to_integer, &mark->last[i], ends[i], ""));
+                            mark ? mark->last[i] : 0);
+    ok = ok && (!mark || archive_mark_end(db, mark));
     if (database_ok(db, db->has_schema ? database_end(db, ok) : ok, error)) return records;
     json_decref(records);
     return NULL;

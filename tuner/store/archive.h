@@ -12,6 +12,8 @@ typedef struct archive_mark {
     int64_t last[3];
 } archive_mark;
 
+bool archive_mark_end(database *db, archive_mark *mark);
+
 /* The records of one problem's key, or with NULL of all, in an order that depends on them alone.
  * With a `mark`, only those that were added after it; then it moves to the end. */
 json_t *archive_read(database *db, const char *key, archive_mark *mark, error *error);
