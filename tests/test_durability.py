@@ -133,3 +133,14 @@ def test_a_database_from_each_release_opens_whole(emulated, fixture):
     assert_sound(emulated)
     emulated.run(*unruly(emulated, "right 1"))
     assert emulated.count("trials") == trials + 1
+
+
+def test_a_problem_whose_winner_was_not_stored_is_not_taken_as_finished(emulated, quick):
+    emulated.write("shapes.csv", "n\n1\n2")
+    words = *unruly(emulated, "right 1"), "--shapes", "shapes.csv"
+    emulated.query(
+        "CREATE TRIGGER no BEFORE INSERT ON winners BEGIN SELECT raise(ABORT, 'no'); END"
+    )
+    emulated.run(*words, status=2)
+    emulated.query("DROP TRIGGER no")
+    assert [row["stored"] for row in emulated.rows(*words)] == [True, True]

@@ -27,7 +27,7 @@ void console_add(console *console, json_t *result, const char *words) {
     const bool missing = strcmp(get_text(result, "status"), "no_result") == 0;
     const bool slow =
         !missing && console->least_speedup > 0 && !(speedup >= console->least_speedup);
-    if (console->ledger && !missing && !session_interruption())
+    if (console->ledger && !json_object_get(result, "message") && !session_interruption())
         ledger_note(console->ledger, result, &console->failure);
     progress_clear(&console->progress);
     if (words && !console->json && !console->table_only)

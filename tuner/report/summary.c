@@ -74,7 +74,7 @@ json_t *summary_json(const result *result) {
         put_integer(trials, outcome_names[i], result->counts[i]);
     json_object_set_new(object, "trials", trials);
     put_integer(object, "resumed", result->resumed);
-    if (result->status == RESULT_NONE) put_text(object, "message", result->failure.message);
+    if (result->failure.status != TUNE_OK) put_text(object, "message", result->failure.message);
     return object;
 }
 
