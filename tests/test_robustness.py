@@ -54,6 +54,13 @@ def test_a_compilation_is_stopped_at_its_limit(tune):
     assert kinds(tune) == {"compiles_for_ever": "timeout", "right": "ok"}
 
 
+def test_a_broken_template_leaves_no_trace_however_long_it_takes_to_show(tune):
+    tune.run(*unruly(tune, "right"))  # so that the GPU is ready long before the verdict
+    tune.db.unlink()
+    words = unruly(tune, "does_not_compile", "compiles_for_ever")
+    assert "unruly.cu:9" in tune.refusal(*words, *EXHAUSTIVE, "--compile-timeout", "4s")
+
+
 def test_shared_memory_is_counted(tune):
     large = 100 if "sm_90" in (real_gpu() or "") else 60
     tune.run(*unruly(tune, "right 0 48", f"right 0 {large}", "right 0 300"), *EXHAUSTIVE)

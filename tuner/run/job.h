@@ -46,6 +46,7 @@ typedef struct job {
     int proposed, resumed, built, counts[OUTCOME_COUNT];
     const trial *best;
     bool searching; /* false once there is nothing more to propose */
+    bool launched;  /* true once the GPU has judged a trial of this search */
     double started;
     error failure; /* ends the job; it may come while another job has the GPU */
 

@@ -8,12 +8,10 @@
 #define SAVE_PERIOD_S 0.5
 #define TURN_S 0.05
 
-/* Nothing is saved before the GPU has run anything, so that bad input leaves no trace. */
+/* Until the GPU has run a candidate, the input may yet prove bad, and must then leave no trace. */
 static bool save_if_due(pump *pump) {
     job *job = pump->job;
-    if (!job->prepared || job->session->settings.compare_only ||
-        clock_now() - pump->saved_at < SAVE_PERIOD_S)
-        return true;
+    if (!job->launched || clock_now() - pump->saved_at < SAVE_PERIOD_S) return true;
     pump->saved_at = clock_now();
     return history_save_trials(job, &job->failure);
 }

@@ -33,6 +33,7 @@ static bool run_trial(pump *pump, trial *trial, double deadline) {
     pump->limit_s = fmin(settings->timeout_s, LEAST_LIMIT_S + LIMIT_IN_BESTS * longest_s);
     message reply;
     if (!pump_ask_about(pump, "trial", trial->candidate, rival_us, deadline, &reply)) return false;
+    job->launched = true;
     trial->time_us = get_real(reply.body, "time_us");
     trial->longest_us = get_real(reply.body, "longest_us");
     trial->samples = (int)get_integer(reply.body, "samples");
