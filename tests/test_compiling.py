@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from sass_flow import accesses_before_waiting
 
 from command import CUDA, EXAMPLES, ROOT, flags
 from library import LAYOUTS
@@ -131,6 +132,22 @@ def test_an_export_has_the_instructions_and_compiles_alone(offline, dtype, famil
     nvcc = shutil.which("nvcc") or f"{CUDA}/bin/nvcc"
     alone = [nvcc, "-cubin", "-gencode=arch=compute_90a,code=sm_90a", "kernel.cu"]
     assert subprocess.run(alone, cwd=folder).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("op", "family", "problem"), [each for each in FAMILIES if each[0] != "stft"]
+)
+def test_the_compiler_moves_no_access_before_the_previous_kernels_end(offline, op, family, problem):
+    """It may move a load that it takes for constant, and a GPU would show that only rarely."""
+    # A persistent producer skips the wait by a flag, which the branches alone do not reveal.
+    config = f"family={family},overlap=entry" + ",persistent=false" * (family == "wgmma")
+    arch = "sm_120" if family == "mma_repacked" else "sm_90a"
+    offline.run("export", op, *flags(**problem, bias=1, arch=arch, config=config))
+    sass = (offline.folder / "kernel/kernel.sass").read_text()
+    for step in json.loads((offline.folder / "kernel/plan.json").read_text())["steps"]:
+        # That kernel reads the signal early on purpose, since its first step has waited for it.
+        reads_early = (family, step["entry"]) == ("overlap_save", "conv1d")
+        assert bool(accesses_before_waiting(sass, step["entry"])) == reads_early
 
 
 @pytest.mark.parametrize("name", ["saxpy", "reduce", "stencil", "sgemm"])
