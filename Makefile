@@ -99,6 +99,12 @@ build/programs/server-tsan: tests/programs/server.c build/libtune.so
 	@mkdir -p $(@D)
 	$(CC) $(PROGRAM_FLAGS) -O1 -fsanitize=thread $< $(RUNTIME_SOURCES) -lcuda $(RUNTIME_LIBS) -o $@
 
+build/programs/cudnn_plans: tests/programs/cudnn_plans.c tuner/ops/cudnn.c \
+    $(call objects,objects,$(filter-out tuner/ops/cudnn.c,$(TUNER_SOURCES)) $(RUNTIME_SOURCES))
+	@echo link $@
+	@mkdir -p $(@D)
+	@$(CC) $(PROGRAM_FLAGS) $(filter-out tuner/ops/cudnn.c,$^) $(TUNER_LIBS) -Wl,-rpath,$(abspath $(LOCAL_LIB)) -o $@
+
 build/unit-tests: $(call objects,sanitized,$(UNIT_SOURCES))
 	@echo link $@
 	@$(CC) $(LDFLAGS) $(SANITIZE) $^ $(TUNER_LIBS) -lcmocka -Wl,-rpath,$(abspath $(LOCAL_LIB)) -o $@
@@ -154,7 +160,7 @@ build/emulator/device.h.gch: tests/emulator/device.h tests/emulator/threads.h te
 	$(CXX) $(KERNEL_FLAGS) -w -x c++-header $(@D)/device.h -o $@
 
 test-programs: all build/unit-tests build/tune-sanitized $(FUZZ) $(EMULATOR) \
-    $(addprefix build/programs/,overhead server server-tsan)
+    $(addprefix build/programs/,cudnn_plans overhead server server-tsan)
 
 JOBS = -j$(shell nproc)
 

@@ -1,7 +1,10 @@
 """The conv1d families, through the tuner's checks and then through libtune against the oracle."""
 
+import csv
 import ctypes
+import json
 import random
+import subprocess
 from ctypes import byref, c_int, c_int64, c_size_t, c_void_p
 
 import numpy as np
@@ -9,7 +12,7 @@ import pytest
 
 import conv1d_oracle
 from arithmetic import ACTIVATIONS, DTYPES, OUT_DTYPE, assert_sums, decode, encode, uniform
-from command import ROOT, flags, random_problems, real_gpu
+from command import BUILD, ROOT, flags, random_problems, real_gpu
 from library import BAD_ARGUMENT, MISS, OK
 
 SIZES = dict(
@@ -252,6 +255,24 @@ def test_cufft_is_a_baseline_for_one_channel(emulated):
     emulated.env["EMULATED_CUDNN"] = "refuses"
     problem = dict(batch=2, length=70, taps=5, stride=3, dilation=2, pad="3,1", flip=1, bias=1)
     assert emulated.try_random_candidates("conv1d", "", 1, **problem)["vendor"]["name"] == "cuFFT"
+
+
+def test_the_real_cudnn_takes_the_workloads_and_several_engines_get_a_try():
+    with (ROOT / "spaces/workloads/conv1d.csv").open() as table:
+        problems = [
+            " ".join(["conv1d", *(f"{name}={row[name]}" for name in list(row)[2:])])
+            for row in csv.DictReader(table)
+        ]
+    done = subprocess.run([BUILD / "programs/cudnn_plans", *problems], capture_output=True)
+    if done.returncode == 3:
+        pytest.skip("needs cuDNN 9.8 or later")
+    assert done.returncode == 0, done.stderr
+    for problem, line in zip(problems, done.stdout.splitlines(), strict=True):
+        engines = json.loads(line)
+        assert len(engines["reference"]) == 1, problem
+        for pose in ("row", "column"):
+            assert len(set(engines[pose])) >= 3, problem
+            assert len(set(engines[pose][3:])) == len(engines[pose][3:]), problem
 
 
 @pytest.mark.gpu

@@ -125,6 +125,7 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t const descriptor
                                                    : name != CUDNN_ATTR_ENGINE_NUMERICAL_NOTE;
     if (name == CUDNN_ATTR_ENGINEHEUR_RESULTS)
         of(*static_cast<cudnnBackendDescriptor_t *>(values)) = of(descriptor);
+    if (name == CUDNN_ATTR_ENGINE_GLOBAL_INDEX) *static_cast<int64_t *>(values) = 0;
     if (name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE) *static_cast<int64_t *>(values) = 16;
     return CUDNN_STATUS_SUCCESS;
 }

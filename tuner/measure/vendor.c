@@ -4,16 +4,21 @@
 
 enum { SAMPLES = 3 };
 
-/* A variant that does not run, or is not as precise as we must be, has an infinite time. Its
- * first launch loads its code, so the second gives the estimate. */
+/* A lone launch also waits for the host, which can make a fast variant of many kernels look slow.
+ */
+static bool is_hopeless(double launch_us, double best_us) { return launch_us > 8 * best_us + 1000; }
+
+/* A variant that does not run, cannot win, or is less precise than we must be has an infinite time.
+ * Its first launch loads its code, so the second gives the estimate. */
 static bool try_variant(rig *rig, bench *bench, check *check, const subject *subject,
-                        double *time_us, error *error) {
+                        double best_us, double *time_us, error *error) {
     verdict verdict = {.outcome = OUTCOME_OK};
     for (int i = 0; i < 2 && verdict.outcome == OUTCOME_OK; i++)
         check_run(check, subject, &rig->workspace, &verdict);
     *time_us = INFINITY;
     *error = verdict.reason;
     if (verdict.outcome != OUTCOME_OK) return verdict.outcome != OUTCOME_CRASH;
+    if (is_hopeless(verdict.time_us, best_us)) return true;
     stopwatch watch = {0};
     double samples[SAMPLES];
     const bool ok = bench_refresh(bench, error) &&
@@ -37,7 +42,7 @@ static bool choose_at(vendor *vendor, rig *rig, int point, double *best_us, erro
     bool ok = check;
     for (; ok && subject.variant < variants; subject.variant++) {
         double time_us;
-        ok = try_variant(rig, bench, check, &subject, &time_us, error);
+        ok = try_variant(rig, bench, check, &subject, *best_us, &time_us, error);
         if (time_us < *best_us) {
             vendor->best[1][point] = isfinite(*best_us) ? vendor->best[0][point] : subject;
             vendor->best[0][point] = subject;

@@ -70,7 +70,7 @@ static void free_pipeline(pipeline *pipeline) {
 
 /* A way that cannot be had is left out, with the reason in `error`. Few engines pad the two ends
  * differently, so one way pads first, as PyTorch's users do. */
-static void add_cudnn(pipeline *pipeline, cudnn_pose pose, bool pads_first, int most,
+static void add_cudnn(pipeline *pipeline, cudnn_pose pose, bool pads_first, cudnn_quota quota,
                       error *error) {
     convolution c = pipeline->problem;
     const size_t bytes = element_bytes((element_type)c.type);
@@ -86,7 +86,7 @@ static void add_cudnn(pipeline *pipeline, cudnn_pose pose, bool pads_first, int 
              bytes * (size_t)(c.cout * (c.cin / c.groups) * c.taps))))
         return;
     way way = {.pads_first = pads_first};
-    way.engines = cudnn_open(&c, pose, most, &way.count, error);
+    way.engines = cudnn_open(&c, pose, quota, &way.count, error);
     if (way.engines) LIST_ADD(pipeline->ways, way);
 }
 
@@ -149,7 +149,7 @@ static bool finish(const pipeline *pipeline, const CUdeviceptr *buffers, error *
 bool conv1d_reference(const problem *problem, const CUdeviceptr *wide, error *error) {
     pipeline *pipeline = create_pipeline(problem, true);
     const convolution *c = &pipeline->problem;
-    add_cudnn(pipeline, AS_ONE_ROW, c->pad_left != c->pad_right, 1, error);
+    add_cudnn(pipeline, AS_ONE_ROW, c->pad_left != c->pad_right, (cudnn_quota){1, 1}, error);
     const bool by_cudnn =
         pipeline->ways.count > 0 && run_way(pipeline, pipeline->ways.items, 0, wide, error);
     if (!by_cudnn)
@@ -169,9 +169,9 @@ const char *conv1d_take_note(void) {
 
 baseline *conv1d_open(const problem *problem, int *variants, error *error) {
     pipeline *pipeline = create_pipeline(problem, false);
-    add_cudnn(pipeline, AS_ONE_ROW, false, 10, error);
-    add_cudnn(pipeline, AS_ONE_COLUMN, false, 4, error);
-    add_cudnn(pipeline, AS_ONE_ROW, true, 6, error);
+    add_cudnn(pipeline, AS_ONE_ROW, false, (cudnn_quota){10, 20}, error);
+    add_cudnn(pipeline, AS_ONE_COLUMN, false, (cudnn_quota){4, 10}, error);
+    add_cudnn(pipeline, AS_ONE_ROW, true, (cudnn_quota){6, 12}, error);
     long long sizes[FFT_SIZES];
     for (int i = 0;
          !shared.without_cudnn.status && i < fft_convolution_sizes(&pipeline->problem, sizes);

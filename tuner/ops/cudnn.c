@@ -8,7 +8,7 @@
 #include <cudnn_graph.h>
 #include <stdio.h>
 
-enum { MOST_SUGGESTIONS = 64, MOST_PLANS = 16 };
+enum { MOST_SUGGESTIONS = 256, MOST_PLANS = 24 };
 #define MOST_WORKSPACE (4LL << 30)
 #define BUILDING_SECONDS 1.0 /* some engines are compiled when their plan is built */
 
@@ -36,10 +36,12 @@ static cudnnHandle_t handle;
 
 struct cudnn_engines {
     const convolution *problem; /* while they are opened */
+    cudnn_quota quota;
     LIST(descriptor) owned;
     descriptor graph, plans[MOST_PLANS];
+    int64_t numbers[MOST_PLANS]; /* of each plan's engine */
     int count;
-    int64_t workspace_bytes;
+    int64_t workspace_bytes, most_workspace;
     CUdeviceptr workspace;
 };
 
@@ -52,13 +54,15 @@ static bool check(cudnnStatus_t status, const char *call, error *error) {
 
 #define DNN(error, function, ...) check(api.function(__VA_ARGS__), #function, (error))
 
-bool cudnn_load(CUstream stream, char version[WORD_SIZE], error *error) {
+static bool load_library(error *error) {
 #define API_SYMBOL(name) SYMBOL_OF(cudnn_api, name)
     static const symbol symbols[] = {CUDNN_FUNCTIONS(API_SYMBOL)};
     static const toolkit_library cudnn = {"cuDNN", {"libcudnn.so.9"}, symbols, COUNT_OF(symbols)};
-    if (!handle && !toolkit_load(&cudnn, &api, error))
-        return fail(error, TUNE_MISS, "cuDNN 9 was not found");
-    if ((!handle && !DNN(error, cudnnCreate, &handle)) ||
+    return toolkit_load(&cudnn, &api, error) || fail(error, TUNE_MISS, "cuDNN 9 was not found");
+}
+
+bool cudnn_load(CUstream stream, char version[WORD_SIZE], error *error) {
+    if ((!handle && (!load_library(error) || !DNN(error, cudnnCreate, &handle))) ||
         !DNN(error, cudnnSetStream, handle, stream))
         return false;
     const size_t number = api.cudnnGetVersion();
@@ -174,20 +178,30 @@ static bool spoils(const convolution *c, cudnnBackendNumericalNote_t note) {
     }
 }
 
-static bool is_precise(cudnn_engines *engines, descriptor config, error *error) {
+static bool is_precise(const convolution *c, descriptor engine, error *error) {
     cudnnBackendNumericalNote_t notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
-    descriptor engine;
     int64_t count = 0;
-    if (!make(engines, CUDNN_BACKEND_ENGINE_DESCRIPTOR, NULL, 0, &engine, error) ||
-        !DNN(error, cudnnBackendGetAttribute, config, CUDNN_ATTR_ENGINECFG_ENGINE,
-             CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &count, &engine) ||
-        !DNN(error, cudnnBackendGetAttribute, engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
+    if (!DNN(error, cudnnBackendGetAttribute, engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
              CUDNN_TYPE_NUMERICAL_NOTE, COUNT_OF(notes), &count, notes))
         return false;
     for (int i = 0; i < count; i++)
-        if (spoils(engines->problem, notes[i]))
+        if (spoils(c, notes[i]))
             return fail(error, TUNE_MISS, "its engines are less precise than the type");
     return true;
+}
+
+static bool is_wanted(cudnn_engines *engines, descriptor config, int64_t *number, error *error) {
+    descriptor engine;
+    int64_t count;
+    if (!make(engines, CUDNN_BACKEND_ENGINE_DESCRIPTOR, NULL, 0, &engine, error) ||
+        !DNN(error, cudnnBackendGetAttribute, config, CUDNN_ATTR_ENGINECFG_ENGINE,
+             CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &count, &engine) ||
+        !DNN(error, cudnnBackendGetAttribute, engine, CUDNN_ATTR_ENGINE_GLOBAL_INDEX,
+             CUDNN_TYPE_INT64, 1, &count, number))
+        return false;
+    for (int i = 0; i < engines->count && engines->count >= engines->quota.leading; i++)
+        if (engines->numbers[i] == *number) return false;
+    return is_precise(engines->problem, engine, error);
 }
 
 /* Many suggestions turn out not to build, which leaves the reason in `error`. */
@@ -197,18 +211,21 @@ static void add_plan(cudnn_engines *engines, descriptor config, error *error) {
         ATTRIBUTE(EXECUTION_PLAN_ENGINE_CONFIG, BACKEND_DESCRIPTOR, 1, &config)};
     descriptor plan;
     int64_t bytes, count;
-    if (!is_precise(engines, config, error) ||
+    if (!is_wanted(engines, config, &engines->numbers[engines->count], error) ||
         !MAKE(engines, EXECUTION_PLAN, attributes, &plan, error) ||
         !DNN(error, cudnnBackendGetAttribute, plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE,
              CUDNN_TYPE_INT64, 1, &count, &bytes) ||
-        bytes > MOST_WORKSPACE)
+        bytes > engines->most_workspace)
         return;
     engines->plans[engines->count++] = plan;
     if (bytes > engines->workspace_bytes) engines->workspace_bytes = bytes;
 }
 
-static void add_suggested(cudnn_engines *engines, cudnnBackendHeurMode_t mode, int most,
-                          error *error) {
+static bool has_room(const cudnn_engines *engines) {
+    return engines->count < min_int(engines->quota.most, MOST_PLANS);
+}
+
+static void add_suggested(cudnn_engines *engines, cudnnBackendHeurMode_t mode, error *error) {
     const attribute attributes[] = {
         ATTRIBUTE(ENGINEHEUR_OPERATION_GRAPH, BACKEND_DESCRIPTOR, 1, &engines->graph),
         ATTRIBUTE(ENGINEHEUR_MODE, HEUR_MODE, 1, &mode)};
@@ -220,22 +237,27 @@ static void add_suggested(cudnn_engines *engines, cudnnBackendHeurMode_t mode, i
     ok = ok && DNN(error, cudnnBackendGetAttribute, heuristics, CUDNN_ATTR_ENGINEHEUR_RESULTS,
                    CUDNN_TYPE_BACKEND_DESCRIPTOR, MOST_SUGGESTIONS, &count, configs);
     double deadline = 0; /* from the first plan on, since that one loads the engines' library */
-    for (int i = 0; ok && i < count && i < MOST_SUGGESTIONS && engines->count < most; i++) {
+    for (int i = 0; ok && i < count && i < MOST_SUGGESTIONS && has_room(engines); i++) {
         if (engines->count > 0 && deadline == 0) deadline = clock_now() + BUILDING_SECONDS;
         if (deadline > 0 && clock_now() > deadline) break;
         add_plan(engines, configs[i], error);
     }
 }
 
-cudnn_engines *cudnn_open(const convolution *convolution, cudnn_pose pose, int most, int *count,
-                          error *error) {
+cudnn_engines *cudnn_open(const convolution *convolution, cudnn_pose pose, cudnn_quota quota,
+                          int *count, error *error) {
+    size_t available, total;
+    if (!CU(error, cuMemGetInfo, &available, &total)) return NULL;
     cudnn_engines *engines = allocate(1, sizeof *engines);
+    /* One greedy engine must not cost the others their workspace, or the checks their memory. */
+    engines->most_workspace =
+        available / 8 < MOST_WORKSPACE ? (int64_t)available / 8 : MOST_WORKSPACE;
     engines->problem = convolution;
-    most = min_int(most, MOST_PLANS);
+    engines->quota = quota;
     error_set(error, TUNE_MISS, "it suggests no engine");
     if (make_graph(engines, pose, error)) {
-        add_suggested(engines, CUDNN_HEUR_MODE_A, most, error);
-        if (engines->count < most) add_suggested(engines, CUDNN_HEUR_MODE_FALLBACK, most, error);
+        add_suggested(engines, CUDNN_HEUR_MODE_A, error);
+        if (has_room(engines)) add_suggested(engines, CUDNN_HEUR_MODE_FALLBACK, error);
     }
     *count = engines->count;
     if (engines->count == 0) error_prefix(error, "cuDNN refuses the problem: ");
@@ -283,8 +305,8 @@ static bool absent(error *error) {
 
 bool cudnn_load(CUstream stream, char version[WORD_SIZE], error *error) { return absent(error); }
 
-cudnn_engines *cudnn_open(const convolution *convolution, cudnn_pose pose, int most, int *count,
-                          error *error) {
+cudnn_engines *cudnn_open(const convolution *convolution, cudnn_pose pose, cudnn_quota quota,
+                          int *count, error *error) {
     absent(error);
     return NULL;
 }

@@ -12,11 +12,17 @@ typedef enum cudnn_pose { AS_ONE_ROW, AS_ONE_COLUMN } cudnn_pose;
 
 typedef struct cudnn_engines cudnn_engines;
 
-/* Builds up to `most` of the engines that cuDNN suggests, in its order, leaving out those that are
+/* cuDNN's first suggestions are often all settings of one engine. So after the `leading` ones, only
+ * an engine that has no plan yet gets one. */
+typedef struct cudnn_quota {
+    int leading, most;
+} cudnn_quota;
+
+/* Builds plans from cuDNN's suggestions, in its order, leaving out those that are
  * less precise than the type. It does not flip, and with channels last takes the weights as
  * cout x taps x cin / groups. Fails with TUNE_MISS if there is none. */
-cudnn_engines *cudnn_open(const convolution *convolution, cudnn_pose pose, int most, int *count,
-                          error *error);
+cudnn_engines *cudnn_open(const convolution *convolution, cudnn_pose pose, cudnn_quota quota,
+                          int *count, error *error);
 void cudnn_close(cudnn_engines *engines);
 
 bool cudnn_run(const cudnn_engines *engines, int index, const CUdeviceptr buffers[3], error *error);
