@@ -115,9 +115,10 @@ def test_the_main_loop_is_the_one_with_the_products(offline):
     assert offline.json("explain", "stft", *HOPPER)["launches"][0]["sass"]["main_loop"] is None
 
 
-def test_explain_finds_the_parameter_that_matters(tune):
+@pytest.mark.parametrize("cache_state", ["cold", "warm"])
+def test_explain_finds_the_parameter_that_matters(tune, cache_state):
     words = "kernel", "--space", EXAMPLES / "saxpy.lua", "--set", "n=1000"
-    tune.run(*words, "--strategy", "exhaustive")
+    tune.run(*words, "--strategy", "exhaustive", "--cache", cache_state)
     rule = "(CASE WHEN config LIKE '%per_thread=2' THEN 10 ELSE 15 END)"
     tune.query(f"UPDATE trials SET time_us = {rule} * (1 + 0.02 * (config LIKE '%=512,%'))")
     tune.query("UPDATE winners SET peak_bytes = 2.4e9, peak_flops = 1e12")

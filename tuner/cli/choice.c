@@ -8,6 +8,7 @@
 #include "tuner/space/config.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { PROPOSAL_ATTEMPTS = 100 };
 
@@ -36,6 +37,28 @@ static bool choose_stored(database *db, const gpu *gpu, choice *choice, error *e
            (database_ok(db, winners_visit(db, &filter, take_winner, &(taking){choice, error}),
                         error) &&
             choice->candidate);
+}
+
+typedef struct noting {
+    const gpu_model *gpu;
+    choice *choice;
+} noting;
+
+static bool note_conditions(void *context, const winner_row *winner) {
+    const noting *noting = context;
+    if (!gpu_models_equal(&winner->gpu, noting->gpu)) return true;
+    noting->choice->roofline = winner->roofline;
+    noting->choice->warm = strcmp(winner->cache, cache_names[true]) == 0;
+    return false;
+}
+
+static bool read_conditions(database *db, const gpu *gpu, choice *choice, error *error) {
+    char key[PROBLEM_TEXT_SIZE];
+    problem_format(&choice->problem, PROBLEM_KEY, key);
+    return database_ok(db,
+                       winners_visit(db, &(winner_filter){.key = key}, note_conditions,
+                                     &(noting){&gpu->model, choice}),
+                       error);
 }
 
 typedef struct leader {
@@ -75,12 +98,12 @@ static bool choose_generated(target *target, const gpu *gpu, const char *config,
     problem_format(&choice->problem, PROBLEM_KEY, key);
     instance *instance = instance_create(target->space, &choice->problem, gpu, error);
     leader leader = {.instance = instance, .time_us = INFINITY};
-    const bool ok =
-        instance && (!config || config_fix(instance, config, error)) &&
-        database_ok(&target->db,
-                    trials_visit(&target->db, &gpu->model, key, "cold", consider_trial, &leader),
-                    error) &&
-        (isfinite(leader.time_us) || choose_default(&target->db, &leader, error));
+    const bool ok = instance && (!config || config_fix(instance, config, error)) &&
+                    database_ok(&target->db,
+                                trials_visit(&target->db, &gpu->model, key,
+                                             cache_names[choice->warm], consider_trial, &leader),
+                                error) &&
+                    (isfinite(leader.time_us) || choose_default(&target->db, &leader, error));
     if (isfinite(leader.time_us)) choice->origin = "trial", choice->time_us = leader.time_us;
     if (ok)
         choice->candidate = candidate_generate(&instance->families[leader.point.family],
@@ -105,6 +128,7 @@ bool choose_candidate(const arguments *arguments, target *target, const gpu *gpu
     *choice = (struct choice){
         .origin = "default", .problem = target->requests.items[0].problem, .time_us = NAN};
     return (config || choose_stored(&target->db, gpu, choice, error)) &&
+           read_conditions(&target->db, gpu, choice, error) &&
            (choice->candidate || (choose_generated(target, gpu, config, choice, error) &&
                                   build_candidate(arguments, choice->candidate, error)));
 }

@@ -9,6 +9,10 @@ typedef struct choice {
     const char *origin;   /* "winner", "trial" or "default" */
     problem problem;      /* a winner's own, which may be a range */
     double time_us;       /* NaN for a default */
+
+    /* From the problem's winner, if it has one. Only trials with its cache setting count. */
+    roofline roofline;
+    bool warm;
 } choice;
 
 /* The stored winner; or with a `config` or no winner, the fastest trial that matches; or else what

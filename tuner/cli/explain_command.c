@@ -1,5 +1,4 @@
 /* `tune explain`: gathers what is known about a candidate, as docs/studying.md lists it. */
-#include "runtime/lookup.h"
 #include "tuner/cli/choice.h"
 #include "tuner/cli/commands.h"
 #include "tuner/codegen/disassembly.h"
@@ -10,22 +9,6 @@
 #include "tuner/space/config.h"
 
 #include <math.h>
-#include <string.h>
-
-/* What the problem's winner has recorded of its work and of the GPU. */
-typedef struct context {
-    const gpu_model *gpu;
-    roofline roofline;
-    bool warm;
-} context;
-
-static bool read_context(void *found, const winner_row *winner) {
-    context *context = found;
-    if (!gpu_models_equal(&winner->gpu, context->gpu)) return true;
-    context->roofline = winner->roofline;
-    context->warm = strcmp(winner->cache, cache_names[true]) == 0;
-    return false;
-}
 
 static json_t *describe_rate(double amount, double peak, double time_us, double unit) {
     const double rate = 1e6 * amount / time_us;
@@ -63,16 +46,11 @@ static void add_code(json_t *launches, const candidate *candidate) {
 
 static json_t *describe(database *db, const gpu *gpu, const choice *choice, error *error) {
     const candidate *candidate = choice->candidate;
-    context context = {.gpu = &gpu->model};
     char key[PROBLEM_TEXT_SIZE];
     problem_format(&choice->problem, PROBLEM_KEY, key);
-    json_t *launches =
-        database_ok(db, winners_visit(db, &(winner_filter){.key = key}, read_context, &context),
-                    error)
-            ? resources_describe(candidate, gpu, error)
-            : NULL;
+    json_t *launches = resources_describe(candidate, gpu, error);
     json_t *parameters = launches
-                             ? influence_describe(db, &gpu->model, key, cache_names[context.warm],
+                             ? influence_describe(db, &gpu->model, key, cache_names[choice->warm],
                                                   candidate->config, error)
                              : NULL;
     if (!parameters) {
@@ -84,7 +62,7 @@ static json_t *describe(database *db, const gpu *gpu, const choice *choice, erro
         json_pack("{so so ss so so so}", "key", json_text(key), "gpu", json_text(gpu->model.name),
                   "origin", choice->origin, "config", config_to_json(candidate->config), "launches",
                   launches, "parameters", parameters);
-    add_speed(explanation, &context.roofline, choice->time_us);
+    add_speed(explanation, &choice->roofline, choice->time_us);
     return explanation;
 }
 
