@@ -109,10 +109,14 @@ static bool time_copy(copying copying, double estimate_us, double *time_us, erro
 
 bool measure_ceilings(device *device, ceilings *ceilings, error *error) {
     copying large = {device, 0, 8 * (size_t)device->gpu.l2_bytes};
-    double copy_us;
+    const copying empty = {device, 0, 0};
+    double copy_us, alone_us;
+    /* The estimate sets the number of launches and their time limit, so it is measured too. A
+     * launch in a graph of its own takes a few times as long as one among many. */
     const bool ok = CU(error, cuMemAlloc, &large.memory, 2 * large.bytes) &&
                     time_copy(large, 500, &copy_us, error) &&
-                    time_copy((copying){device, large.memory, 0}, 1, &ceilings->launch_us, error);
+                    time_copy(empty, 1000, &alone_us, error) &&
+                    time_copy(empty, alone_us / 4, &ceilings->launch_us, error);
     if (ok)
         ceilings->bytes_per_second =
             2e6 * (double)large.bytes / fmax(copy_us - ceilings->launch_us, 1e-3);
