@@ -67,13 +67,16 @@ static bool list_whole(family_search *family) {
     return walk.finished;
 }
 
-/* Lists a small family whole, and samples a large one. */
-static void take_sample(family_search *family) {
-    if (family->sampled) return;
-    family->sampled = true;
-    family->complete = list_whole(family);
-    if (family->complete) return;
+static bool is_small(family_search *family) {
+    if (!family->listed) family->complete = list_whole(family);
+    family->listed = true;
+    return family->complete;
+}
 
+/* A small family's sample is all of it. */
+static void take_sample(family_search *family) {
+    if (is_small(family) || family->sampled) return;
+    family->sampled = true;
     family->sample.count = 0;
     for (int64_t spent = 0, effort; family->sample.count < SAMPLE_SIZE && spent < LIST_EFFORT;
          spent += DRAW_EFFORT - effort) {
@@ -149,8 +152,7 @@ static bool pick_from(family_search *family, point_set *pool, point *point) {
 }
 
 bool family_pick_random(family_search *family, point *point) {
-    take_sample(family);
-    if (!family->complete && domain_draw_uniform(family->domain, family->rng, LIST_EFFORT, point) &&
+    if (!is_small(family) && domain_draw_uniform(family->domain, family->rng, LIST_EFFORT, point) &&
         !family_has_tried(family, point))
         return true;
     point_set pool = {0};

@@ -12,7 +12,7 @@ typedef struct family_search {
     int reported;
     double best;
     LIST(point) sample; /* of valid points; all of them if `complete` */
-    bool sampled, complete;
+    bool listed, complete, sampled;
     walk walk;
 } family_search;
 

@@ -100,16 +100,21 @@ local function bind_constraint(self, name, rule, positions)
   if type(name) ~= "string" or type(rule) ~= "function" then
     fault.at(fault.find(self.place, "constraints"), 'a constraint looks like ["its name"] = function(...) ... end')
   end
-  local constraint = { name = name, rule = rule, arguments = {}, reads = {} }
+  local constraint = { name = name, rule = rule, arguments = {}, reads = {}, slots = {}, choices = {} }
   constraint.place = fault.place_of(rule, self.place)
-  for i = 1, debug.getinfo(rule, "u").nparams do
+  constraint.count = debug.getinfo(rule, "u").nparams
+  for i = 1, constraint.count do
     local argument = debug.getlocal(rule, i)
     if not positions[argument] and argument ~= "p" and argument ~= "gpu" then
       fault.at(constraint.place, 'the constraint "%s" reads "%s", which is not a parameter, p or gpu%s', name,
         argument, native.advise(argument, fault.sorted_keys(positions)))
     end
-    constraint.arguments[i] = positions[argument] or argument
-    constraint.reads[#constraint.reads + 1] = positions[argument]
+    constraint.arguments[i] = not positions[argument] and self[argument]
+    if positions[argument] then
+      table.insert(constraint.reads, positions[argument])
+      table.insert(constraint.slots, i)
+      table.insert(constraint.choices, self.params[positions[argument]].values)
+    end
   end
   return constraint
 end
@@ -127,7 +132,7 @@ function family.bind(self, p, gpu)
   bound.params, positions = bind_params(self, p, gpu)
   for _, kind in ipairs({ "constraints", "preferences" }) do
     for _, name in ipairs(fault.sorted_keys(self[kind] or {})) do
-      local constraint = bind_constraint(self, name, self[kind][name], positions)
+      local constraint = bind_constraint(bound, name, self[kind][name], positions)
       constraint.preference = kind == "preferences"
       table.insert(bound.constraints, constraint)
     end
@@ -137,17 +142,15 @@ end
 
 -- In what follows, `at` gives each parameter's position in its list of values.
 
+-- Sampling a vast space calls this some 200,000 times, so it allocates nothing.
 function family.satisfies(self, index, at)
-  local constraint, arguments = self.constraints[index], {}
-  for i, argument in ipairs(constraint.arguments) do
-    if type(argument) == "string" then
-      arguments[i] = self[argument]
-    else
-      arguments[i] = self.params[argument].values[at[argument]]
-    end
+  local constraint = self.constraints[index]
+  local arguments, reads, slots, choices = constraint.arguments, constraint.reads, constraint.slots, constraint.choices
+  for i = 1, #reads do
+    arguments[slots[i]] = choices[i][at[reads[i]]]
   end
-  local verdict = constraint.rule(table.unpack(arguments, 1, #constraint.arguments))
-  if type(verdict) ~= "boolean" then
+  local verdict = constraint.rule(table.unpack(arguments, 1, constraint.count))
+  if verdict ~= true and verdict ~= false then
     fault.at(constraint.place, 'the constraint "%s" must return true or false, not %s', constraint.name, verdict)
   end
   return verdict
