@@ -21,7 +21,8 @@ TRIALS = "SELECT uid, number, config FROM trials JOIN runs ON runs.id = run_id"
 def quick(emulated):
     """The words for a run that takes a moment, and has been run once."""
     emulated.program = BUILD / "tune"
-    words = *unruly(emulated, "right 1", "is_wrong"), "--no-resume", "--timeout", "60s"
+    how = "--no-resume", "--strategy", "exhaustive", "--timeout", "60s"
+    words = *unruly(emulated, "right 1", "is_wrong"), *how
     emulated.run(*words)
     return words
 

@@ -35,7 +35,8 @@ def job(request, tune):
 
     def words(sizes, *behaviours):
         tune.write("shapes.csv", "\n".join(["name,n", *(f"size {n},{n}" for n in sizes)]))
-        return *before, *unruly(tune, *behaviours), "--shapes", "shapes.csv", "--jobs", 1, *after
+        how = flags(shapes="shapes.csv", jobs=1, strategy="exhaustive")
+        return *before, *unruly(tune, *behaviours), *how, *after
 
     return words
 
