@@ -128,7 +128,8 @@ build/fuzz: $(call objects,fuzzed,tests/fuzz/parsers.c $(PARSERS)) \
 	@echo link $@
 	@clang $(SANITIZE) -fsanitize=fuzzer $^ $(TUNER_LIBS) -o $@
 
-EMULATOR_LIBRARY = $(CXX) -std=c++17 -Wall -Wextra $(WERROR) -O2 -U_FORTIFY_SOURCE -fPIC -shared \
+F16_FLAGS := $(if $(findstring x86_64,$(LOCAL_LIB)),-mf16c)
+EMULATOR_LIBRARY = $(CXX) -std=c++17 -Wall -Wextra $(WERROR) -O2 $(F16_FLAGS) -fPIC -shared \
     -Wl,-soname,$(@F) -Wl,-rpath,'$$ORIGIN' -isystem $(CUDA_HOME)/include $(filter-out %.h,$^) -ldl -o $@
 
 build/emulator/libcuda.so.1: $(wildcard tests/emulator/*.h) \

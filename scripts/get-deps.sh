@@ -7,6 +7,7 @@ cd "$(dirname "$0")/.."
 [ "${TUNE_DEPS:-}" = "$PWD/build/deps" ] || exec scripts/with-deps.sh scripts/get-deps.sh "$@"
 deps=$TUNE_DEPS
 missing=
+modules=
 local_only=
 
 say() {
@@ -62,7 +63,14 @@ get_packages() {
     missing=
 }
 
-pip_install() {
+# All at once, because pip takes seconds to start.
+get_modules() {
+    [ -n "$modules" ] || return 0
+    set -f
+    # shellcheck disable=SC2086 # a list of words
+    set -- $modules
+    set +f
+    modules=
     need_program python3 python3
     python3 -m pip --version >/dev/null 2>&1 || missing="$missing python3-pip"
     get_packages
@@ -76,7 +84,7 @@ pip_install() {
 }
 
 need_module() { # MODULE REQUIREMENT
-    python3 -c "import $1" 2>/dev/null || pip_install "$2"
+    python3 -c "import $1" 2>/dev/null || modules="$modules $2"
 }
 
 # `tune export` also looks for it beside the command.
@@ -85,7 +93,8 @@ need_nvdisasm() {
         [ -x build/nvdisasm ]; then
         return
     fi
-    pip_install 'nvidia-cuda-nvdisasm>=13,<14'
+    modules="$modules nvidia-cuda-nvdisasm>=13,<14"
+    get_modules
     cp "$(find "$deps/python/nvidia" -type f -name nvdisasm)" build/nvdisasm
     chmod +x build/nvdisasm
 }
@@ -123,8 +132,8 @@ get_group() {
         need_program pkg-config pkg-config
         need_program cmake cmake
         need_program git git
+        [ -d "$deps/python/nvidia/cuda_nvrtc" ] || modules="$modules nvidia-cuda-nvrtc-cu12==12.4.*"
         need_nvdisasm
-        [ -d "$deps/python/nvidia/cuda_nvrtc" ] || pip_install 'nvidia-cuda-nvrtc-cu12==12.4.*'
         echo | mpicc -include mpi.h -E - >/dev/null 2>&1 || want_installed libopenmpi-dev openmpi-bin
         command -v chromium >/dev/null || want_installed chromium
         ls "$(clang --print-runtime-dir 2>/dev/null)"/libclang_rt.fuzzer* >/dev/null 2>&1 ||
@@ -160,4 +169,5 @@ fi
 for group; do
     get_group "$group"
     get_packages
+    get_modules
 done

@@ -8,10 +8,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from sass_flow import accesses_before_waiting
 
 from command import CUDA, EXAMPLES, ROOT, flags
 from library import LAYOUTS
+from sass_flow import accesses_before_waiting
 from spaces import FAMILIES
 
 ARCHITECTURES = ["sm_75", "sm_80", "sm_89", "sm_90a", "sm_100", "sm_120"]

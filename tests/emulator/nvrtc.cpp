@@ -141,10 +141,11 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char *con
         if (strncmp(options[i], "-D", 2) == 0) defines += std::string(" '") + options[i] + "'";
     }
     std::ofstream(folder + "/kernel.cu") << translate(*program);
+    // The driver brings the standard libraries, which would double the linker's time.
     const std::string command = "cd '" + folder + "' && LC_ALL=C g++ $(cat '" + own_folder() +
-                                "/flags') -shared -s -w" + defines + " -include '" + own_folder() +
-                                "/device.h' -x c++ kernel.cu -x none '" + own_folder() +
-                                "/libcuda.so.1' -o cubin 2> log";
+                                "/flags') -shared -nodefaultlibs -s -w" + defines + " -include '" +
+                                own_folder() + "/device.h' -x c++ kernel.cu -x none '" +
+                                own_folder() + "/libcuda.so.1' -lgcc -o cubin 2> log";
     const int status = system(command.c_str());
     program->log = std::regex_replace(read_file(folder + "/log"),
                                       std::regex(R"(kernel\.cu:(\d+):\d+)"), "kernel.cu($1)");

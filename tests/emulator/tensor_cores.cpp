@@ -17,12 +17,18 @@ template <typename T> double read_as(const void *element) {
     return *static_cast<const T *>(element);
 }
 
+// By way of an f32 in memory, since the direct conversion is a slow library call.
+double read_f16(const void *element) {
+    const volatile float value = *static_cast<const _Float16 *>(element);
+    return value;
+}
+
 double read_tf32(const void *element) {
     return __builtin_bit_cast(float, *static_cast<const unsigned *>(element) & ~0x1fffU);
 }
 
 const Format &format_of(const Step &step) {
-    static const Format formats[] = {{"f16", 2, 0, read_as<_Float16>},
+    static const Format formats[] = {{"f16", 2, 0, read_f16},
                                      {"bf16", 2, 0, read_as<Bfloat>},
                                      {"tf32", 4, 0, read_tf32},
                                      {"e4m3", 1, 10, read_as<E4m3>},
@@ -39,7 +45,9 @@ struct Shape {
 Shape shape_of(const Step &step) {
     Shape shape = {};
     for (const std::string &word : step.instruction.words)
-        if (sscanf(word.c_str(), "m%un%uk%u", &shape.m, &shape.n, &shape.k) == 3) break;
+        if (word[0] == 'm' && isdigit(word[1]) &&
+            sscanf(word.c_str(), "m%un%uk%u", &shape.m, &shape.n, &shape.k) == 3)
+            break;
     return shape;
 }
 

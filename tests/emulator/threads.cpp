@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <csetjmp>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -37,12 +36,18 @@ struct Group {
     void leave() { gate.open_at(--live); }
 };
 
+// For the compiler's own jumps. swapcontext makes a system call, and so does longjmp under ASan.
+using Landing = void *[5];
+
+// It may not be in the function that made the landing.
+[[gnu::noinline, noreturn]] void jump_to(Landing landing) { __builtin_longjmp(landing, 1); }
+
 struct Thread {
     bool created, finished;
     const unsigned *watched;
     unsigned seen, cluster_phase, side;
     alignas(16) char offers[2][64];
-    jmp_buf resume; // unlike swapcontext, jumping makes no system call
+    Landing resume;
 };
 
 struct Block {
@@ -54,7 +59,7 @@ struct Block {
 
 Block blocks[MOST_BLOCKS];
 Group cluster;
-jmp_buf scheduler;
+Landing scheduler;
 Launch current;
 const Symbol *current_kernel;
 void **current_values;
@@ -62,7 +67,7 @@ void **current_values;
 Thread &self() { return blocks[place.rank].threads[place.index]; }
 
 void pause() {
-    if (!_setjmp(self().resume)) _longjmp(scheduler, 1);
+    if (!__builtin_setjmp(self().resume)) jump_to(scheduler);
 }
 
 bool pass(Gate &gate, unsigned count, bool vote) {
@@ -109,8 +114,8 @@ void run_thread(unsigned rank, unsigned index) {
     place.block = blocks[rank].index;
     place.thread = {index % size.x, index / size.x % size.y, index / size.x / size.y};
     self().watched = nullptr;
-    if (_setjmp(scheduler)) return;
-    if (self().created) _longjmp(self().resume, 1);
+    if (__builtin_setjmp(scheduler)) return;
+    if (self().created) jump_to(self().resume);
     static ucontext_t start;
     self().created = true;
     getcontext(&start);
