@@ -19,7 +19,7 @@ template <typename T> double read_as(const void *element) {
 
 // By way of an f32 in memory, since the direct conversion is a slow library call.
 double read_f16(const void *element) {
-    const volatile float value = *static_cast<const _Float16 *>(element);
+    const volatile auto value = float(*static_cast<const _Float16 *>(element));
     return value;
 }
 
