@@ -296,8 +296,13 @@ def test_every_size_has_candidates(offline, arch):
     sizes = [n for n in range(16, 16385) if is_smooth(n) or n % 997 == 0]
     if arch != "sm_90a":  # where less shared memory leaves fewer plans
         sizes = sizes[::-4]
-    offline.write("shapes.csv", "\n".join(["nfft", *map(str, sizes)]))
-    rows = offline.rows("space", "stft", *flags(shapes="shapes.csv", length=99000, arch=arch))
-    assert [row["problem"]["nfft"] for row in rows if not row["valid"]] == []
-    fast = {row["problem"]["nfft"] for row in rows if row["families"][0]["name"] == "stockham"}
+    first = {}
+    for nfft in sizes:
+        with offline.start(
+            "space", "stft", "--list", *flags(nfft=nfft, length=99000, arch=arch)
+        ) as listing:
+            first[nfft] = listing.stdout.readline().split(",")[0]
+            listing.kill()
+    assert [n for n in sizes if not first[n].startswith("family=")] == []
+    fast = {n for n in sizes if first[n] == "family=stockham"}
     assert arch != "sm_90a" or fast == set(filter(is_smooth, sizes))
