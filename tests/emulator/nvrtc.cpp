@@ -141,7 +141,7 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char *con
         if (strncmp(options[i], "-D", 2) == 0) defines += std::string(" '") + options[i] + "'";
     }
     std::ofstream(folder + "/kernel.cu") << translate(*program);
-    // The driver brings the standard libraries, which would double the linker's time.
+    // The driver brings the standard libraries, so the linker need not read them.
     const std::string command = "cd '" + folder + "' && LC_ALL=C g++ $(cat '" + own_folder() +
                                 "/flags') -shared -nodefaultlibs -s -w" + defines + " -include '" +
                                 own_folder() + "/device.h' -x c++ kernel.cu -x none '" +
