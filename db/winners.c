@@ -7,7 +7,7 @@
 typedef struct visit {
     winner_visitor *visitor;
     void *context;
-    bool with_code;
+    const winner_filter *filter;
 } visit;
 
 static uint64_t add_bytes(uint64_t hash, const unsigned char *bytes, size_t count) {
@@ -44,7 +44,8 @@ static bool read_winner(void *context, sqlite3_stmt *row) {
         .rel_error = row_real(row, 19),
         .disturbed = sqlite3_column_int(row, 20),
         .roofline = {row_real(row, 21), row_real(row, 22), row_real(row, 23), row_real(row, 24)}};
-    if (visit->with_code) {
+    if (visit->filter->gpu && !gpu_models_equal(&winner.gpu, visit->filter->gpu)) return true;
+    if (visit->filter->with_code) {
         winner.plan = row_text(row, 25);
         winner.recipe = row_text(row, 26);
         winner.source = row_text(row, 27);
@@ -73,7 +74,7 @@ bool winners_visit(database *db, const winner_filter *filter, winner_visitor *vi
              filter->id ? "w.id = ?1" : "1", filter->op ? "op = ?2" : "1",
              filter->key ? "key = ?3" : "1", filter->variant ? "variant = ?4" : "1",
              filter->shape ? "shape IN (?5, '')" : "?5 IS NULL");
-    visit visit = {visitor, context, filter->with_code};
+    visit visit = {visitor, context, filter};
     return database_query(db, read_winner, &visit, sql, "lssss", filter->id, filter->op,
                           filter->key, filter->variant, filter->shape);
 }

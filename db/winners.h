@@ -33,6 +33,7 @@ typedef struct winner_filter {
     int64_t id;
     const char *op, *key, *variant;
     const char *shape; /* with a variant: this shape, and the problems that have none */
+    const gpu_model *gpu;
     bool with_code;
 } winner_filter;
 

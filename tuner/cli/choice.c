@@ -39,26 +39,18 @@ static bool choose_stored(database *db, const gpu *gpu, choice *choice, error *e
             choice->candidate);
 }
 
-typedef struct noting {
-    const gpu_model *gpu;
-    choice *choice;
-} noting;
-
 static bool note_conditions(void *context, const winner_row *winner) {
-    const noting *noting = context;
-    if (!gpu_models_equal(&winner->gpu, noting->gpu)) return true;
-    noting->choice->roofline = winner->roofline;
-    noting->choice->warm = strcmp(winner->cache, cache_names[true]) == 0;
+    choice *choice = context;
+    choice->roofline = winner->roofline;
+    choice->warm = strcmp(winner->cache, cache_names[true]) == 0;
     return false;
 }
 
 static bool read_conditions(database *db, const gpu *gpu, choice *choice, error *error) {
     char key[PROBLEM_TEXT_SIZE];
     problem_format(&choice->problem, PROBLEM_KEY, key);
-    return database_ok(db,
-                       winners_visit(db, &(winner_filter){.key = key}, note_conditions,
-                                     &(noting){&gpu->model, choice}),
-                       error);
+    const winner_filter filter = {.key = key, .gpu = &gpu->model};
+    return database_ok(db, winners_visit(db, &filter, note_conditions, choice), error);
 }
 
 typedef struct leader {

@@ -119,32 +119,26 @@ bool run_tune(const arguments *arguments, target *target, error *error) {
     return console_close(&console, ok, error);
 }
 
-typedef struct gathering {
-    gpu_model gpu;
-    request_list *requests;
-} gathering;
-
 static bool gather_winner(void *context, const winner_row *winner) {
-    gathering *gathering = context;
+    request_list *requests = context;
     request request;
-    if (gpu_models_equal(&winner->gpu, &gathering->gpu) && request_of_winner(winner, &request))
-        LIST_ADD(*gathering->requests, request);
+    if (request_of_winner(winner, &request)) LIST_ADD(*requests, request);
     return true;
 }
 
 /* With no problem named: every winner that the built-in operations have on this GPU. */
 bool run_compare(const arguments *arguments, target *target, error *error) {
     if (names_problems(arguments)) return run_tune(arguments, target, error);
-    gathering gathering = {.requests = &target->requests};
+    gpu_model gpu = {0};
     int device = 0;
     target->requests.count = 0;
-    if (!flag_device(arguments, &device, error) || !gpu_model_of(device, &gathering.gpu, error))
-        return false;
+    if (!flag_device(arguments, &device, error) || !gpu_model_of(device, &gpu, error)) return false;
     for (int i = 0; operations[i]; i++) {
-        const winner_filter filter = {.op = operations[i]->name};
+        const winner_filter filter = {.op = operations[i]->name, .gpu = &gpu};
         if ((!arguments->subject || strcmp(arguments->subject, filter.op) == 0) &&
             !database_ok(&target->db,
-                         winners_visit(&target->db, &filter, gather_winner, &gathering), error))
+                         winners_visit(&target->db, &filter, gather_winner, &target->requests),
+                         error))
             return false;
     }
     return target->requests.count > 0

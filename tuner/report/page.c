@@ -45,7 +45,6 @@ static bool add_entry(void *context, sqlite3_stmt *row) {
 static bool add_winner(void *context, const winner_row *winner) {
     entry *entry = context;
     const roofline *roof = &winner->roofline;
-    if (!gpu_models_equal(&winner->gpu, &entry->gpu)) return true;
     entry->winner = candidate_of_winner(winner);
     json_object_update_new(entry->summary, summary_of_winner(winner));
     put_real(entry->summary, "flops", roof->flops);
@@ -65,8 +64,9 @@ static bool add_trial(void *trials, const trial_row *trial) {
 static bool read_entry(database *db, entry *entry) {
     char *key = duplicate_text(get_text(entry->summary, "key"));
     json_t *trials = json_object_get(entry->details, "trials");
+    const winner_filter filter = {.key = key, .gpu = &entry->gpu, .with_code = true};
     const bool ok =
-        winners_visit(db, &(winner_filter){.key = key, .with_code = true}, add_winner, entry) &&
+        winners_visit(db, &filter, add_winner, entry) &&
         trials_visit(db, &entry->gpu, key, get_text(entry->summary, "cache"), add_trial, trials);
     put_integer(entry->summary, "trials", (int64_t)json_array_size(trials));
     free(key);

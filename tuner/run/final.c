@@ -35,9 +35,6 @@ typedef struct final {
 
 static bool take_stored(void *context, const winner_row *winner) {
     final *final = context;
-    if (!final->job->session->settings.compare_only &&
-        !gpu_models_equal(&winner->gpu, &final->job->session->gpu.model))
-        return true;
     final->stored = candidate_of_winner(winner);
     return false;
 }
@@ -46,7 +43,7 @@ static bool take_stored(void *context, const winner_row *winner) {
 static bool load_stored(final *final) {
     job *job = final->job;
     session *session = job->session;
-    winner_filter filter = {.key = job->key, .with_code = true};
+    winner_filter filter = {.key = job->key, .gpu = &session->gpu.model, .with_code = true};
     if (session->settings.by_family) return true;
     if (session->settings.compare_only) {
         match match;
