@@ -1,6 +1,7 @@
 """Runs build/tune as a user would, on a database and in a folder of its own."""
 
 import contextlib
+import csv
 import functools
 import json
 import os
@@ -26,8 +27,10 @@ def real_gpu():
 
 
 def random_problems(on_the_emulator):
-    """Seeds for a test of random problems."""
-    return range(int(os.environ.get("TUNE_TEST_PROBLEMS", 300 if real_gpu() else on_the_emulator)))
+    """Groups of seeds, each for one command. Starting one on a real GPU takes seconds."""
+    count = int(os.environ.get("TUNE_TEST_PROBLEMS", 300 if real_gpu() else on_the_emulator))
+    size = 15 if real_gpu() else 1
+    return [range(first, min(first + size, count)) for first in range(0, count, size)]
 
 
 def flags(**fields):
@@ -114,15 +117,32 @@ class Tune:
 
     def try_random_candidates(self, op, config, trials, seed=0, **problem):
         """Every one must be right. Returns the result."""
+        (result,) = self.try_all(op, trials, seed, *flags(**problem), config=config)
+        return result
+
+    def try_table(self, op, rows, trials, seed=0):
+        """The same for several problems. Returns their results."""
+        with (self.folder / "shapes.csv").open("w") as file:
+            table = csv.DictWriter(file, sorted(set().union(*rows)))
+            table.writeheader()
+            table.writerows(rows)
+        results = self.try_all(op, trials, seed, *flags(shapes="shapes.csv", cache="warm"))
+        assert [result["status"] for result in results] == ["ok"] * len(rows)
+        return results
+
+    def try_all(self, op, trials, seed, *words, config=""):
         search = flags(strategy="random", seed=seed, timeout="60s", max_trials=trials)
         search += flags(config=config) if config else []
-        done = self.run(op, *flags(**problem), *search, "--json", status=None)
+        done = self.run(op, *words, *search, "--json", status=None)
         # The emulator traps a deadlock, and runs some families a hundred times slower than others.
         harmless = ("ok", "pruned") if real_gpu() else ("ok", "pruned", "timeout")
-        sql = f"SELECT config, detail FROM trials WHERE outcome NOT IN {harmless}"
-        assert (self.query(sql) if self.db.exists() else []) == [], problem
-        assert done.returncode == 0, done.stderr
-        return json.loads(done.stdout)
+        sql = (
+            "SELECT problem, config, detail FROM trials JOIN runs ON runs.id = run_id"
+            f" WHERE outcome NOT IN {harmless}"
+        )
+        assert (self.query(sql) if self.db.exists() else []) == []
+        assert done.returncode == 0, done.stdout + done.stderr
+        return [json.loads(line) for line in done.stdout.splitlines()]
 
     def outcomes(self):
         """The outcome and detail of each trial, by the value of its last parameter."""

@@ -223,6 +223,9 @@ def test_the_cache_follows_contents_and_not_paths(offline):
     assert entries_after("moved", 1) == first
     assert len(entries_after("here", 2)) == 2
     assert len(entries_after("here", 2, 'options = { "--use_fast_math" },')) == 3
+    chosen = 'options = function(c, p, gpu) return {{ "{}" }} end,'.format
+    assert len(entries_after("here", 2, chosen("--use_fast_math"))) == 3
+    assert len(entries_after("here", 2, chosen("--ptxas-options=-O1"))) == 4
 
     (entry,) = first
     whole = entry.read_bytes()

@@ -122,12 +122,13 @@ def random_problem(seed):
     return problem | {name: value for name, value in extras.items() if draw.random() < 0.35}
 
 
-@pytest.mark.parametrize("seed", random_problems(16))
-def test_random_candidates_of_a_random_problem(tune, library, needs, seed):
-    problem = random_problem(seed)
-    needs(80 if seed % 3 == 0 else 90)
-    tune.try_random_candidates("conv1d", "", max(TRIALS, 2), seed, **problem)
-    check_convolution(library, **problem)
+@pytest.mark.parametrize("seeds", random_problems(16), ids=str)
+def test_random_candidates_of_random_problems(tune, library, needs, seeds):
+    problems = list(map(random_problem, seeds))
+    needs(80 if seeds[0] % 3 == 0 else 90)
+    tune.try_table("conv1d", problems, 4 if real_gpu() else 2, seeds[0])
+    for problem in problems:
+        check_convolution(library, **problem)
 
 
 DEPTHWISE = dict(cin=6, cout=6, groups=6)
@@ -152,6 +153,7 @@ DEPTHWISE = dict(cin=6, cout=6, groups=6)
             "family=simt,chunk=3",
             dict(cin=10, cout=14, groups=2, taps=6, stride=2, dilation=4, flip=1),
         ),
+        ("family=simt,run=4,chunk=5", dict(cin=3, cout=9, taps=5, stride=3, pad_left=2, bias=1)),
         (
             "family=mma",
             dict(cin=20, cout=24, groups=2, taps=3, dilation=2, pad_left=2, dtype="f16", bias=1),
@@ -195,6 +197,13 @@ def test_one_winner_serves_any_length_and_batch(tune, library, needs, config, pr
     )
     for batch, length in [(1, 90), (2, 131), (2, longest)]:
         check_convolution(library, batch=batch, length=length, **problem)
+
+
+@pytest.mark.parametrize(("dtype", "pad_left"), [("f32", 9), ("f16", 2)])
+def test_an_aligned_halo_is_copied_in_vectors(tune, library, dtype, pad_left):
+    problem = dict(cin=5, cout=12, length=200, taps=7, dilation=3, dtype=dtype, pad_left=pad_left)
+    tune.try_random_candidates("conv1d", "family=simt,run=4,chunk=7,channels=2", TRIALS, **problem)
+    check_convolution(library, **problem)
 
 
 @pytest.mark.parametrize(

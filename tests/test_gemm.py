@@ -63,13 +63,14 @@ def random_problem(seed):
     return problem | {name: value for name, value in extras.items() if draw.random() < 0.4}
 
 
-@pytest.mark.parametrize("seed", random_problems(14))
-def test_random_candidates_of_a_random_problem(tune, library, needs, seed):
-    problem = random_problem(seed)
-    needs(89 if seed % 3 == 0 else 90)
-    tune.try_random_candidates("gemm", "", 6 if real_gpu() else 2, seed, **problem)
-    check_product(library, **problem, alpha=1.5)
-    check_product(library, **problem, pad=16)
+@pytest.mark.parametrize("seeds", random_problems(14), ids=str)
+def test_random_candidates_of_random_problems(tune, library, needs, seeds):
+    problems = list(map(random_problem, seeds))
+    needs(89 if seeds[0] % 3 == 0 else 90)
+    tune.try_table("gemm", problems, 4 if real_gpu() else 2, seeds[0])
+    for problem in problems:
+        check_product(library, **problem, alpha=1.5)
+        check_product(library, **problem, pad=16)
 
 
 @pytest.mark.parametrize(
@@ -79,7 +80,9 @@ def test_random_candidates_of_a_random_problem(tune, library, needs, seed):
         (75, "bf16", "tt", "family=simt,block_z=2,split_k=3"),
         (75, "f16", "nn", "family=mma,stream_k=1"),
         (80, "f64", "nt", "family=mma,split_k=2"),
-        (90, "f32", "nn", "family=simt,block_z=4,combine=cluster"),
+        (90, "f32", "nn", "family=simt,copier=threads,block_z=4,combine=cluster"),
+        (90, "f32", "nt", "family=simt,copier=engine,block_z=2,stream_k=1"),
+        (90, "f64", "tn", "family=simt,copier=engine,split_k=3,combine=cluster"),
         (90, "bf16", "nt", "family=skinny,warps_k=4,split_k=2,combine=cluster,prefetch=4"),
         (90, "e4m3", "nt", "family=skinny,warps_k=2,split_k=3,combine=workspace"),
         (90, "f16", "tn", "family=wgmma,tile_m=64,pingpong=true,stream_k=1,cluster_n=2"),
@@ -91,6 +94,8 @@ def test_random_candidates_of_a_random_problem(tune, library, needs, seed):
 def test_each_way_to_divide_the_work_repeats_bit_for_bit(
     tune, library, needs, capability, dtype, layout, config
 ):
+    if real_gpu() and (dtype, capability) == ("bf16", 75) and "sm_75" not in real_gpu():
+        pytest.skip("tensor cores take its place")
     needs(capability)
     m, n = (136, 168) if "wgmma" in config or real_gpu() else (24, 40)
     problem = dict(m=40 if "skinny" in config else m, n=n, k=400, dtype=dtype, layout=layout)

@@ -13,7 +13,7 @@ DEPTHWISE = SIGNAL | dict(cin=24, cout=24, groups=24, dtype="f16")
 DENSE = SIGNAL | dict(cin=72, cout=40, taps=3, stride=2)
 CASES = [
     ("gemm", "family=simt,block_z=2,split_k=2", ODD),
-    ("gemm", "family=simt,stream_k=1", SQUARE),
+    ("gemm", "family=simt,copier=engine,block_z=2,stream_k=1", SQUARE),
     ("gemm", "family=mma", ODD | dict(dtype="f16")),
     ("gemm", "family=mma,stream_k=1", SQUARE | dict(dtype="f64")),
     ("gemm", "family=skinny,warps_k=4", SQUARE | dict(m=20, dtype="bf16", layout="nt")),
@@ -34,7 +34,7 @@ CASES = [
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
 @pytest.mark.parametrize(("op", "config", "problem"), CASES)
 def test_a_family_is_clean(tune, needs, op, config, problem, tool):
-    needs(90 if "wgmma" in config else 80)
+    needs(90 if "wgmma" in config or "engine" in config else 80)
     sanitizer = shutil.which("compute-sanitizer") or pytest.skip("needs compute-sanitizer")
     search = flags(config=config, strategy="random", max_trials=2, timeout="120s")
     ours = [word for name in (op, "repack", "respond") for word in ("--kernel-name", f"kne={name}")]

@@ -118,19 +118,6 @@ def check_transform(library, **settings):
     return (errors / np.maximum(norms, 1e-300)).max()
 
 
-def try_random_candidates(tune, rows, trials=1):
-    names = list(rows[0])
-    lines = [names, *([str(row[name]) for name in names] for row in rows)]
-    tune.write("shapes.csv", "\n".join(",".join(line) for line in lines))
-    search = flags(shapes="shapes.csv", strategy="random", cache="warm", timeout="30s", budget="1s")
-    results = tune.rows("stft", *search, "--max-trials", trials)
-    assert (
-        tune.query("SELECT config, detail FROM trials WHERE outcome NOT IN ('ok', 'pruned')") == []
-    )
-    assert [result["status"] for result in results] == ["ok"] * len(rows)
-    return results
-
-
 def random_settings(seed):
     draw, largest = random.Random(seed), 16384 if real_gpu() else 500
     nfft = round(16 * (largest / 16) ** draw.random())
@@ -159,7 +146,7 @@ def random_settings(seed):
 def test_random_settings_with_random_candidates(tune, library, group):
     count = 25 if real_gpu() else 3
     rows = [random_settings(seed) for seed in range(group * count, (group + 1) * count)]
-    try_random_candidates(tune, rows)
+    tune.try_table("stft", rows, 1)
     errors = [check_transform(library, **row) for row in rows]
     print(
         "worst f32 frame:",
@@ -178,7 +165,7 @@ def test_random_settings_with_random_candidates(tune, library, group):
 )
 def test_the_ends_of_the_span(tune, library, nfft):
     row = dict(length=3 * nfft, nfft=nfft, hop=nfft // 2)
-    try_random_candidates(tune, [row], trials=2)
+    tune.try_table("stft", [row], 2)
     check_transform(library, **row)
 
 
@@ -191,7 +178,7 @@ def test_the_oracle_follows_the_conventions():
 @pytest.mark.parametrize("nfft", [40, 44])
 def test_one_winner_serves_clips_of_any_length_and_any_window(tune, library, layout, nfft):
     settings = dict(nfft=nfft, hop=16, layout=layout)
-    (result,) = try_random_candidates(tune, [settings | dict(length="23..700", batch="1..4")])
+    (result,) = tune.try_table("stft", [settings | dict(length="23..700", batch="1..4")], 1)
     assert 0 < result["fft_only_us"] < 2 * result["vendor"]["time_us"]
     for length, batch, window in zip(
         [23, 64, 333, 699, 700], [4, 1, 3, 2, 4], WINDOWS, strict=True
@@ -223,7 +210,7 @@ def test_bluestein_can_work_in_the_workspace(tune, library):
 @pytest.mark.gpu
 def test_a_batch_beyond_the_grids_short_sides(tune, library):
     row = dict(batch=70000, length=20, nfft=16, hop=8)
-    try_random_candidates(tune, [row])
+    tune.try_table("stft", [row], 1)
     check_transform(library, **row)
 
 

@@ -2,7 +2,10 @@
 local gemm = include("../gemm/common.lua")
 local product = include("../gemm/product.lua")
 
-local common = { overlaps = gemm.overlaps, resident = gemm.resident }
+local common = {
+  overlaps = gemm.overlaps, resident = gemm.resident,
+  ptxas_levels = gemm.ptxas_levels, ptxas_options = gemm.ptxas_options,
+}
 
 -- The problem, with what follows from its fields.
 function common.view(p)

@@ -21,12 +21,27 @@ local function spacing(chunk, p)
   return chunk == 1 and p.stride or gcd(p.stride, p.dilation)
 end
 
-local function halo(tile_n, chunk, p)
-  return ((tile_n - 1) * p.stride + (chunk - 1) * p.dilation) // spacing(chunk, p) + 1
+-- Elements in one copy to the halo. Vectors start where the signal is aligned, a few inputs early.
+local function copy_width(run, chunk, p)
+  local aligned = not p.channels_last and p.x_row_align >= run * p.type.bytes
+  return aligned and spacing(chunk, p) == 1 and chunk == p.taps and run or 1
 end
 
-local function stage_elements(tile_m, tile_n, channels, chunk, p)
-  return round_up(channels * (chunk * (tile_m + 4) + (halo(tile_n, chunk, p) | 1)), 8)
+local function skew(run, chunk, p)
+  return -p.pad_left % copy_width(run, chunk, p)
+end
+
+local function halo(tile_n, run, chunk, p)
+  return skew(run, chunk, p) + ((tile_n - 1) * p.stride + (chunk - 1) * p.dilation) // spacing(chunk, p) + 1
+end
+
+-- An odd number of runs, so that channels start in different banks.
+local function halo_row(tile_n, run, chunk, p)
+  return (ceil_div(halo(tile_n, run, chunk, p), run) | 1) * run
+end
+
+local function stage_elements(tile_m, tile_n, run, channels, chunk, p)
+  return round_up(round_up(channels * chunk * (tile_m + 4), 4) + channels * halo_row(tile_n, run, chunk, p), 8)
 end
 
 local function threads(tile_m, tile_n, thread_m, thread_n)
@@ -50,12 +65,15 @@ return {
     { "thread_m", { 1, 2, 4, 8, 12, 16 } },
     { "tile_n", { 32, 64, 128, 192, 256, 512 } }, -- positions
     { "thread_n", { 1, 2, 4, 6, 8 } },
+    { "run", { 1, 4 } }, -- neighbouring positions among a thread's
     { "lanes_n", { 8, 16, 32 } }, -- a warp's threads along the positions
     { "chunk", chunks }, -- taps in a step
     { "channels", { 1, 2, 4, 8, 16 } }, -- input channels in a step
     { "stages", { 2, 3, 4 } },
     { "overlap", common.overlaps },
+    { "ptxas_level", common.ptxas_levels },
   },
+  options = common.ptxas_options,
 
   constraints = {
     ["threads cover tile_m"] = function(tile_m, thread_m)
@@ -63,6 +81,9 @@ return {
     end,
     ["lanes cover tile_n"] = function(tile_n, thread_n, lanes_n)
       return tile_n % (thread_n * lanes_n) == 0
+    end,
+    ["a thread has whole runs, whose inputs are near"] = function(thread_n, run, p)
+      return thread_n % run == 0 and (run == 1 or p.stride <= 8)
     end,
     ["the block is 1 to 16 warps, whose registers fit"] = function(tile_m, thread_m, tile_n, thread_n, gpu)
       local all = threads(tile_m, tile_n, thread_m, thread_n)
@@ -72,8 +93,8 @@ return {
     ["a step of several channels has all their taps"] = function(chunk, channels, p)
       return channels == 1 or chunk == p.taps
     end,
-    ["shared memory fits"] = function(tile_m, tile_n, chunk, channels, stages, p, gpu)
-      return stages * stage_elements(tile_m, tile_n, channels, chunk, p) * p.type.bytes <= gpu.max_shared_per_block
+    ["shared memory fits"] = function(tile_m, tile_n, run, chunk, channels, stages, p, gpu)
+      return stages * stage_elements(tile_m, tile_n, run, channels, chunk, p) * p.type.bytes <= gpu.max_shared_per_block
     end,
   },
 
@@ -103,12 +124,15 @@ return {
 
   derive = function(c, p, gpu)
     local all = threads(c.tile_m, c.tile_n, c.thread_m, c.thread_n)
-    local elements = stage_elements(c.tile_m, c.tile_n, c.channels, c.chunk, p)
+    local elements = stage_elements(c.tile_m, c.tile_n, c.run, c.channels, c.chunk, p)
     local shared = c.stages * elements * p.type.bytes
     return {
       threads = all,
       spacing = spacing(c.chunk, p),
-      halo = halo(c.tile_n, c.chunk, p),
+      copy_width = copy_width(c.run, c.chunk, p),
+      skew = skew(c.run, c.chunk, p),
+      halo = halo(c.tile_n, c.run, c.chunk, p),
+      halo_row = halo_row(c.tile_n, c.run, c.chunk, p),
       stage_elements = elements,
       shared_bytes = shared,
       resident = common.resident(gpu, all, max(registers(c.thread_m, c.thread_n), 80), shared),
@@ -118,7 +142,8 @@ return {
 
   estimate = function(c, p, gpu)
     local sums, steps = c.thread_m * c.thread_n, ceil_div(p.group_cin, c.channels) * (p.taps // c.chunk)
-    local step = c.channels * c.chunk * (sums + 2 * c.thread_n + c.thread_m) + 4 * c.stage_elements / c.threads + 50
+    local step = c.channels * c.chunk * (sums + 2 * c.thread_n / c.run + c.thread_m)
+      + 4 * c.stage_elements / c.threads + 50
     return common.estimate(c, p, gpu, 100 + 3 * sums + steps * step)
   end,
 

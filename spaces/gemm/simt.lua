@@ -8,10 +8,24 @@ local per_thread = { 1, 2, 4, 5, 6, 8, 9, 10, 12, 16 }
 local lanes = powers_of_two(1, 128)
 
 local function shared_bytes(tile_m, tile_n, tile_k, smem_pad, stages, transpose, p)
-  local function elements(extent, operand)
-    return operand.k_inner and not transpose and extent * (tile_k + smem_pad) or tile_k * (extent + smem_pad)
+  local function bytes(extent, operand)
+    local padding = not operand.k_inner and 0 or smem_pad * (transpose and tile_k or extent)
+    return round_up((extent * tile_k + padding) * p.type.bytes, 128)
   end
-  return p.type.bytes * stages * (elements(tile_m, p.a) + elements(tile_n, p.b))
+  return stages * (bytes(tile_m, p.a) + bytes(tile_n, p.b))
+end
+
+local BARRIER_BYTES = 128 -- for the copy engine, after all else
+
+local function copiers(p, gpu)
+  return gpu.capability >= 90 and min(p.a.align, p.b.align) == 16 and { "threads", "engine" } or { "threads" }
+end
+
+local function operand_map(c, p, operand, positions, extent)
+  if operand.k_inner then
+    return common.tensor_map(c, p, operand, p.k, positions, { c.tile_k + c.smem_pad, extent })
+  end
+  return common.tensor_map(c, p, operand, positions, p.k, { extent, c.tile_k })
 end
 
 -- The sums, two fragments of each operand (less what the compiler overlaps), and addresses.
@@ -48,6 +62,7 @@ return {
     { "lanes_m", powers_of_two(1, 32) }, -- a warp's tile is lanes_m x 32 / lanes_m threads' tiles
     { "vector", function(p) return powers_of_two(1, widest(p)) end }, -- elements in one copy or read
     { "transpose", { false, true } }, -- whether tiles with k inner are turned on their way in
+    { "copier", copiers },
     { "block_z", { 1, 2, 4, 8 } }, -- groups of threads along k
     { "tile_k", { 8, 16, 32, 64, 128 } },
     { "smem_pad", { 0, 1, 2, 4, 8 } },
@@ -57,7 +72,9 @@ return {
     { "combine", common.combinings },
     { "raster", common.rasters },
     { "overlap", common.overlaps },
+    { "ptxas_level", common.ptxas_levels },
   },
+  options = common.ptxas_options,
 
   constraints = common.constraints({
     ["block_y threads cover tile_m"] = function(tile_m, thread_m, block_y)
@@ -80,6 +97,12 @@ return {
     ["there is a tile to transpose"] = function(transpose, p)
       return not transpose or p.a.k_inner or p.b.k_inner
     end,
+    ["the copy engine cannot transpose"] = function(transpose, copier)
+      return copier == "threads" or not transpose
+    end,
+    ["the copy engine needs three stages, and rows of whole 16-byte units"] = function(copier, smem_pad, stages, p)
+      return copier == "threads" or stages >= 3 and smem_pad * p.type.bytes % 16 == 0
+    end,
     ["each group has two vectors of k"] = function(vector, block_z, tile_k)
       return tile_k % (2 * vector * block_z) == 0
     end,
@@ -87,17 +110,18 @@ return {
       return smem_pad % vector == 0
     end,
     ["shared memory fits"] = function(tile_m, tile_n, tile_k, smem_pad, stages, transpose, p, gpu)
-      return shared_bytes(tile_m, tile_n, tile_k, smem_pad, stages, transpose, p) <= gpu.max_shared_per_block
+      return shared_bytes(tile_m, tile_n, tile_k, smem_pad, stages, transpose, p) + BARRIER_BYTES
+        <= gpu.max_shared_per_block
     end,
     ["the sums fit shared memory, if they meet there"] = function(tile_m, tile_n, block_z, combine, p, gpu)
-      return common.combining_shared(tile_m, tile_n, block_z, combine, p) <= gpu.max_shared_per_block
+      return common.combining_shared(tile_m, tile_n, block_z, combine, p) + BARRIER_BYTES <= gpu.max_shared_per_block
     end,
     ["streaming blocks fit a multiprocessor together"] = function(
       tile_m, tile_n, thread_m, thread_n, vector, transpose, block_z, tile_k, smem_pad, stages, stream_k, p, gpu)
       local threads = group(tile_m, tile_n, thread_m, thread_n) * block_z
       return stream_k <= 1 or stream_k <= common.resident(gpu, threads,
         registers(thread_m, thread_n, vector, transpose, p),
-        shared_bytes(tile_m, tile_n, tile_k, smem_pad, stages, transpose, p))
+        shared_bytes(tile_m, tile_n, tile_k, smem_pad, stages, transpose, p) + BARRIER_BYTES)
     end,
   }),
 
@@ -136,8 +160,9 @@ return {
     ["the unrolled loop fits the instruction cache"] = function(thread_m, thread_n, block_z, tile_k)
       return thread_m * thread_n * tile_k <= 2048 * block_z
     end,
-    ["a thread copies at most 64 elements a step"] = function(tile_m, tile_n, block_y, block_x, block_z, tile_k)
-      return (tile_m + tile_n) * tile_k <= 64 * block_y * block_x * block_z
+    ["a thread copies at most 64 elements a step"] = function(
+      tile_m, tile_n, block_y, block_x, copier, block_z, tile_k)
+      return copier == "engine" or (tile_m + tile_n) * tile_k <= 64 * block_y * block_x * block_z
     end,
     ["streams keep eight warps on a multiprocessor"] = function(block_y, block_x, block_z, stream_k)
       return stream_k == 0 or block_y * block_x * block_z * stream_k >= 256
@@ -146,13 +171,15 @@ return {
 
   derive = function(c, p, gpu)
     local threads = c.block_x * c.block_y * c.block_z
-    local shared = max(shared_bytes(c.tile_m, c.tile_n, c.tile_k, c.smem_pad, c.stages, c.transpose, p),
+    local barriers_at = max(shared_bytes(c.tile_m, c.tile_n, c.tile_k, c.smem_pad, c.stages, c.transpose, p),
       common.combining_shared(c.tile_m, c.tile_n, c.block_z, c.combine, p))
+    local shared = barriers_at + (c.copier == "engine" and BARRIER_BYTES or 0)
     local needed = registers(c.thread_m, c.thread_n, c.vector, c.transpose, p)
     return common.derive({
       threads = threads,
       warp_m = c.lanes_m * c.thread_m,
       warp_n = 32 // c.lanes_m * c.thread_n,
+      barriers_at = barriers_at,
       shared_bytes = shared,
       resident = common.resident(gpu, threads, max(needed, 80), shared),
     }, c, p, gpu)
@@ -160,7 +187,8 @@ return {
 
   estimate = function(c, p, gpu)
     local sums = c.thread_m * c.thread_n
-    local overhead = (c.thread_m + c.thread_n) * 3 / c.vector + 60 * c.block_z / c.tile_k
+    local per_step = c.copier == "engine" and 30 or 60
+    local overhead = (c.thread_m + c.thread_n) * 3 / c.vector + per_step * c.block_z / c.tile_k
     local warps = c.threads / 32 * common.running(c, gpu)
     local busy = min(warps / 4, 1 - 0.7 / max(warps, 4))
     return common.estimate(c, p, gpu, 512 / p.sum_bytes * sums / (sums + overhead) * busy)
@@ -169,6 +197,10 @@ return {
   workspace = common.workspace,
 
   launch = function(c, p)
-    return common.launch(c, p, { c.block_x, c.block_y, c.block_z })
+    local block = { c.block_x, c.block_y, c.block_z }
+    if c.copier == "threads" then
+      return common.launch(c, p, block)
+    end
+    return common.launch(c, p, block, operand_map(c, p, p.a, p.m, c.tile_m), operand_map(c, p, p.b, p.n, c.tile_n))
   end,
 }

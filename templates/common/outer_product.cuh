@@ -2,15 +2,17 @@
 #pragma once
 #include "basics.cuh"
 
-// Adds row(i) * column(j) to each sum. It goes back and forth, so that each multiply reuses an operand
-// of the one before, which spares the register banks.
-template <int ROWS, int COLUMNS, typename Sum, typename Row, typename Column>
+// Adds row(i) * column(j) to each sum. It goes back and forth, along the rows or DOWN the columns, so
+// that each multiply reuses an operand of the one before. The operand that changes should come from
+// vectors: its register banks then alternate, and the compiler keeps the sums in the opposite ones.
+template <int ROWS, int COLUMNS, bool DOWN, typename Sum, typename Row, typename Column>
 INLINE void add_outer_product(Sum *sums, Row row, Column column) {
+    constexpr int LINES = DOWN ? COLUMNS : ROWS, LENGTH = DOWN ? ROWS : COLUMNS;
 #pragma unroll
-    for (int i = 0; i < ROWS; i++) {
+    for (int line = 0; line < LINES; line++) {
 #pragma unroll
-        for (int step = 0; step < COLUMNS; step++) {
-            const int j = i % 2 ? COLUMNS - 1 - step : step;
+        for (int step = 0; step < LENGTH; step++) {
+            const int place = line % 2 ? LENGTH - 1 - step : step, i = DOWN ? place : line, j = DOWN ? line : place;
             sums[i * COLUMNS + j] += row(i) * column(j);
         }
     }

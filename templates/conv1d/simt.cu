@@ -1,18 +1,42 @@
 // Implicit GEMM on CUDA cores, for any convolution. A block owns tile_m output channels of one group at
 // tile_n positions. Each step brings some input channels' weights and a halo of their inputs into shared
-// memory, and every tap is a shifted view of that halo. A thread keeps thread_m x thread_n sums; its
-// positions are a warp's width apart, so a shift of any size causes no bank conflict.
+// memory, and every tap is a shifted view of that halo. A thread keeps thread_m x thread_n sums. Its
+// positions come in runs, side by side with those of the other lanes, and a run's taps share a window of
+// inputs in registers.
 #include "../common/async_copy.cuh"
 #include "../common/outer_product.cuh"
 #include "problem.cuh"
 
 constexpr int TILE_M = @(tile_m), TILE_N = @(tile_n), THREAD_M = @(thread_m), THREAD_N = @(thread_n);
-constexpr int LANES_N = @(lanes_n), THREADS = @(threads), STAGES = @(stages);
+constexpr int RUN = @(run), LANES_N = @(lanes_n), THREADS = @(threads), STAGES = @(stages);
 constexpr int CHANNELS = @(channels), CHUNK = @(chunk), DEPTH = CHANNELS * CHUNK, CHUNKS = TAPS / CHUNK; // a step's k
-constexpr int SPACING = @(spacing), HALO = @(halo), HALO_ROW = HALO | 1; // it holds every SPACING-th input
-constexpr int WEIGHT_ROW = TILE_M + 4, VECTOR = gcd(THREAD_M, 4), STAGE = @(stage_elements);
+constexpr int SPACING = @(spacing), HALO = @(halo), HALO_ROW = @(halo_row); // it holds every SPACING-th input
+constexpr int COPY = @(copy_width), SKEW = @(skew); // it starts SKEW inputs early, to be copied in aligned vectors
+constexpr int WEIGHT_ROW = TILE_M + 4, VECTOR = gcd(THREAD_M, 4), START_OF_HALO = ceil_div(DEPTH * WEIGHT_ROW, 4) * 4, STAGE = @(stage_elements);
 constexpr bool CHANNELS_LAST = @(p.channels_last), RAGGED_M = GROUP_COUT % TILE_M != 0, RAGGED_K = GROUP_CIN % CHANNELS != 0;
 static_assert(TAPS % CHUNK == 0 && (CHUNKS == 1 || CHANNELS == 1), "a step's weights for an output channel lie together");
+
+// Of a thread's j-th output, from its first.
+INLINE constexpr int position(int j) { return j / RUN * LANES_N * RUN + j % RUN; }
+
+// The inputs of a run's outputs, as one tap follows another. Each vector is read once.
+struct Window {
+    static constexpr int APART = STRIDE / SPACING, VECTORS = (RUN - 1) * APART / RUN + 2;
+    Vector<T, RUN> ring[VECTORS];
+
+    static INLINE int place(int output, int tap) { return SKEW + output * APART + tap * (DILATION / SPACING); }
+
+    INLINE void slide(const T *halo, int tap) {
+#pragma unroll
+        for (int i = 0; i < VECTORS; i++) {
+            const int vector = place(0, tap) / RUN + i;
+            if (vector <= place(RUN - 1, tap) / RUN && (tap == 0 || vector > place(RUN - 1, tap - 1) / RUN))
+                ring[vector % VECTORS] = vector_at<RUN>(halo + vector * RUN);
+        }
+    }
+
+    INLINE T at(int output, int tap) const { return ring[place(output, tap) / RUN % VECTORS].at[place(output, tap) % RUN]; }
+};
 
 struct Tile {
     const Problem &problem;
@@ -25,41 +49,49 @@ struct Tile {
             stage, weights, GROUP_CIN * TAPS, GROUP_COUT - first_channel, (GROUP_CIN - channel) * CHUNK, threadIdx.x);
 
         const long long channel_step = CHANNELS_LAST ? 1 : problem.length, position_step = CHANNELS_LAST ? CIN : 1;
-        const int first = first_output * STRIDE + tap * DILATION - PAD;
+        const int first = first_output * STRIDE + tap * DILATION - PAD - SKEW;
         const T *const corner = problem.x + (long long)signal * CIN * problem.length + (group * GROUP_CIN + channel) * channel_step + first * position_step;
         const auto copy = [&](int c, int i) {
-            const bool inside = unsigned(first + i * SPACING) < unsigned(problem.length) && (!RAGGED_K || channel + c < GROUP_CIN);
-            copy_async<1>(stage + DEPTH * WEIGHT_ROW + c * HALO_ROW + i, corner + c * channel_step + i * SPACING * position_step, inside);
+            const int at = first + i * SPACING;
+            const bool inside = unsigned(at) < unsigned(problem.length) && (!RAGGED_K || channel + c < GROUP_CIN);
+            copy_async<COPY>(stage + START_OF_HALO + c * HALO_ROW + i, corner + c * channel_step + i * SPACING * position_step,
+                             !inside ? 0 : COPY == 1 ? 1 : min(COPY, problem.length - at));
         };
         if constexpr (CHANNELS_LAST) {
             for (unsigned i = threadIdx.x; i < CHANNELS * HALO; i += THREADS) copy(i % CHANNELS, i / CHANNELS);
         } else {
+            constexpr int DOWN = gcd(CHANNELS, THREADS / gcd(THREADS, TILE_N / COPY)), ACROSS = THREADS / DOWN;
+            const int own_c = DOWN > 1 ? threadIdx.x / ACROSS : 0, own_i = threadIdx.x % ACROSS * COPY;
 #pragma unroll 4
-            for (int i = 0; i < HALO; i += THREADS) {
+            for (int i = 0; i < HALO; i += ACROSS * COPY) {
 #pragma unroll
-                for (int c = 0; c < CHANNELS; c++)
-                    if (i + threadIdx.x < HALO) copy(c, i + threadIdx.x);
+                for (int c = 0; c < CHANNELS; c += DOWN)
+                    if (own_i + i < HALO) copy(own_c + c, own_i + i);
             }
         }
     }
 
+    // In pieces of ACROSS channels or ALONG positions, whichever lie together.
     INLINE void store(int own_m, int own_n, const float (&sums)[THREAD_M * THREAD_N]) const {
-        const int channel = group * GROUP_COUT + first_channel + own_m, channels_left = GROUP_COUT - first_channel - own_m;
+        constexpr int ACROSS = CHANNELS_LAST ? VECTOR : 1, ALONG = CHANNELS_LAST ? 1 : RUN, PIECE = ACROSS * ALONG;
+        const int channel = group * GROUP_COUT + first_channel + own_m;
         const long long channel_step = CHANNELS_LAST ? 1 : problem.outputs, position_step = CHANNELS_LAST ? COUT : 1;
         T *const out = problem.y + (long long)signal * COUT * problem.outputs + channel * channel_step + (first_output + own_n) * position_step;
 #pragma unroll
-        for (int i = 0; i < THREAD_M; i += VECTOR) {
+        for (int i = 0; i < THREAD_M; i += ACROSS) {
 #pragma unroll
-            for (int j = 0; j < THREAD_N; j++) {
-                const int valid = first_output + own_n + j * LANES_N >= problem.outputs ? 0 : RAGGED_M ? channels_left - i : VECTOR;
-                float values[VECTOR];
+            for (int j = 0; j < THREAD_N; j += ALONG) {
+                const int channels = RAGGED_M ? GROUP_COUT - first_channel - own_m - i : ACROSS, positions = problem.outputs - first_output - own_n - position(j);
+                float values[PIECE];
 #pragma unroll
-                for (int v = 0; v < VECTOR; v++) values[v] = problem.finish(sums[(i + v) * THREAD_N + j], RAGGED_M ? min(channel + i + v, COUT - 1) : channel + i + v);
-                const Vector<T, VECTOR> run = narrowed<T>(values);
-                if constexpr (CHANNELS_LAST) write_run<gcd(VECTOR, @(p.y_group_align) / sizeof(T))>(out + j * LANES_N * position_step + i, run, valid);
-#pragma unroll
-                for (int v = 0; v < VECTOR && !CHANNELS_LAST; v++)
-                    if (v < valid) out[(i + v) * channel_step + j * LANES_N] = run.at[v];
+                for (int v = 0; v < PIECE; v++) {
+                    const int row = i + v % ACROSS;
+                    const float sum = sums[row * THREAD_N + j + v % ALONG];
+                    // An addition frees the sums from the stored vector's registers, and so from their banks.
+                    values[v] = problem.finish(PIECE > 1 && !BIAS ? sum + 0.0f : sum, RAGGED_M ? min(channel + row, COUT - 1) : channel + row);
+                }
+                write_run<gcd(PIECE, @(p.y_group_align) / sizeof(T))>(out + i * channel_step + position(j) * position_step, narrowed<T>(values),
+                                                                     channels <= 0 || positions <= 0 ? 0 : CHANNELS_LAST ? channels : positions);
             }
         }
     }
@@ -75,8 +107,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, @(resident)) conv1d(PROBLE
     const Tile tile = {problem, int(rest / GROUPS), int(rest % GROUPS), int(blockIdx.x % DOWN * TILE_M), int(blockIdx.x / DOWN % across * TILE_N)};
 
     const unsigned team = threadIdx.x / LANES_N;
-    const int own_m = team % (TILE_M / THREAD_M) * THREAD_M, own_n = team / (TILE_M / THREAD_M) * LANES_N * THREAD_N + threadIdx.x % LANES_N;
+    const int own_m = team % (TILE_M / THREAD_M) * THREAD_M, own_n = team / (TILE_M / THREAD_M) * LANES_N * THREAD_N + threadIdx.x % LANES_N * RUN;
     Vector<T, VECTOR> weights[2][THREAD_M / VECTOR];
+    Window windows[THREAD_N / RUN];
     T inputs[2][THREAD_N];
     float sums[THREAD_M * THREAD_N] = {};
 
@@ -87,17 +120,20 @@ extern "C" __global__ void __launch_bounds__(THREADS, @(resident)) conv1d(PROBLE
             if (k == DEPTH) return;
             const int channel = k / CHUNK, tap = k % CHUNK;
             const T *const own_weights = stages + stage * STAGE + own_m;
-            const T *const own_inputs = stages + stage * STAGE + DEPTH * WEIGHT_ROW + own_n * (STRIDE / SPACING);
+            const T *const own_inputs = stages + stage * STAGE + START_OF_HALO + own_n * Window::APART;
 #pragma unroll
             for (int i = 0; i < THREAD_M; i += VECTOR)
                 weights[k % 2][i / VECTOR] = vector_at<VECTOR>(own_weights + (channel * CHUNK + (FLIP ? CHUNK - 1 - tap : tap)) * WEIGHT_ROW + i);
 #pragma unroll
-            for (int j = 0; j < THREAD_N; j++) inputs[k % 2][j] = own_inputs[channel * HALO_ROW + j * LANES_N * (STRIDE / SPACING) + tap * (DILATION / SPACING)];
+            for (int j = 0; j < THREAD_N; j++) {
+                if (j % RUN == 0) windows[j / RUN].slide(own_inputs + channel * HALO_ROW + position(j) * Window::APART, tap);
+                inputs[k % 2][j] = windows[j / RUN].at(j % RUN, tap);
+            }
         },
         [&](int k) {
             if (k == DEPTH) return;
-            add_outer_product<THREAD_M, THREAD_N>(sums, [&](int i) { return to_float(weights[k % 2][i / VECTOR].at[i % VECTOR]); },
-                                                  [&](int j) { return to_float(inputs[k % 2][j]); });
+            add_outer_product<THREAD_M, THREAD_N, true>(sums, [&](int i) { return to_float(weights[k % 2][i / VECTOR].at[i % VECTOR]); },
+                                                        [&](int j) { return to_float(inputs[k % 2][j]); });
         });
     tile.store(own_m, own_n, sums);
 }

@@ -32,21 +32,25 @@ template <Matrix M, bool TURN, bool SHIFT, int VECTOR, int PAD, int THREADS> str
         return SHIFT ? (unsigned(reinterpret_cast<unsigned long long>(origin) / sizeof(T)) + row * stride) % (16 / sizeof(T)) : 0;
     }
 
+    template <bool LIMIT, bool LIMIT_K> INLINE void copy(T *tile, const T *corner, int depth, unsigned thread) const {
+        if constexpr (!STORED_K_INNER)
+            TileCopy<TILE_K, EXTENT, THREADS, gcd(VECTOR, EXTENT), STRIDE, 1>::template run<LIMIT_K, LIMIT>(tile, corner, stride, depth, positions_left, thread);
+        else if constexpr (TURN) // 8 along k by 4 positions: whole sectors, and with PAD = 4 all 32 banks
+            TileCopy<EXTENT, TILE_K, THREADS, 1, 1, STRIDE, 8>::template run<LIMIT, LIMIT_K>(tile, corner, stride, positions_left, depth, thread);
+        else
+            TileCopy<EXTENT, TILE_K, THREADS, VECTOR, STRIDE, 1>::template run<LIMIT, LIMIT_K>(tile, corner, stride, positions_left, depth, thread);
+    }
+
+    // Only a tile on the matrix's edge pays for limits.
     INLINE void fetch(T *tile, int step, unsigned thread) const {
-        const int k = step * TILE_K;
+        const int k = step * TILE_K, depth = k_left - k;
         const T *const corner = STORED_K_INNER ? origin + (Addressing::along_row<M>(first_k + k) - Addressing::along_row<M>(first_k))
                                                : origin + (long long)k * stride;
         if constexpr (SHIFT)
-            copy_shifted_tile<ROWS, COLUMNS, THREADS, STRIDE>(tile, corner, stride, K_INNER ? positions_left : k_left - k,
-                                                              K_INNER ? k_left - k : positions_left, thread);
-        else if constexpr (!STORED_K_INNER)
-            TileCopy<TILE_K, EXTENT, THREADS, gcd(VECTOR, EXTENT), STRIDE, 1>::template run<RAGGED_K, RAGGED>(
-                tile, corner, stride, k_left - k, positions_left, thread);
-        else if constexpr (TURN) // 8 along k by 4 positions: whole sectors, and with PAD = 4 all 32 banks
-            TileCopy<EXTENT, TILE_K, THREADS, 1, 1, STRIDE, 8>::template run<RAGGED, RAGGED_K>(
-                tile, corner, stride, positions_left, k_left - k, thread);
+            copy_shifted_tile<ROWS, COLUMNS, THREADS, STRIDE>(tile, corner, stride, K_INNER ? positions_left : depth, K_INNER ? depth : positions_left, thread);
+        else if ((RAGGED && positions_left < EXTENT) || (RAGGED_K && depth < TILE_K))
+            copy<RAGGED, RAGGED_K>(tile, corner, depth, thread);
         else
-            TileCopy<EXTENT, TILE_K, THREADS, VECTOR, STRIDE, 1>::template run<RAGGED, RAGGED_K>(
-                tile, corner, stride, positions_left, k_left - k, thread);
+            copy<false, false>(tile, corner, depth, thread);
     }
 };

@@ -13,8 +13,14 @@ constexpr int THREAD_M = @(thread_m), THREAD_N = @(thread_n), WARP_M = @(warp_m)
 constexpr int STAGES = @(stages), VECTOR = @(vector), PAD = @(smem_pad), SLICE_K = TILE_K / SLICES;
 static_assert(PAD % VECTOR == 0 && SLICE_K % (2 * VECTOR) == 0, "vectors must stay aligned, and alternate");
 
-typedef Operand<A, @(transpose), false, least(VECTOR, ALIGN_A), PAD, THREADS> OperandA;
-typedef Operand<B, @(transpose), false, least(VECTOR, ALIGN_B), PAD, THREADS> OperandB;
+typedef Operand<A, @(transpose), false, least(VECTOR, ALIGN_A), A_K_INNER ? PAD : 0, THREADS> OperandA;
+typedef Operand<B, @(transpose), false, least(VECTOR, ALIGN_B), B_K_INNER ? PAD : 0, THREADS> OperandB;
+
+// A stage holds a tile of each, on lines of their own.
+constexpr int LINE = 128 / sizeof(T), START_OF_B = ceil_div(OperandA::ELEMENTS, LINE) * LINE;
+constexpr int STAGE = START_OF_B + ceil_div(OperandB::ELEMENTS, LINE) * LINE;
+
+#include "simt_feed.cuh"
 
 // A thread's COUNT positions of one operand, in registers. A vector read runs along the tile's rows,
 // so it brings either several positions for one k, or several k for one position. Neighbouring
@@ -40,11 +46,7 @@ template <typename Tile, int COUNT, int LANES> struct Fragment {
     INLINE Sum at(int i, int k) const { return widened(vectors[k / DEPTH % 2][i / RUN].at[i % RUN + k % DEPTH]); }
 };
 
-INLINE void run_piece(const Problem &problem, const Piece &piece, T *tiles_a) {
-    T *const tiles_b = tiles_a + STAGES * OperandA::ELEMENTS;
-    const OperandA source_a(problem, piece);
-    const OperandB source_b(problem, piece);
-
+INLINE void run_piece(const Problem &problem, const Piece &piece, Feed &feed, T *stages) {
     constexpr int LANES_M = WARP_M / THREAD_M, LANES_N = WARP_N / THREAD_N, WARPS_N = TILE_N / WARP_N;
     const unsigned member = afresh(threadIdx.y * BLOCK_X + threadIdx.x), warp = member / 32, lane = member % 32;
     const unsigned slice = SLICES > 1 ? threadIdx.z : 0, thread = slice * GROUP + member;
@@ -52,21 +54,20 @@ INLINE void run_piece(const Problem &problem, const Piece &piece, T *tiles_a) {
     Fragment<OperandB, THREAD_N, LANES_N> columns(warp % WARPS_N, lane % LANES_N, slice);
     Sum sums[THREAD_M * THREAD_N] = {};
 
-    run_pipeline<STAGES, SLICE_K>(
-        piece.steps,
-        [&](int stage, int step) {
-            source_a.fetch(tiles_a + stage * OperandA::ELEMENTS, step, thread);
-            source_b.fetch(tiles_b + stage * OperandB::ELEMENTS, step, thread);
-        },
-        [&](int stage, int k) {
-            rows.load(tiles_a + stage * OperandA::ELEMENTS, k);
-            columns.load(tiles_b + stage * OperandB::ELEMENTS, k);
-        },
-        [&](int k) { add_outer_product<THREAD_M, THREAD_N>(sums, [&](int i) { return rows.at(i, k); }, [&](int j) { return columns.at(j, k); }); });
-
-    if (!combine<GROUP, SLICES>(problem, piece, sums, thread, true, tiles_a, sync_block)) return;
-
     constexpr int RUN = decltype(columns)::RUN;
+    feed.run(
+        problem, piece, stages, thread,
+        [&](int stage, int k) {
+            rows.load(stages + stage * STAGE, k);
+            columns.load(stages + stage * STAGE + START_OF_B, k);
+        },
+        [&](int k) {
+            add_outer_product<THREAD_M, THREAD_N, (decltype(rows)::RUN > RUN)>(
+                sums, [&](int i) { return rows.at(i, k); }, [&](int j) { return columns.at(j, k); });
+        });
+
+    if (!combine<GROUP, SLICES>(problem, piece, sums, thread, true, stages, sync_block)) return;
+
 #pragma unroll
     for (int i = 0; i < THREAD_M; i++) {
 #pragma unroll
@@ -75,12 +76,13 @@ INLINE void run_piece(const Problem &problem, const Piece &piece, T *tiles_a) {
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, @(resident)) @(p.entry)(PROBLEM_PARAMETERS) {
-    extern __shared__ __align__(16) unsigned char shared[];
+extern "C" __global__ void __launch_bounds__(THREADS, @(resident)) @(p.entry)(MAP_PARAMETERS PROBLEM_PARAMETERS) {
+    extern __shared__ __align__(128) unsigned char shared[];
     const Problem problem = PROBLEM;
+    Feed feed = FEED;
     await_previous_kernel();
     for_each_piece(problem, [&](const Piece &piece) {
-        run_piece(problem, piece, reinterpret_cast<T *>(shared));
-        if (PERSISTENT) __syncthreads();
+        run_piece(problem, piece, feed, reinterpret_cast<T *>(shared));
+        if (PERSISTENT) feed.make_way();
     });
 }

@@ -9,8 +9,9 @@
 #define LEAST_LIMIT_S 0.3
 #define LIMIT_IN_BESTS 20
 
-static double round_seconds(const settings *settings) {
-    return session_interruption() ? 0 : fmin(fmax(0.06 * settings->budget_s, 0.1), 1.5);
+/* A search that has no budget, or ends early, gets a final round in proportion to what it took. */
+static double round_seconds(double search_s) {
+    return session_interruption() ? 0 : fmin(fmax(0.06 * search_s, 0.1), 1.5);
 }
 
 /* When the search must end for the final round to fit the budget. Slow kernels need longer for
@@ -18,7 +19,7 @@ static double round_seconds(const settings *settings) {
 static double search_deadline(const job *job) {
     const settings *settings = &job->session->settings;
     const double launch_s = job->best ? 1e-6 * job->best->time_us : 0;
-    const double reserve = round_seconds(settings) + 0.2 + 80 * launch_s;
+    const double reserve = round_seconds(settings->budget_s) + 0.2 + 80 * launch_s;
     return job->started + settings->budget_s -
            (settings->dry_run ? 0 : fmin(reserve, settings->budget_s / 2));
 }
@@ -101,9 +102,10 @@ static void count_trials(const job *job, result *result) {
 static void conclude(pump *pump, result *result) {
     job *job = pump->job;
     const settings *settings = &job->session->settings;
+    const double search_s = settings->compare_only ? INFINITY : clock_now() - job->started;
     if (!job_failed(job) && session_interruption() != STOP_NOW &&
         (job->best || settings->compare_only))
-        final_round(pump, round_seconds(settings), result);
+        final_round(pump, round_seconds(fmin(search_s, settings->budget_s)), result);
     const bool measured = job->best || job->run || (job->prepared && !job_failed(job));
     error error;
     if (measured && !settings->compare_only && !history_save_trials(job, &error) &&

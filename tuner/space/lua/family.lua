@@ -10,7 +10,7 @@ local RESERVED = { p = true, c = true, gpu = true, family = true }
 local FIELDS = {
   name = "string", template = "string", params = "table|function?", constraints = "table?",
   launch = "function", applies = "function?", derive = "function?", workspace = "function?",
-  estimate = "function?", defines = "boolean?", options = "table?", includes = "table?",
+  estimate = "function?", defines = "boolean?", options = "table|function?", includes = "table?",
   prune = "boolean?", max_spill = "number?", preferences = "table?", view = "function?",
 }
 
@@ -22,6 +22,16 @@ local function joined_strings(first, second, what, place)
     end
   end
   return all
+end
+
+local function checked_options(first, second, place)
+  local options = joined_strings(first, second, "options", place)
+  for _, option in ipairs(options) do
+    if option:find("^%-I") or option:find("^%-%-?include") or option:find("^%-%-pre%-include") then
+      fault.at(fault.find(place, option), "use `includes` in place of %s, so that edits are noticed", option)
+    end
+  end
+  return options
 end
 
 -- Checks a declared family, and returns a copy with its paths found and the space's settings in it.
@@ -41,12 +51,7 @@ function family.declare(declared, space, place)
   end
   self.template = native.find(place.file, declared.template)
     or fault.at(fault.find(place, "template"), 'cannot find the template "%s"', declared.template)
-  self.options = joined_strings(space.options, declared.options, "options", place)
-  for _, option in ipairs(self.options) do
-    if option:find("^%-I") or option:find("^%-%-?include") or option:find("^%-%-pre%-include") then
-      fault.at(fault.find(place, option), "use `includes` in place of %s, so that edits are noticed", option)
-    end
-  end
+  self.fixed_options = checked_options(space.options, type(self.options) == "table" and self.options, place)
   self.includes = joined_strings(space.includes, declared.includes, "includes", place)
   for i, folder in ipairs(self.includes) do
     self.includes[i] = native.beside(i <= #(space.includes or {}) and space.file or place.file, folder .. "/")
@@ -181,6 +186,17 @@ function family.candidate(self, at)
     end
   end
   return c
+end
+
+function family.options(self, c)
+  if type(self.options) ~= "function" then
+    return self.fixed_options
+  end
+  local own, place = self.options(c, self.p, self.gpu), fault.place_of(self.options, self.place)
+  if type(own) ~= "table" then
+    fault.at(place, "options must return a list of strings")
+  end
+  return checked_options(self.fixed_options, own, place)
 end
 
 function family.estimate(self, at)

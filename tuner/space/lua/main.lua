@@ -121,8 +121,8 @@ function main.prepare(id, number, at)
     visible[name] = value
   end
   return {
-    template = bound.template, includes = bound.includes, options = bound.options, defines = bound.defines,
-    steps = steps, names = names, place = place.file .. ":" .. place.line,
+    template = bound.template, includes = bound.includes, options = family.options(bound, c),
+    defines = bound.defines, steps = steps, names = names, place = place.file .. ":" .. place.line,
   }, sandbox.environment(visible)
 end
 
