@@ -144,6 +144,15 @@ class Tune:
         assert done.returncode == 0, done.stdout + done.stderr
         return [json.loads(line) for line in done.stdout.splitlines()]
 
+    def build_profiler(self):
+        """Of the kernel that `tune export` last wrote."""
+        strict = "-Wall", "-Wextra", "-Werror", "-isystem", f"{CUDA}/include", "-Wl,-z,lazy"
+        sources = "kernel/profile.c", "kernel/launcher.c"
+        self.run(
+            *strict, *sources, f"-L{CUDA}/lib64/stubs", "-lcuda", "-o", "profile", program="cc"
+        )
+        return self.folder / "profile"
+
     def outcomes(self):
         """The outcome and detail of each trial, by the value of its last parameter."""
         rows = self.query("SELECT config, outcome, detail FROM trials ORDER BY id")

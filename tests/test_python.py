@@ -75,7 +75,8 @@ def test_linear_works_from_a_thread_that_has_no_context(package, cupy):
 @pytest.mark.parametrize("order", ["ncl", "nlc"])
 def test_conv1d_follows_the_layout_of_its_input(package, learn, cupy, order):
     x, w = whole(2, 4, 20), whole(4, 1, 3)
-    signal = cupy.asarray(x if order == "ncl" else x.swapaxes(1, 2).copy().swapaxes(1, 2))
+    turned = cupy.asarray(x.swapaxes(1, 2).copy()).swapaxes(1, 2)
+    signal = cupy.asarray(x) if order == "ncl" else turned
 
     def call():
         return package.conv1d(signal, cupy.asarray(w), padding="causal", dilation=(2,), groups=4)

@@ -13,7 +13,7 @@ DEPTHWISE = SIGNAL | dict(cin=24, cout=24, groups=24, dtype="f16")
 DENSE = SIGNAL | dict(cin=72, cout=40, taps=3, stride=2)
 CASES = [
     ("gemm", "family=simt,block_z=2,split_k=2", ODD),
-    ("gemm", "family=simt,copier=engine,block_z=2,stream_k=1", SQUARE),
+    ("gemm", "family=simt,stream_k=1", SQUARE),
     ("gemm", "family=mma", ODD | dict(dtype="f16")),
     ("gemm", "family=mma,stream_k=1", SQUARE | dict(dtype="f64")),
     ("gemm", "family=skinny,warps_k=4", SQUARE | dict(m=20, dtype="bf16", layout="nt")),
@@ -25,22 +25,23 @@ CASES = [
     ("conv1d", "family=depthwise_nlc", DEPTHWISE | dict(layout="nlc")),
     ("conv1d", "family=overlap_save", SIGNAL),
     ("conv1d", "family=simt", DENSE),
+    ("conv1d", "family=simt,run=4,chunk=3", DENSE | dict(length=700)),
     ("conv1d", "family=mma", DENSE | dict(dtype="bf16")),
     ("conv1d", "family=wgmma", DENSE | dict(dtype="f16", layout="nlc")),
 ]
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
+@pytest.mark.parametrize("seed", [1, 2])
 @pytest.mark.parametrize(("op", "config", "problem"), CASES)
-def test_a_family_is_clean(tune, needs, op, config, problem, tool):
-    needs(90 if "wgmma" in config or "engine" in config else 80)
+def test_a_family_is_clean(tune, needs, op, config, problem, seed):
+    """The kernel runs in its exported program, because racecheck makes some vendor kernels fault."""
+    needs(90 if "wgmma" in config else 80)
     sanitizer = shutil.which("compute-sanitizer") or pytest.skip("needs compute-sanitizer")
-    search = flags(config=config, strategy="random", max_trials=2, timeout="120s")
-    ours = [word for name in (op, "repack", "respond") for word in ("--kernel-name", f"kne={name}")]
-    options = ["--tool", tool, "--target-processes", "all", "--report-api-errors", "no", *ours]
-    report = tune.run(
-        *options, tune.program, op, *flags(**problem), *search, program=sanitizer
-    ).stdout
-    assert "winner" in report
-    assert "ERROR SUMMARY: 0 errors" in report or "0 hazards displayed" in report, report
+    search = flags(config=config, strategy="random", seed=seed, max_trials=1)
+    drawn = tune.json(op, *flags(**problem), *search, "--dry-run")["config"]
+    config = ",".join(f"{name}={str(value).lower()}" for name, value in drawn.items())
+    tune.run("export", op, *flags(**problem, config=config))
+    program = tune.build_profiler()
+    for tool, clean in [("memcheck", ": 0 errors"), ("racecheck", ": 0 hazards displayed")]:
+        assert clean in tune.run("--tool", tool, program, program=sanitizer).stdout, config

@@ -88,6 +88,17 @@ def test_a_preference_gives_way_to_config(offline):
     assert {row["split_k"] for row in offline.rows(*words, "--config", "tile_m=128")} == {1}
 
 
+def test_preferences_never_leave_a_problem_without_candidates(offline):
+    space = """
+        local simt = include("spaces/gemm/simt.lua")
+        simt.preferences["no tile will do"] = function(tile_m) return tile_m == 7 end
+        return { op = "gemm", families = { simt } }
+        """
+    words = "space", "gemm", *HOPPER, *flags(m=4, n=4, k=64)
+    picky = offline.json(*words, "--space", offline.write("picky.lua", space))
+    assert picky["valid"] == offline.json(*words)["valid"] > 0
+
+
 def test_the_nearest_winner_is_tried_first(tune):
     words = unruly(tune, *(f"right {wait}" for wait in range(200)))
     for n, wait in [(32, 7), (4096, 150)]:

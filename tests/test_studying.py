@@ -55,13 +55,6 @@ def test_occupancy_agrees_with_the_toolkits_calculator(offline, arch, limits):
     assert [ours[i]["limited_by"] for i in (2, 8)] == [["shared memory"], ["registers"]]
 
 
-def build_profiler(tune):
-    strict = "-Wall", "-Wextra", "-Werror", "-isystem", f"{CUDA}/include", "-Wl,-z,lazy"
-    sources = "kernel/profile.c", "kernel/launcher.c"
-    tune.run(*strict, *sources, f"-L{CUDA}/lib64/stubs", "-lcuda", "-o", "profile", program="cc")
-    return tune.folder / "profile"
-
-
 @pytest.mark.gpu
 @pytest.mark.parametrize(("op", "family", "problem"), FAMILIES)
 def test_explain_agrees_with_the_driver_and_with_ncu(tune, needs, op, family, problem):
@@ -87,7 +80,9 @@ def test_explain_agrees_with_the_driver_and_with_ncu(tune, needs, op, family, pr
     if not shutil.which("ncu"):
         pytest.skip("needs ncu")
     how = "--csv", "--clock-control", "none", "--section", "LaunchStats", "--section", "Occupancy"
-    out = tune.run(*how, "-k", launch["entry"], "-c", 1, build_profiler(tune), program="ncu").stdout
+    out = tune.run(
+        *how, "-k", launch["entry"], "-c", 1, tune.build_profiler(), program="ncu"
+    ).stdout
     rows = csv.DictReader(io.StringIO(out[out.index('"ID"') :]))
     seen = {row["Metric Name"]: (row["Metric Value"] or "").replace(",", "") for row in rows}
     assert int(seen["Registers Per Thread"]) == launch["registers"]
@@ -144,14 +139,15 @@ def test_annotated_sass_has_each_line_above_its_instructions(offline):
 @pytest.mark.parametrize(
     "words",
     [
-        ("gemm", *flags(m="1..9", n=8, k=256, beta=2, config="split_k=2")),
+        ("gemm", *flags(m="1..9", n=8, k=256, beta=2, bias=1, residual=1, config="split_k=2")),
+        ("conv1d", *flags(length=90, taps=3, bias=1)),
         ("stft", *flags(length=500, nfft=64, output="log_mel", mels=8)),
         ("kernel", *flags(space=EXAMPLES / "reduce.lua", set="n=1..999")),
     ],
 )
 def test_the_exported_profiler_runs(tune, words):
     tune.run("export", *words, status=0 if real_gpu() else 1)  # the emulator has no SASS
-    assert tune.run(program=build_profiler(tune)).stderr == ""
+    assert tune.run(program=tune.build_profiler()).stderr == ""
 
 
 @pytest.mark.parametrize(

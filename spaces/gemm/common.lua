@@ -46,8 +46,7 @@ end
 
 -- Adds the values that the shared headers read to a family's own, which give `resident`.
 function common.derive(own, c, p, gpu)
-  local usual = { cluster_m = 1, cluster_n = 1, stream_k = 0, l2_fetch = 128, corrections = "none" }
-  local d = product.copy(usual, product.copy(c, own))
+  local d = product.copy({ cluster_m = 1, cluster_n = 1, stream_k = 0, corrections = "none" }, product.copy(c, own))
   local cluster = d.cluster_m * d.cluster_n
   local span_m, span_n = d.tile_m * d.cluster_m, d.tile_n * d.cluster_n
   d.ragged_m, d.ragged_n = not divides(span_m, p.m), not divides(span_n, p.n)
@@ -76,20 +75,6 @@ end
 function common.workspace(c, p)
   local zeroed = c.combine == "atomic" and c.combining_bytes or c.counter_bytes
   return { bytes = c.combining_bytes + p.scratch, zeroed = zeroed }
-end
-
--- `box` is columns x rows, as stored. A matrix may bring a layout of its own.
-function common.tensor_map(c, p, matrix, columns, rows, box, swizzled)
-  local bytes = matrix == p.c and p.out_type.bytes or p.type.bytes
-  local recipe = matrix.tensor and matrix.tensor(box) or {
-    extent = { columns, rows, p.batch },
-    stride = { bytes * matrix.leading, max(bytes * matrix.batch_stride, 16) },
-    box = { box[1], box[2], 1 },
-  }
-  return tensor_map(product.copy(recipe, {
-    buffer = product.address(c, matrix), element_bytes = bytes, swizzle = swizzled and bytes * box[1] or 0,
-    round_to_tf32 = p.dtype == "tf32" and matrix ~= p.c, l2_fetch = c.l2_fetch,
-  }))
 end
 
 -- All the steps. Any further arguments go before PROBLEM_PARAMETERS.

@@ -15,19 +15,6 @@ local function shared_bytes(tile_m, tile_n, tile_k, smem_pad, stages, transpose,
   return stages * (bytes(tile_m, p.a) + bytes(tile_n, p.b))
 end
 
-local BARRIER_BYTES = 128 -- for the copy engine, after all else
-
-local function copiers(p, gpu)
-  return gpu.capability >= 90 and min(p.a.align, p.b.align) == 16 and { "threads", "engine" } or { "threads" }
-end
-
-local function operand_map(c, p, operand, positions, extent)
-  if operand.k_inner then
-    return common.tensor_map(c, p, operand, p.k, positions, { c.tile_k + c.smem_pad, extent })
-  end
-  return common.tensor_map(c, p, operand, positions, p.k, { extent, c.tile_k })
-end
-
 -- The sums, two fragments of each operand (less what the compiler overlaps), and addresses.
 local function registers(thread_m, thread_n, vector, transpose, p)
   local function fragments(count, operand)
@@ -38,6 +25,22 @@ end
 
 local function group(tile_m, tile_n, thread_m, thread_n)
   return tile_m * tile_n // (thread_m * thread_n)
+end
+
+-- Whether arithmetic binds, and for long enough to matter.
+local function is_heavy(p)
+  return common.is_long(p) and min(smallest(p.m), smallest(p.n)) >= 32
+end
+
+local function fits_closely(tile, size)
+  return round_up(largest(size), tile) <= 1.1 * round_up(largest(size), largest(size) > 64 and 32 or 16)
+end
+
+-- In bytes. The more work there is, the less a block's start and end count beside its inner loop.
+local function least_sums(p)
+  local m, n, k = smallest(p.m), smallest(p.n), smallest(p.k)
+  local work = min(m, n, k) >= 256 and 1.0 * m * n * k * smallest(p.batch) or 0
+  return work >= 2 ^ 32 and 384 or work >= 2 ^ 30 and 256 or 128
 end
 
 local function widest(p)
@@ -62,11 +65,10 @@ return {
     { "lanes_m", powers_of_two(1, 32) }, -- a warp's tile is lanes_m x 32 / lanes_m threads' tiles
     { "vector", function(p) return powers_of_two(1, widest(p)) end }, -- elements in one copy or read
     { "transpose", { false, true } }, -- whether tiles with k inner are turned on their way in
-    { "copier", copiers },
     { "block_z", { 1, 2, 4, 8 } }, -- groups of threads along k
     { "tile_k", { 8, 16, 32, 64, 128 } },
     { "smem_pad", { 0, 1, 2, 4, 8 } },
-    { "stages", { 2, 3, 4, 6 } },
+    { "stages", { 2, 3, 4 } },
     { "split_k", common.splits },
     { "stream_k", { 0, 1, 2, 3, 4 } }, -- blocks to a multiprocessor, if k is streamed
     { "combine", common.combinings },
@@ -97,12 +99,6 @@ return {
     ["there is a tile to transpose"] = function(transpose, p)
       return not transpose or p.a.k_inner or p.b.k_inner
     end,
-    ["the copy engine cannot transpose"] = function(transpose, copier)
-      return copier == "threads" or not transpose
-    end,
-    ["the copy engine needs three stages, and rows of whole 16-byte units"] = function(copier, smem_pad, stages, p)
-      return copier == "threads" or stages >= 3 and smem_pad * p.type.bytes % 16 == 0
-    end,
     ["each group has two vectors of k"] = function(vector, block_z, tile_k)
       return tile_k % (2 * vector * block_z) == 0
     end,
@@ -110,18 +106,17 @@ return {
       return smem_pad % vector == 0
     end,
     ["shared memory fits"] = function(tile_m, tile_n, tile_k, smem_pad, stages, transpose, p, gpu)
-      return shared_bytes(tile_m, tile_n, tile_k, smem_pad, stages, transpose, p) + BARRIER_BYTES
-        <= gpu.max_shared_per_block
+      return shared_bytes(tile_m, tile_n, tile_k, smem_pad, stages, transpose, p) <= gpu.max_shared_per_block
     end,
     ["the sums fit shared memory, if they meet there"] = function(tile_m, tile_n, block_z, combine, p, gpu)
-      return common.combining_shared(tile_m, tile_n, block_z, combine, p) + BARRIER_BYTES <= gpu.max_shared_per_block
+      return common.combining_shared(tile_m, tile_n, block_z, combine, p) <= gpu.max_shared_per_block
     end,
     ["streaming blocks fit a multiprocessor together"] = function(
       tile_m, tile_n, thread_m, thread_n, vector, transpose, block_z, tile_k, smem_pad, stages, stream_k, p, gpu)
       local threads = group(tile_m, tile_n, thread_m, thread_n) * block_z
       return stream_k <= 1 or stream_k <= common.resident(gpu, threads,
         registers(thread_m, thread_n, vector, transpose, p),
-        shared_bytes(tile_m, tile_n, tile_k, smem_pad, stages, transpose, p) + BARRIER_BYTES)
+        shared_bytes(tile_m, tile_n, tile_k, smem_pad, stages, transpose, p))
     end,
   }),
 
@@ -138,9 +133,24 @@ return {
       local threads = group(tile_m, tile_n, thread_m, thread_n)
       return threads >= 32 and threads <= 512 and (threads <= 128 or thread_m * thread_n >= 16)
     end,
-    ["a long product that reuses its operands has large thread tiles"] = function(thread_m, thread_n, p)
-      return not common.is_long(p) or min(smallest(p.m), smallest(p.n)) < 32
-        or min(thread_m, thread_n) >= 4 and thread_m * thread_n * p.sum_bytes >= 96
+    ["a heavy product has large thread tiles"] = function(thread_m, thread_n, p)
+      return not is_heavy(p) or min(thread_m, thread_n) >= 4 and thread_m * thread_n * p.sum_bytes >= least_sums(p)
+    end,
+    ["a heavy product wastes little on its edges"] = function(tile_m, tile_n, p)
+      return not is_heavy(p) or fits_closely(tile_m, p.m) and fits_closely(tile_n, p.n)
+    end,
+    ["a heavy product wastes little on its last wave"] = function(tile_m, tile_n, split_k, stream_k, p, gpu)
+      local pieces = largest(common.tiles(tile_m, tile_n, p)) * split_k
+      return not is_heavy(p) or stream_k > 0 or pieces >= 0.88 * round_up(pieces, gpu.multiprocessors)
+    end,
+    ["a heavy product has long steps"] = function(thread_m, thread_n, block_z, tile_k, p)
+      return not is_heavy(p) or thread_m * thread_n * tile_k * p.sum_bytes >= 2048 * block_z or largest(p.k) < 64
+    end,
+    ["k is divided only to fill the registers"] = function(thread_m, thread_n, block_z, split_k, p, gpu)
+      local sums, parts = thread_m * thread_n, block_z * split_k
+      local threads = 1.0 * largest(p.m) * largest(p.n) * largest(p.batch) / sums * parts
+      return parts == 1
+        or threads * (sums * p.sum_bytes / 4 + 64) <= 1.25 * gpu.registers_per_multiprocessor * gpu.multiprocessors
     end,
     ["groups fill out a small block"] = function(tile_m, tile_n, block_y, block_x, block_z, p)
       local threads = block_y * block_x * block_z
@@ -160,9 +170,17 @@ return {
     ["the unrolled loop fits the instruction cache"] = function(thread_m, thread_n, block_z, tile_k)
       return thread_m * thread_n * tile_k <= 2048 * block_z
     end,
-    ["a thread copies at most 64 elements a step"] = function(
-      tile_m, tile_n, block_y, block_x, copier, block_z, tile_k)
-      return copier == "engine" or (tile_m + tile_n) * tile_k <= 64 * block_y * block_x * block_z
+    ["a thread copies at most 64 elements a step"] = function(tile_m, tile_n, block_y, block_x, block_z, tile_k)
+      return (tile_m + tile_n) * tile_k <= 64 * block_y * block_x * block_z
+    end,
+    ["the L2 cache keeps up with any raster order"] = function(raster)
+      return raster == 8
+    end,
+    ["a long product has little to gain from one overlap over another"] = function(overlap, p, gpu)
+      return overlap == "exit" or gpu.capability < 90 or not common.is_long(p)
+    end,
+    ["large thread tiles keep their order"] = function(thread_m, thread_n, ptxas_level)
+      return ptxas_level == 1 or thread_m * thread_n < 128
     end,
     ["streams keep eight warps on a multiprocessor"] = function(block_y, block_x, block_z, stream_k)
       return stream_k == 0 or block_y * block_x * block_z * stream_k >= 256
@@ -171,15 +189,13 @@ return {
 
   derive = function(c, p, gpu)
     local threads = c.block_x * c.block_y * c.block_z
-    local barriers_at = max(shared_bytes(c.tile_m, c.tile_n, c.tile_k, c.smem_pad, c.stages, c.transpose, p),
+    local shared = max(shared_bytes(c.tile_m, c.tile_n, c.tile_k, c.smem_pad, c.stages, c.transpose, p),
       common.combining_shared(c.tile_m, c.tile_n, c.block_z, c.combine, p))
-    local shared = barriers_at + (c.copier == "engine" and BARRIER_BYTES or 0)
     local needed = registers(c.thread_m, c.thread_n, c.vector, c.transpose, p)
     return common.derive({
       threads = threads,
       warp_m = c.lanes_m * c.thread_m,
       warp_n = 32 // c.lanes_m * c.thread_n,
-      barriers_at = barriers_at,
       shared_bytes = shared,
       resident = common.resident(gpu, threads, max(needed, 80), shared),
     }, c, p, gpu)
@@ -187,8 +203,7 @@ return {
 
   estimate = function(c, p, gpu)
     local sums = c.thread_m * c.thread_n
-    local per_step = c.copier == "engine" and 30 or 60
-    local overhead = (c.thread_m + c.thread_n) * 3 / c.vector + per_step * c.block_z / c.tile_k
+    local overhead = (c.thread_m + c.thread_n) * 3 / c.vector + 60 * c.block_z / c.tile_k
     local warps = c.threads / 32 * common.running(c, gpu)
     local busy = min(warps / 4, 1 - 0.7 / max(warps, 4))
     return common.estimate(c, p, gpu, 512 / p.sum_bytes * sums / (sums + overhead) * busy)
@@ -197,10 +212,6 @@ return {
   workspace = common.workspace,
 
   launch = function(c, p)
-    local block = { c.block_x, c.block_y, c.block_z }
-    if c.copier == "threads" then
-      return common.launch(c, p, block)
-    end
-    return common.launch(c, p, block, operand_map(c, p, p.a, p.m, c.tile_m), operand_map(c, p, p.b, p.n, c.tile_n))
+    return common.launch(c, p, { c.block_x, c.block_y, c.block_z })
   end,
 }

@@ -42,12 +42,26 @@ local function registers(tile_m, tile_n, consumers, pingpong, p)
   return tile_m * tile_n // (128 * (pingpong and 1 or consumers)) + (p.promotes and tile_n // 2 or 0)
 end
 
+-- `box` is columns x rows, as stored. A matrix may bring a layout of its own.
+local function tensor_map_of(c, p, matrix, columns, rows, box)
+  local bytes = matrix == p.c and p.out_type.bytes or p.type.bytes
+  local recipe = matrix.tensor and matrix.tensor(box) or {
+    extent = { columns, rows, p.batch },
+    stride = { bytes * matrix.leading, max(bytes * matrix.batch_stride, 16) },
+    box = { box[1], box[2], 1 },
+  }
+  return tensor_map(product.copy(recipe, {
+    buffer = product.address(c, matrix), element_bytes = bytes, swizzle = bytes * box[1],
+    round_to_tf32 = p.dtype == "tf32" and matrix ~= p.c, l2_fetch = c.l2_fetch,
+  }))
+end
+
 local function operand_map(c, p, operand, positions, extent, sharers)
   if operand.k_inner then
     local k = p.planes == 2 and 2 * round_up(p.k, c.tile_k) or p.k
-    return common.tensor_map(c, p, operand, k, positions, { c.tile_k, extent // sharers }, true)
+    return tensor_map_of(c, p, operand, k, positions, { c.tile_k, extent // sharers })
   end
-  return common.tensor_map(c, p, operand, positions, p.k, { 64, c.tile_k // sharers }, true)
+  return tensor_map_of(c, p, operand, positions, p.k, { 64, c.tile_k // sharers })
 end
 
 -- bf16 corrections cost two thirds as much. They add an error of about 6e-7, whatever k is, which is
@@ -175,7 +189,7 @@ return {
   launch = function(c, p)
     local map_a = operand_map(c, p, p.a, p.m, c.rows_of_a, c.cluster_n)
     local map_b = operand_map(c, p, p.b, p.n, c.tile_n, c.cluster_m)
-    local map_c = c.engine_stores and common.tensor_map(c, p, p.c, p.n, p.m, { c.store_width, 16 }, true)
+    local map_c = c.engine_stores and tensor_map_of(c, p, p.c, p.n, p.m, { c.store_width, 16 })
     return common.launch(c, p, c.threads, map_a, map_b, map_c or map_a)
   end,
 }

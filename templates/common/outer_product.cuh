@@ -17,3 +17,10 @@ INLINE void add_outer_product(Sum *sums, Row row, Column column) {
         }
     }
 }
+
+// Sums that are stored as vectors would have to lie in those vectors' banks through the whole loop.
+// An addition, which the compiler may not drop, lets them move afterwards.
+template <int COUNT, typename Sum> INLINE void free_banks(Sum (&sums)[COUNT]) {
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) sums[i] += 0;
+}

@@ -86,9 +86,7 @@ struct Tile {
 #pragma unroll
                 for (int v = 0; v < PIECE; v++) {
                     const int row = i + v % ACROSS;
-                    const float sum = sums[row * THREAD_N + j + v % ALONG];
-                    // An addition frees the sums from the stored vector's registers, and so from their banks.
-                    values[v] = problem.finish(PIECE > 1 && !BIAS ? sum + 0.0f : sum, RAGGED_M ? min(channel + row, COUT - 1) : channel + row);
+                    values[v] = problem.finish(sums[row * THREAD_N + j + v % ALONG], RAGGED_M ? min(channel + row, COUT - 1) : channel + row);
                 }
                 write_run<gcd(PIECE, @(p.y_group_align) / sizeof(T))>(out + i * channel_step + position(j) * position_step, narrowed<T>(values),
                                                                      channels <= 0 || positions <= 0 ? 0 : CHANNELS_LAST ? channels : positions);
@@ -135,5 +133,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, @(resident)) conv1d(PROBLE
             add_outer_product<THREAD_M, THREAD_N, true>(sums, [&](int i) { return to_float(weights[k % 2][i / VECTOR].at[i % VECTOR]); },
                                                         [&](int j) { return to_float(inputs[k % 2][j]); });
         });
+    if (!BIAS && (CHANNELS_LAST || RUN > 1)) free_banks(sums);
     tile.store(own_m, own_n, sums);
 }

@@ -10,6 +10,7 @@
 
 constexpr int BLOCK_X = @(block_x), GROUP = @(block_x * block_y), SLICES = @(block_z), THREADS = GROUP * SLICES;
 constexpr int THREAD_M = @(thread_m), THREAD_N = @(thread_n), WARP_M = @(warp_m), WARP_N = @(warp_n);
+constexpr int LANES_M = WARP_M / THREAD_M, LANES_N = WARP_N / THREAD_N, WARPS_N = TILE_N / WARP_N;
 constexpr int STAGES = @(stages), VECTOR = @(vector), PAD = @(smem_pad), SLICE_K = TILE_K / SLICES;
 static_assert(PAD % VECTOR == 0 && SLICE_K % (2 * VECTOR) == 0, "vectors must stay aligned, and alternate");
 
@@ -19,8 +20,6 @@ typedef Operand<B, @(transpose), false, least(VECTOR, ALIGN_B), B_K_INNER ? PAD 
 // A stage holds a tile of each, on lines of their own.
 constexpr int LINE = 128 / sizeof(T), START_OF_B = ceil_div(OperandA::ELEMENTS, LINE) * LINE;
 constexpr int STAGE = START_OF_B + ceil_div(OperandB::ELEMENTS, LINE) * LINE;
-
-#include "simt_feed.cuh"
 
 // A thread's COUNT positions of one operand, in registers. A vector read runs along the tile's rows,
 // so it brings either several positions for one k, or several k for one position. Neighbouring
@@ -46,28 +45,43 @@ template <typename Tile, int COUNT, int LANES> struct Fragment {
     INLINE Sum at(int i, int k) const { return widened(vectors[k / DEPTH % 2][i / RUN].at[i % RUN + k % DEPTH]); }
 };
 
-INLINE void run_piece(const Problem &problem, const Piece &piece, Feed &feed, T *stages) {
-    constexpr int LANES_M = WARP_M / THREAD_M, LANES_N = WARP_N / THREAD_N, WARPS_N = TILE_N / WARP_N;
-    const unsigned member = afresh(threadIdx.y * BLOCK_X + threadIdx.x), warp = member / 32, lane = member % 32;
+// A lane's place in its warp's tile, counted along the rows. Shared memory serves a vector read in half
+// the passes if every four lanes ask for only two addresses, so each four take a 2 x 2 square.
+INLINE unsigned in_squares(unsigned lane) {
+    if (LANES_M == 1 || LANES_N == 1) return lane;
+    const unsigned square = lane / 4, across = ceil_div(LANES_N, 2);
+    return (square / across * 2 + lane / 2 % 2) * LANES_N + square % across * 2 + lane % 2;
+}
+
+INLINE void run_piece(const Problem &problem, const Piece &piece, T *stages) {
+    const OperandA source_a(problem, piece);
+    const OperandB source_b(problem, piece);
+
+    const unsigned member = afresh(threadIdx.y * BLOCK_X + threadIdx.x), warp = member / 32, lane = in_squares(member % 32);
     const unsigned slice = SLICES > 1 ? threadIdx.z : 0, thread = slice * GROUP + member;
     Fragment<OperandA, THREAD_M, LANES_M> rows(warp / WARPS_N, lane / LANES_N, slice);
     Fragment<OperandB, THREAD_N, LANES_N> columns(warp % WARPS_N, lane % LANES_N, slice);
     Sum sums[THREAD_M * THREAD_N] = {};
 
-    constexpr int RUN = decltype(columns)::RUN;
-    feed.run(
-        problem, piece, stages, thread,
+    run_pipeline<STAGES, SLICE_K>(
+        piece.steps,
+        [&](int stage, int step) {
+            source_a.fetch(stages + stage * STAGE, step, thread);
+            source_b.fetch(stages + stage * STAGE + START_OF_B, step, thread);
+        },
         [&](int stage, int k) {
             rows.load(stages + stage * STAGE, k);
             columns.load(stages + stage * STAGE + START_OF_B, k);
         },
         [&](int k) {
-            add_outer_product<THREAD_M, THREAD_N, (decltype(rows)::RUN > RUN)>(
+            add_outer_product<THREAD_M, THREAD_N, (decltype(rows)::RUN > decltype(columns)::RUN)>(
                 sums, [&](int i) { return rows.at(i, k); }, [&](int j) { return columns.at(j, k); });
         });
 
+    if (SLICES * SPLIT_K > 1 || STREAMS > 0) free_banks(sums);
     if (!combine<GROUP, SLICES>(problem, piece, sums, thread, true, stages, sync_block)) return;
 
+    constexpr int RUN = decltype(columns)::RUN;
 #pragma unroll
     for (int i = 0; i < THREAD_M; i++) {
 #pragma unroll
@@ -76,13 +90,12 @@ INLINE void run_piece(const Problem &problem, const Piece &piece, Feed &feed, T 
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, @(resident)) @(p.entry)(MAP_PARAMETERS PROBLEM_PARAMETERS) {
+extern "C" __global__ void __launch_bounds__(THREADS, @(resident)) @(p.entry)(PROBLEM_PARAMETERS) {
     extern __shared__ __align__(128) unsigned char shared[];
     const Problem problem = PROBLEM;
-    Feed feed = FEED;
     await_previous_kernel();
     for_each_piece(problem, [&](const Piece &piece) {
-        run_piece(problem, piece, feed, reinterpret_cast<T *>(shared));
-        if (PERSISTENT) feed.make_way();
+        run_piece(problem, piece, reinterpret_cast<T *>(shared));
+        if (PERSISTENT) __syncthreads();
     });
 }

@@ -13,13 +13,22 @@ struct Epilogue {
 
 enum { RELU = 1, GELU, GELU_TANH, SILU };
 
-template <typename Real> __device__ Real activated(Real x, int activation) {
+template <typename Real> INLINE Real relu(Real x) { return x > 0 ? x : 0; }
+template <typename Real> INLINE Real gelu(Real x) { return x * erfc(-x / Real(1.4142135623730951)) / 2; }
+template <typename Real> INLINE Real gelu_tanh(Real x) { return x * (1 + tanh(Real(0.7978845608028654) * (x + Real(0.044715) * x * x * x))) / 2; }
+template <typename Real> INLINE Real silu(Real x) { return x / (1 + exp(-x)); }
+
+// One choice for all four. With one for each, the compiler copies so much code that it takes seconds.
+template <typename Real> __device__ void activate(Real (&values)[4], int activation) {
+    const auto apply = [&](Real (*function)(Real)) {
+#pragma unroll
+        for (Real &value : values) value = function(value);
+    };
     switch (activation) {
-    case RELU: return x > 0 ? x : 0;
-    case GELU: return x * erfc(-x / Real(1.4142135623730951)) / 2;
-    case GELU_TANH: return x * (1 + tanh(Real(0.7978845608028654) * (x + Real(0.044715) * x * x * x))) / 2;
-    case SILU: return x / (1 + exp(-x));
-    default: return x;
+    case RELU: return apply(relu<Real>);
+    case GELU: return apply(gelu<Real>);
+    case GELU_TANH: return apply(gelu_tanh<Real>);
+    case SILU: return apply(silu<Real>);
     }
 }
 
@@ -38,16 +47,19 @@ template <typename T> __device__ void finish_rows(const Epilogue &e) {
         for (int i = 0; i < 4; i++) values[i] = first + i * blockDim.x < e.columns ? widened(data[first + i * blockDim.x]) : 0;
 #pragma unroll
         for (int i = 0; i < 4; i++) {
-            const long long column = first + i * blockDim.x;
-            if (column >= e.columns) break;
+            const long long column = first + i * blockDim.x < e.columns ? first + i * blockDim.x : first;
             Real x = values[i];
             if (e.scale_power) {
                 const Real scale = e.scale_rows[row * e.scale_step] * e.scale_columns[column * e.scale_step];
                 x = e.scale_power > 0 ? x * scale : x / scale;
             }
-            if (e.bias) x += widened(bias[e.bias_by_row ? row : column]);
-            x = activated(x, e.activation);
-            data[column] = narrowed<T>(e.residual ? x + widened(residual[column]) : x);
+            values[i] = e.bias ? x + widened(bias[e.bias_by_row ? row : column]) : x;
+        }
+        activate(values, e.activation);
+#pragma unroll
+        for (int i = 0; i < 4; i++) {
+            const long long column = first + i * blockDim.x;
+            if (column < e.columns) data[column] = narrowed<T>(e.residual ? values[i] + widened(residual[column]) : values[i]);
         }
     }
 }

@@ -90,7 +90,7 @@ static bool choose_generated(target *target, const gpu *gpu, const char *config,
     problem_format(&choice->problem, PROBLEM_KEY, key);
     instance *instance = instance_create(target->space, &choice->problem, gpu, error);
     leader leader = {.instance = instance, .time_us = INFINITY};
-    const bool ok = instance && (!config || config_fix(instance, config, error)) &&
+    const bool ok = instance && config_fix(instance, config, error) &&
                     database_ok(&target->db,
                                 trials_visit(&target->db, &gpu->model, key,
                                              cache_names[choice->warm], consider_trial, &leader),

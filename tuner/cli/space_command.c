@@ -123,8 +123,7 @@ static void print_census(const arguments *arguments, const instance *instance, j
 }
 
 static bool survey(const arguments *arguments, instance *instance, error *error) {
-    const char *config = flag_text(arguments, "config");
-    if (config && !config_fix(instance, config, error)) return false;
+    if (!config_fix(instance, flag_text(arguments, "config"), error)) return false;
     json_t *families = json_array();
     double valid = 0;
     for (int i = 0; i < instance->family_count; i++) {

@@ -36,8 +36,8 @@ static void add_scalars(const problem *point, const char *plan_text, text *out) 
         const field *field = problem_field(point, get_text(input, "name"));
         char value[WORD_SIZE];
         if (!field || field->type == FIELD_WORD || field_is_unset(point, field) ||
-            plan_c_is_constant(input))
-            continue;
+            plan_c_is_constant(input) || strcmp(get_text(input, "type"), "buffer") == 0)
+            continue; /* a field such as `bias` shares its name with the buffer that it asks for */
         field_format(field, value);
         text_add(out, "    args.%s = %s;\n", field->name, value);
     }

@@ -65,7 +65,7 @@ static bool set_up(job *job, error *error) {
     const settings *settings = &session->settings;
     instance *instance = job->instance =
         instance_create(session->space, &job->request->problem, &session->gpu, error);
-    if (!instance || (settings->config && !config_fix(instance, settings->config, error)) ||
+    if (!instance || !config_fix(instance, settings->config, error) ||
         !describe_harness(job, error))
         return false;
     for (int i = 0; i < instance->family_count && !settings->priors; i++)

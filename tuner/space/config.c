@@ -101,10 +101,12 @@ static bool has_candidates(family *family, const domain *domain) {
     return found;
 }
 
-/* Waives all the preferences, then takes back each that the fixed values leave room for. */
+/* Waives all the preferences, then takes back each that leaves room for a candidate. */
 static void waive_preferences(family *family, const domain *domain) {
-    if (has_candidates(family, domain)) return;
     constraint *constraints = family->constraints;
+    bool prefers = false;
+    for (int i = 0; i < family->constraint_count; i++) prefers |= constraints[i].preference;
+    if (!prefers || has_candidates(family, domain)) return;
     for (int i = 0; i < family->constraint_count; i++)
         constraints[i].waived = constraints[i].preference;
     for (int i = 0; i < family->constraint_count; i++) {
@@ -132,7 +134,7 @@ static bool refuse_family(const instance *instance, const char *name, error *err
 }
 
 bool config_fix(instance *instance, const char *text, error *error) {
-    json_t *settings = split(text, error);
+    json_t *settings = text ? split(text, error) : json_object();
     if (!settings) return fail_in(error, "--config: ");
     const char *only = json_string_value(json_object_get(settings, "family"));
     bool any = !only && instance->family_count == 0;

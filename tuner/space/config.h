@@ -7,8 +7,9 @@
 /* The caller frees it. */
 char *config_format(const family *family, const point *point);
 
-/* Confines the instance to candidates with the values that `text` names. Families without such a
- * parameter or value are left out; it is an error if that leaves none. */
+/* Confines the instance to candidates with the values that `text` names, if it is not NULL.
+ * Families without such a parameter or value are left out; it is an error if that leaves none.
+ * Preferences that would leave a family no candidate give way. */
 bool config_fix(instance *instance, const char *text, error *error);
 
 /* The point with exactly these values, if the instance has one; it may not be valid. The family
