@@ -127,7 +127,7 @@ class Tune:
             table.writeheader()
             table.writerows(rows)
         results = self.try_all(op, trials, seed, *flags(shapes="shapes.csv", cache="warm"))
-        assert [result["status"] for result in results] == ["ok"] * len(rows)
+        assert [result["status"] for result in results] == ["ok"] * len(rows), results
         return results
 
     def try_all(self, op, trials, seed, *words, config=""):
@@ -140,9 +140,11 @@ class Tune:
             "SELECT problem, config, detail FROM trials JOIN runs ON runs.id = run_id"
             f" WHERE outcome NOT IN {harmless}"
         )
-        assert (self.query(sql) if self.db.exists() else []) == []
-        assert done.returncode == 0, done.stdout + done.stderr
-        return [json.loads(line) for line in done.stdout.splitlines()]
+        failures = self.query(sql) if self.db.exists() else []
+        assert not failures, failures
+        results = [json.loads(line) for line in done.stdout.splitlines()]
+        assert done.returncode == 0, [each for each in results if "message" in each] or done.stderr
+        return results
 
     def build_profiler(self):
         """Of the kernel that `tune export` last wrote."""

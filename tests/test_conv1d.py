@@ -260,6 +260,13 @@ def test_where_cudnn_refuses_the_reference_is_a_plain_kernel(emulated):
     assert "there is no baseline" in result["note"]
 
 
+def test_a_variant_of_the_baseline_that_faults_is_left_out(emulated):
+    emulated.env["EMULATED_CUDNN"] = "faults"
+    result = emulated.try_random_candidates("conv1d", "", 1, cin=2, cout=4, length=30, taps=3)
+    assert result["vendor"]["name"] == "cuDNN"
+    assert result["note"] == "variants of the vendor's that faulted were left out"
+
+
 def test_cufft_is_a_baseline_for_one_channel(emulated):
     emulated.env["EMULATED_CUDNN"] = "refuses"
     problem = dict(batch=2, length=70, taps=5, stride=3, dilation=2, pad="3,1", flip=1, bias=1)

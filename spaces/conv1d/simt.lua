@@ -23,7 +23,7 @@ end
 
 -- Elements in one copy to the halo. Vectors start where the signal is aligned, a few inputs early.
 local function copy_width(run, chunk, p)
-  local aligned = not p.channels_last and p.x_row_align >= run * p.type.bytes
+  local aligned = not p.channels_last and p.x_row_align >= run * p.type.bytes and divides(run, p.length)
   return aligned and spacing(chunk, p) == 1 and chunk == p.taps and run or 1
 end
 

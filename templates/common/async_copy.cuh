@@ -76,14 +76,24 @@ template <int ROWS, int COLUMNS, int THREADS, int ROW_STEP, typename T>
 INLINE void copy_shifted_tile(T *shared, const T *global, int stride, int rows, int columns, unsigned thread) {
     constexpr int N = 16 / sizeof(T), UNITS = COLUMNS / N + 1;
     static_assert(COLUMNS % N == 0 && ROW_STEP >= COLUMNS + N, "a row needs a unit to spare");
-#pragma unroll
-    for (int first = 0; first < ROWS * UNITS; first += THREADS) {
+    const auto copy = [&](int first, bool near_end) {
         const int row = (first + thread) / UNITS, column = (first + thread) % UNITS * N;
-        if (first + THREADS > ROWS * UNITS && row >= ROWS) break;
+        if (first + THREADS > ROWS * UNITS && row >= ROWS) return;
         const T *const line = global + row * (long long)stride;
         const int shift = reinterpret_cast<unsigned long long>(line) / sizeof(T) % N;
         const int valid = row < rows ? max(0, min(N, min(columns, COLUMNS) + shift - column)) : 0;
-        copy_async<N>(shared + row * ROW_STEP + column, line + (column - shift), valid);
+        // At the matrix's end, a memory checker would count the part of a unit that the copy leaves out.
+        if (near_end && least(rows - 1 - row, N) * least(stride, N) + columns + shift - column < N)
+            vector_at<N>(shared + row * ROW_STEP + column) = read_run<N, 1>(line + (column - shift), valid);
+        else
+            copy_async<N>(shared + row * ROW_STEP + column, line + (column - shift), valid);
+    };
+    if (rows < ROWS + N && columns < COLUMNS + N) {
+#pragma unroll 1
+        for (int first = 0; first < ROWS * UNITS; first += THREADS) copy(first, true);
+    } else {
+#pragma unroll
+        for (int first = 0; first < ROWS * UNITS; first += THREADS) copy(first, false);
     }
 }
 

@@ -52,10 +52,8 @@ struct Tile {
         const int first = first_output * STRIDE + tap * DILATION - PAD - SKEW;
         const T *const corner = problem.x + (long long)signal * CIN * problem.length + (group * GROUP_CIN + channel) * channel_step + first * position_step;
         const auto copy = [&](int c, int i) {
-            const int at = first + i * SPACING;
-            const bool inside = unsigned(at) < unsigned(problem.length) && (!RAGGED_K || channel + c < GROUP_CIN);
-            copy_async<COPY>(stage + START_OF_HALO + c * HALO_ROW + i, corner + c * channel_step + i * SPACING * position_step,
-                             !inside ? 0 : COPY == 1 ? 1 : min(COPY, problem.length - at));
+            const bool inside = unsigned(first + i * SPACING) < unsigned(problem.length) && (!RAGGED_K || channel + c < GROUP_CIN);
+            copy_async<COPY>(stage + START_OF_HALO + c * HALO_ROW + i, corner + c * channel_step + i * SPACING * position_step, inside ? COPY : 0);
         };
         if constexpr (CHANNELS_LAST) {
             for (unsigned i = threadIdx.x; i < CHANNELS * HALO; i += THREADS) copy(i % CHANNELS, i / CHANNELS);

@@ -1,5 +1,5 @@
 // A cuDNN with one engine, of plain loops. Like most real ones, it pads both ends alike. With
-// EMULATED_CUDNN=refuses it has none.
+// EMULATED_CUDNN=refuses it has none, and with `faults` it faults on an f32 image of one row.
 #if __has_include(<cudnn_graph.h>)
 #include "formats.h"
 #include "threads.h"
@@ -68,12 +68,16 @@ const Descriptor &operation_of(const Descriptor &config) {
     return config.part(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH).part(CUDNN_ATTR_OPERATIONGRAPH_OPS);
 }
 
+bool misbehaves(const char *how) {
+    const char *setting = getenv("EMULATED_CUDNN");
+    return setting && strcmp(setting, how) == 0;
+}
+
 bool has_engine(const Descriptor &heuristics) {
     const auto &settings = operation_of(heuristics)
                                .part(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC)
                                .attributes;
-    return !getenv("EMULATED_CUDNN") &&
-           heuristics(CUDNN_ATTR_ENGINEHEUR_MODE) == CUDNN_HEUR_MODE_A &&
+    return !misbehaves("refuses") && heuristics(CUDNN_ATTR_ENGINEHEUR_MODE) == CUDNN_HEUR_MODE_A &&
            settings.at(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS) ==
                settings.at(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS);
 }
@@ -139,6 +143,8 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t, cudnnBackendDescriptor_t plan,
         w(operation.part(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W), of(pack)),
         y(operation.part(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y), of(pack));
     const int64_t type = input(CUDNN_ATTR_TENSOR_DATA_TYPE);
+    if (misbehaves("faults") && type == CUDNN_DATA_FLOAT && x.extents[2] == 1)
+        emulated::lose_context();
     const auto loops = type == CUDNN_DATA_DOUBLE  ? convolve<double>
                        : type == CUDNN_DATA_FLOAT ? convolve<float>
                        : type == CUDNN_DATA_HALF  ? convolve<_Float16>

@@ -71,12 +71,16 @@ template <typename T> CUresult destroy(T *object) {
     return CUDA_SUCCESS;
 }
 
+CUresult health = CUDA_SUCCESS;
+
 CUresult queue(std::function<void()> work) {
     emulated::enqueue(std::move(work));
     return CUDA_SUCCESS;
 }
 
 } // namespace
+
+void emulated::lose_context() { health = CUDA_ERROR_MISALIGNED_ADDRESS; }
 
 void emulated::enqueue(std::function<void()> work) {
     if (capture) {
@@ -331,7 +335,7 @@ CUresult cuMemUnmap(CUdeviceptr address, size_t bytes) {
 
 CUresult cuStreamCreate(CUstream *stream, unsigned) { return give(stream, new CUstream_st); }
 CUresult cuStreamDestroy(CUstream stream) { return destroy(stream); }
-CUresult cuStreamSynchronize(CUstream) { return CUDA_SUCCESS; }
+CUresult cuStreamSynchronize(CUstream) { return health; }
 CUresult cuStreamGetId(CUstream stream, unsigned long long *id) {
     return give(id, uintptr_t(stream));
 }

@@ -64,4 +64,7 @@ void run_grid(const Launch &launch, const Symbol &kernel, void **values);
 // Runs the work now, or adds it to the graph that is being captured.
 void enqueue(std::function<void()> work);
 
+// As after a kernel's fault on a real GPU, the process lives and every wait for a stream fails.
+void lose_context();
+
 } // namespace emulated

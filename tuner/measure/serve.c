@@ -28,10 +28,24 @@ static bool load_vendor(server *server, const char *name, char version[WORD_SIZE
             (!op->attach || !device->module || op->attach(device->module, &device->gpu, error)));
 }
 
+static void put_note(const server *server, size_t variants_left_out, json_t *reply) {
+    const op *op = server->rig.harness.op;
+    const char *notes[] = {op && op->take_note ? op->take_note() : "",
+                           variants_left_out ? "variants of the vendor's that faulted were left out"
+                                             : "",
+                           server->vendor.absence.message};
+    text all = {0};
+    for (int i = 0; i < COUNT_OF(notes); i++)
+        if (*notes[i]) text_add(&all, "%s%s", all.length ? "; " : "", notes[i]);
+    put_text(reply, "note", all.length ? all.data : "");
+    text_free(&all);
+}
+
 static bool prepare(server *server, message *request, json_t *reply, error *error) {
     device *device = &server->device;
     char version[WORD_SIZE] = "";
     const bool with_vendor = get_flag(request->body, "vendor");
+    const size_t left_out = json_array_size(json_object_get(request->body, "faulty_variants"));
     vendor_free(&server->vendor);
     rig_close(&server->rig);
     if (!device->module &&
@@ -39,16 +53,16 @@ static bool prepare(server *server, message *request, json_t *reply, error *erro
          !measure_ceilings(device, &server->ceilings, error)))
         return false;
     if (!load_vendor(server, get_text(request->body, "op"), version, error) ||
-        !rig_open(&server->rig, device, request, error) ||
-        (with_vendor && server->rig.harness.op &&
-         !vendor_choose(&server->vendor, &server->rig, error)))
+        !rig_open(&server->rig, device, request, error))
         return false;
-    const op *op = server->rig.harness.op;
-    const char *own_note = op && op->take_note ? op->take_note() : "",
-               *absence = server->vendor.absence.message;
-    char *note = formatted("%s%s%s", own_note, *own_note && *absence ? "; " : "", absence);
-    put_text(reply, "note", note);
-    free(note);
+    if (with_vendor && server->rig.harness.op &&
+        !vendor_choose(&server->vendor, &server->rig, error)) {
+        put_integer(reply, "outcome", OUTCOME_CRASH);
+        put_text(reply, "detail", error->message);
+        put_integer(reply, "faulty_variant", server->vendor.faulty);
+        return server->vendor.faulted;
+    }
+    put_note(server, left_out, reply);
     put_text(reply, "vendor_version", version);
     put_real(reply, "vendor_us", server->vendor.point_count ? server->vendor.time_us : NAN);
     put_real(reply, "launch_us", server->ceilings.launch_us);

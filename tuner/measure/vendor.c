@@ -29,6 +29,14 @@ static bool try_variant(rig *rig, bench *bench, check *check, const subject *sub
     return ok;
 }
 
+static bool has_faulted(const rig *rig, int variant) {
+    size_t index;
+    const json_t *each;
+    json_array_foreach(json_object_get(rig->harness.request.body, "faulty_variants"), index, each)
+        if (json_integer_value(each) == variant) return true;
+    return false;
+}
+
 static bool choose_at(vendor *vendor, rig *rig, int point, double *best_us, error *error) {
     bench *bench = &rig->benches[point];
     const op *op = rig->harness.op;
@@ -42,7 +50,10 @@ static bool choose_at(vendor *vendor, rig *rig, int point, double *best_us, erro
     bool ok = check;
     for (; ok && subject.variant < variants; subject.variant++) {
         double time_us;
+        if (has_faulted(rig, subject.variant)) continue;
         ok = try_variant(rig, bench, check, &subject, *best_us, &time_us, error);
+        vendor->faulted = !ok && !device_is_healthy(rig->device, error);
+        vendor->faulty = subject.variant;
         if (time_us < *best_us) {
             vendor->best[1][point] = isfinite(*best_us) ? vendor->best[0][point] : subject;
             vendor->best[0][point] = subject;
@@ -65,7 +76,9 @@ bool vendor_choose(vendor *vendor, rig *rig, error *error) {
     while (vendor->point_count < rig->point_count) {
         double best_us;
         if (!choose_at(vendor, rig, vendor->point_count++, &best_us, error)) {
+            const struct vendor failed = {.faulted = vendor->faulted, .faulty = vendor->faulty};
             vendor_free(vendor);
+            *vendor = failed;
             if (error->status == TUNE_MISS) vendor->absence = *error;
             return error->status == TUNE_MISS;
         }

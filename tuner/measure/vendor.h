@@ -13,9 +13,12 @@ typedef struct vendor {
     error absence;   /* why there is none */
     subject best[VENDOR_FINALISTS][MAX_TIMING_POINTS];
     double time_us; /* from the choosing */
+    bool faulted;   /* whether the choosing failed because a variant cost the context, */
+    int faulty;     /* and which */
 } vendor;
 
-/* For a built-in operation. It is no failure if the vendor has no way that works. */
+/* For a built-in operation. It is no failure if the vendor has no way that works. Variants
+ * that the harness's request lists as "faulty_variants" are left out. */
 bool vendor_choose(vendor *vendor, rig *rig, error *error);
 void vendor_free(vendor *vendor);
 

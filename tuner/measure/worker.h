@@ -1,10 +1,10 @@
 /* The process that runs candidates, so that a fault or a hang costs one candidate and one restart.
  * A request names what to "do":
  *
- *   prepare   the problem, its harness and the check kernels -> ceilings and versions
- *   trial     a plan and cubin, the time to beat             -> outcome, time, error
- *   round     the finalists and a duration                   -> their times and the vendor's
- *   confirm   a plan and cubin                               -> outcome, error
+ *   prepare   the problem, its harness and the check kernels -> ceilings and versions, or the
+ * vendor's variant that faulted trial     a plan and cubin, the time to beat             ->
+ * outcome, time, error round     the finalists and a duration                   -> their times and
+ * the vendor's confirm   a plan and cubin                               -> outcome, error
  */
 #ifndef TUNER_MEASURE_WORKER_H
 #define TUNER_MEASURE_WORKER_H

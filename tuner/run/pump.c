@@ -8,6 +8,8 @@
 #define SAVE_PERIOD_S 0.5
 #define TURN_S 0.05
 
+enum { MOST_FAULTY_VARIANTS = 16 };
+
 /* Until the GPU has run a candidate, the input may yet prove bad, and must then leave no trace. */
 static bool save_if_due(pump *pump) {
     job *job = pump->job;
@@ -83,6 +85,24 @@ static bool attach_kernels(pump *pump) {
     return true;
 }
 
+/* Some of cuDNN's engines fault on some sizes. That costs the worker, and the next leaves them out.
+ */
+static bool exchange_preparation(pump *pump, message *reply) {
+    job *job = pump->job;
+    json_t *request = job->harness.body;
+    if (!json_object_get(request, "faulty_variants"))
+        json_object_set_new(request, "faulty_variants", json_array());
+    json_t *faulty = json_object_get(request, "faulty_variants");
+    while (exchange(pump, "prepare", &job->harness, INFINITY, reply)) {
+        json_t *variant = json_object_get(reply->body, "faulty_variant");
+        if (!variant || json_array_size(faulty) == MOST_FAULTY_VARIANTS) return true;
+        json_array_append(faulty, variant);
+        message_free(reply);
+        if (!worker_start(&job->session->worker, job->request->problem.name, &job->failure)) break;
+    }
+    return false;
+}
+
 bool pump_prepare(pump *pump) {
     job *job = pump->job;
     message reply;
@@ -95,7 +115,7 @@ bool pump_prepare(pump *pump) {
     put_flag(job->harness.body, "vendor", !job->prepared);
     const double limit_s = pump->limit_s;
     pump->limit_s = job->session->settings.timeout_s;
-    const bool answered = exchange(pump, "prepare", &job->harness, INFINITY, &reply);
+    const bool answered = exchange_preparation(pump, &reply);
     pump->limit_s = limit_s;
     if (answered && get_integer(reply.body, "outcome") != OUTCOME_OK)
         error_set(&job->failure, job->reference ? TUNE_BAD_ARGUMENT : TUNE_CUDA_ERROR,
