@@ -134,6 +134,15 @@ def test_an_export_has_the_instructions_and_compiles_alone(offline, dtype, famil
     assert subprocess.run(alone, cwd=folder).returncode == 0
 
 
+def test_no_f64_product_follows_itself_on_the_tensor_cores(offline):
+    """Around a loop, ptxas 13.0 does not make such a product wait for its own result."""
+    config = "family=mma,warp_m=16,warp_n=16,tile_k=16"
+    offline.run("export", "gemm", *HOPPER, *flags(m=2, n=1, k=348, dtype="f64", config=config))
+    sums = re.findall(r"DMMA\S* (R\d+)", (offline.folder / "kernel/kernel.sass").read_text())
+    assert len(sums) == 4
+    assert all(sums[i] != sums[i - 1] for i in range(4))
+
+
 @pytest.mark.parametrize(
     ("op", "family", "problem"), [each for each in FAMILIES if each[0] != "stft"]
 )

@@ -155,6 +155,13 @@ def test_the_smallest_problem(tune, library, needs, family, dtype, capability):
     check_product(library, 1, 1, 1, dtype=dtype, pad=7)
 
 
+def test_few_columns_of_f64_keep_every_product(tune, library, needs):
+    needs(90)
+    problem = dict(m=2, n=1, k=348, dtype="f64", layout="tn")
+    tune.try_random_candidates("gemm", "family=mma,warp_m=16,warp_n=16,tile_k=16", 2, **problem)
+    check_product(library, **problem)
+
+
 def test_matrices_may_interleave_but_those_of_c_may_not_overlap(tune, needs):
     needs(90)
     heads = dict(m=24, n=16, k=16, batch=3, dtype="f16", lda=48, ldc=48, stride_a=16)

@@ -86,7 +86,7 @@ return {
     { "cluster_m", { 1, 2 } }, -- blocks along m, which share B
     { "cluster_n", { 1, 2 } }, -- blocks along n, which share A
     { "staging", { 0, 1, 2, 4 } }, -- boxes of C in shared memory for each warp; 0 stores from registers
-    { "stages", { 2, 3, 4, 5, 6, 8, 12, 16 } },
+    { "stages", { 2, 3, 4, 5, 6, 8, 12, 16, 20, 24 } },
     { "split_k", common.splits },
     { "stream_k", { 0, 1 } },
     { "combine", common.combinings },
@@ -141,8 +141,18 @@ return {
     ["a short k has few stages"] = function(stages, p)
       return stages <= max(4, 2 * ceil_div(largest(p.k) * p.type.bytes, ROW_BYTES))
     end,
-    ["a large C is staged"] = function(staging, p)
-      return staging > 0 or 1.0 * largest(p.m) * largest(p.n) * largest(p.batch) <= 1 << 20
+    ["a large C is staged, and a few short rows are not"] = function(staging, p)
+      if 1.0 * largest(p.m) * largest(p.n) * largest(p.batch) > 1 << 20 then
+        return staging > 0
+      end
+      return staging == 0 or largest(p.m) > 32
+    end,
+    -- Otherwise two blocks of an overlapping launch share one, while another stays idle.
+    ["each block of a single wave has a multiprocessor to itself"] = function(
+      tile_m, tile_n, cluster_m, cluster_n, stages, split_k, stream_k, p, gpu)
+      local several = stream_k == 0 and largest(common.tiles(tile_m, tile_n, p)) * split_k > gpu.multiprocessors
+      return several or not common.is_long(p) or largest(p.k) * p.type.bytes < 16 * ROW_BYTES * split_k
+        or 2 * ring_bytes(tile_m, tile_n, cluster_m, cluster_n, stages, p) > gpu.max_shared_per_block
     end,
     ["blocks stay only if there is more to do"] = function(
       tile_m, tile_n, split_k, stream_k, combine, persistent, p, gpu)

@@ -32,7 +32,11 @@ struct Problem {
 
 // A size that is not a range is compiled in, and its parameter goes unused. No pointer is restrict,
 // which would let the compiler read through it before the previous kernel has finished.
-//% local function size(name) return is_range(p[name]) and name or p[name] end
+//% -- If n were known to leave half of a warp's sums unused, one f64 tensor-core product could follow
+//% -- itself around the main loop. There, ptxas 13.0 does not make it wait for its own result.
+//% local function size(name)
+//%   return (is_range(p[name]) or name == "n" and p.dtype == "f64" and p.n <= 8) and name or p[name]
+//% end
 #define PROBLEM_PARAMETERS                                                                           \
     const T *a, const T *b, Out *c, Sum alpha, Sum beta, int m, int n, int k, int batch,             \
     int lda, int ldb, int ldc, long long stride_a, long long stride_b, long long stride_c,           \
