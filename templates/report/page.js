@@ -25,7 +25,7 @@ function bar(speedup) {
 
 function showGroups() {
   const compared = problems.filter((problem) => problem.speedup);
-  const nameOf = (problem) => [gpus.length > 1 && problem.gpu, problem.op, problem.group].filter(Boolean).join(" ");
+  const nameOf = (problem) => [gpus.length > 1 && problem.gpu, problem.op, problem.group || "ungrouped"].filter(Boolean).join(" ");
   fill("groups", distinct(compared.map(nameOf)).map((name) => {
     const logs = compared.filter((problem) => nameOf(problem) === name).map((problem) => Math.log(problem.speedup));
     return tile(ratio(Math.exp(logs.reduce((a, b) => a + b) / logs.length)), `${name} (${logs.length})`);

@@ -232,6 +232,37 @@ static void push_template_text(lua_State *lua, const char *path) {
     lua_call(lua, 1, 1);
 }
 
+static int collect(lua_State *lua, const void *bytes, size_t count, void *code) {
+    (void)lua;
+    text_add_bytes(code, bytes, count);
+    return 0;
+}
+
+/* Pushes a new function that runs the file, and returns whether it may be included only once. A
+ * template is translated and compiled once, and kept as bytecode under its path. */
+static bool push_chunk(lua_State *lua, const char *path) {
+    luaL_getsubtable(lua, LUA_REGISTRYINDEX, "templates");
+    const int kept = lua_gettop(lua);
+    size_t length;
+    if (lua_getfield(lua, kept, path) == LUA_TNIL) {
+        push_template_text(lua, path);
+        const char once = (char)translate(lua, path, lua_tostring(lua, -1));
+        const char *chunk = lua_tolstring(lua, -1, &length);
+        if (luaL_loadbufferx(lua, chunk, length, lua_pushfstring(lua, "@%s", path), "t") != LUA_OK)
+            lua_error(lua);
+        text code = {0};
+        text_add_bytes(&code, &once, 1);
+        lua_dump(lua, collect, &code, false);
+        lua_pushlstring(lua, code.data, code.length);
+        text_free(&code);
+        lua_pushvalue(lua, -1);
+        lua_setfield(lua, kept, path);
+    }
+    const char *entry = lua_tolstring(lua, -1, &length);
+    if (luaL_loadbufferx(lua, entry + 1, length - 1, path, "b") != LUA_OK) lua_error(lua);
+    return entry[0];
+}
+
 static void run_file(lua_State *lua, expansion *expansion, int file, int names, int once) {
     /* Headers that include each other have guards, which would skip a file that is open. */
     for (int i = 0; i < expansion->depth; i++)
@@ -239,16 +270,11 @@ static void run_file(lua_State *lua, expansion *expansion, int file, int names, 
     if (lua_rawgeti(lua, once, file) != LUA_TNIL) return;
     if (expansion->depth == MAX_INCLUDE_DEPTH)
         luaL_error(lua, "includes are nested more than %d deep", MAX_INCLUDE_DEPTH);
-    const char *path = expansion->source->files.items[file];
-    push_template_text(lua, path);
-    if (translate(lua, path, lua_tostring(lua, -1))) {
+    luaL_checkstack(lua, LUA_MINSTACK, "a template");
+    if (push_chunk(lua, expansion->source->files.items[file])) {
         lua_pushboolean(lua, true);
         lua_rawseti(lua, once, file);
     }
-    size_t length;
-    const char *chunk = lua_tolstring(lua, -1, &length);
-    if (luaL_loadbufferx(lua, chunk, length, lua_pushfstring(lua, "@%s", path), "t") != LUA_OK)
-        lua_error(lua);
     lua_pushvalue(lua, names);
     lua_setupvalue(lua, -2, 1);
     for (int i = 0; i < 2; i++) {

@@ -5,20 +5,30 @@
 #include "tuner/base/files.h"
 #include "tuner/space/config.h"
 
+#include <math.h>
 #include <string.h>
 
 enum { HINTS = 8 };
+#define AS_FAST 1.01
 
 static const char *cache_name(const job *job) { return cache_names[job->session->settings.warm]; }
 
 /* ---- Resuming ---- */
+
+/* A long history must not use up a short budget. Past half of it, only the contenders are taken. */
+static bool has_time_for(const job *job, const trial_row *row) {
+    return clock_now() < job->started + job->session->settings.budget_s / 2 ||
+           job->session->settings.compare_only ||
+           row->time_us < (job->best ? AS_FAST * job->best->time_us : INFINITY);
+}
 
 /* Only generating the candidate again shows whether its template and plan are still the same. */
 static bool resume_trial(void *context, const trial_row *row) {
     job *job = context;
     point point;
     const int outcome = word_index(outcome_names, row->outcome);
-    if (outcome < 0 || !config_find(job->instance, row->config, &point) ||
+    if (outcome < 0 || !has_time_for(job, row) ||
+        !config_find(job->instance, row->config, &point) ||
         !domain_holds(&job->instance->domains[point.family], &point))
         return instance_ok(job->instance, &job->failure);
     trial *trial = job_add_trial(job, &point);
