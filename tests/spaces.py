@@ -9,7 +9,7 @@ from command import FIXTURES
 FAMILIES = [
     ("gemm", "simt", {}),
     ("gemm", "mma", {"dtype": "f16"}),
-    ("gemm", "mma_repacked", {"dtype": "f16", "m": 1023, "n": 1023, "k": 1023}),
+    ("gemm", "mma_repacked", {"dtype": "f64", "m": 1023, "n": 1023, "k": 1023}),
     ("gemm", "skinny", {"dtype": "bf16", "layout": "nt", "m": 8, "n": 4096, "k": 4096}),
     ("gemm", "wgmma", {"dtype": "bf16"}),
     ("stft", "stockham", {}),

@@ -150,8 +150,7 @@ def test_the_compiler_moves_no_access_before_the_previous_kernels_end(offline, o
     """It may move a load that it takes for constant, and a GPU would show that only rarely."""
     # A persistent producer skips the wait by a flag, which the branches alone do not reveal.
     config = f"family={family},overlap=entry" + ",persistent=false" * (family == "wgmma")
-    arch = "sm_120" if family == "mma_repacked" else "sm_90a"
-    offline.run("export", op, *flags(**problem, bias=1, arch=arch, config=config))
+    offline.run("export", op, *HOPPER, *flags(**problem, bias=1, config=config))
     sass = (offline.folder / "kernel/kernel.sass").read_text()
     for step in json.loads((offline.folder / "kernel/plan.json").read_text())["steps"]:
         # That kernel reads the signal early on purpose, since its first step has waited for it.

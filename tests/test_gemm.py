@@ -126,6 +126,18 @@ def test_one_winner_serves_a_range(tune, library, needs, family):
         check_product(library, m, **problem)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "config"), [("bf16", "tile_m=128,cluster_m=2"), ("f32x3", "tile_m=64,cluster_n=1")]
+)
+def test_the_box_of_a_follows_a_ranged_m(tune, library, needs, dtype, config):
+    needs(90)
+    problem = dict(n=16, k=72, dtype=dtype, layout="nt")
+    config = f"family=wgmma,tile_n=16,split_k=1,stream_k=0,{config}"
+    tune.try_random_candidates("gemm", config, 4 if real_gpu() else 1, m="1..140", **problem)
+    for m in (1, 63, 65, 140):
+        check_product(library, m, **problem)
+
+
 @pytest.mark.parametrize("division", ["split_k=3", "stream_k=1"])
 @pytest.mark.parametrize(("family", "dtype", "capability"), ONE_OF_EACH)
 def test_a_divided_k_with_every_size_a_range(

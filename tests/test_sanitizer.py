@@ -16,6 +16,8 @@ CASES = [
     ("gemm", "family=simt,stream_k=1", SQUARE),
     ("gemm", "family=mma", ODD | dict(dtype="f16")),
     ("gemm", "family=mma,stream_k=1", SQUARE | dict(dtype="f64")),
+    ("gemm", "family=mma_repacked", ODD | dict(dtype="f64")),
+    ("gemm", "family=wgmma,cluster_n=1", SQUARE | dict(m="1..40", dtype="f16")),
     ("gemm", "family=skinny,warps_k=4", SQUARE | dict(m=20, dtype="bf16", layout="nt")),
     ("gemm", "family=wgmma,pingpong=true", SQUARE | dict(dtype="bf16")),
     ("gemm", "family=wgmma,split_k=2,combine=cluster", SQUARE | dict(dtype="e4m3", layout="nt")),

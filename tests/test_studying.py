@@ -60,8 +60,6 @@ def test_occupancy_agrees_with_the_toolkits_calculator(offline, arch, limits):
 def test_explain_agrees_with_the_driver_and_with_ncu(tune, needs, op, family, problem):
     needs(90 if family == "wgmma" else 80)
     words = op, *flags(**problem, config=f"family={family}")
-    if tune.run("space", *words, status=None).returncode != 0:
-        pytest.skip("the family does not apply on this GPU")
     launch = tune.json("explain", *words)["launches"][-1]
     tune.run("export", *words)
     module, function, number = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_int()

@@ -179,6 +179,8 @@ return {
       threads = threads,
       shared_bytes = shared,
       rows_of_a = rows_of_a(c.tile_m, c.tile_n, c.cluster_m, c.cluster_n, p),
+      fits_box = is_range(p.m) and smallest(p.m) < c.tile_m and p.a.k_inner and c.cluster_n == 1
+        and not p.own_addressing,
       store_width = store_width(c.tile_n, p),
       engine_stores = c.staging > 0 and engine_stores(p),
       consumer_registers = trades and (c.consumers == 2 and 232 or 152),
@@ -197,7 +199,7 @@ return {
   workspace = common.workspace,
 
   launch = function(c, p)
-    local map_a = operand_map(c, p, p.a, p.m, c.rows_of_a, c.cluster_n)
+    local map_a = operand_map(c, p, p.a, p.m, c.fits_box and min(p.m, c.rows_of_a) or c.rows_of_a, c.cluster_n)
     local map_b = operand_map(c, p, p.b, p.n, c.tile_n, c.cluster_m)
     local map_c = c.engine_stores and tensor_map_of(c, p, p.c, p.n, p.m, { c.store_width, 16 })
     return common.launch(c, p, c.threads, map_a, map_b, map_c or map_a)

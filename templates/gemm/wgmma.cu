@@ -55,6 +55,10 @@ template <Matrix M, int EXTENT, bool K_INNER, int SHARERS> struct Operand {
 typedef Operand<A, @(rows_of_a), A_K_INNER, CLUSTER_N> OperandA;
 typedef Operand<B, TILE_N, B_K_INNER, CLUSTER_M> OperandB;
 
+// The engine takes longer to fill a row with zeros than to load it. So where m is a range, A's box has
+// at most m rows, and a stage comes this many bytes short.
+INLINE int bytes_left_out(const Problem &problem) { return @(fits_box) ? max(OperandA::ROWS - problem.m, 0) * PLANES * 128 : 0; }
+
 // Shared memory: the stages, each consumer warp's STAGING boxes of C, then the barriers.
 struct Layout {
     static constexpr int STAGE_BYTES = OperandA::BYTES + OperandB::BYTES, BOX_BYTES = 16 * STORE_WIDTH * sizeof(Out);
@@ -84,7 +88,7 @@ INLINE void produce(const Problem &problem, Layout layout, const TensorMap &map_
         for (int step = 0; step < piece.steps; step++, ring.advance()) {
             const Barrier full = layout.full(ring.stage);
             layout.empty(ring.stage).wait(ring.parity ^ 1);
-            full.arrive_expecting(Layout::STAGE_BYTES);
+            full.arrive_expecting(Layout::STAGE_BYTES - bytes_left_out(problem));
             OperandA::fetch(layout.a(ring.stage), map_a, problem, piece, step, full);
             OperandB::fetch(layout.b(ring.stage), map_b, problem, piece, step, full);
         }
