@@ -117,6 +117,13 @@ def test_a_run_resumes_and_repeats_nothing_until_the_template_changes(tune):
     assert tune.json(*words, "--no-resume")["resumed"] == 0
 
 
+def test_a_history_that_would_use_up_the_budget_gives_only_its_fastest_trials(tune):
+    words = unruly(tune, "right 50000", "right 1", "is_wrong", "right 90000")
+    tune.run(*words, *EXHAUSTIVE, "--jobs", 1)
+    result = tune.json(*words, "--budget", "1ms")
+    assert (result["resumed"], result["config"]["behaviour"]) == (2, "right 1")
+
+
 def test_a_stored_winner_gives_way_only_to_a_faster_one(tune):
     words = unruly(tune, "right 100000", "right 20000", "right 1")
     for chosen, stored, winner in [(20000, True, 20000), (100000, False, 20000), (1, True, 1)]:

@@ -37,7 +37,7 @@ CASES = [
 @pytest.mark.parametrize("seed", [1, 2])
 @pytest.mark.parametrize(("op", "config", "problem"), CASES)
 def test_a_family_is_clean(tune, needs, op, config, problem, seed):
-    """The kernel runs in its exported program, because racecheck makes some vendor kernels fault."""
+    """It runs in its exported program, because racecheck makes some vendor kernels fault."""
     needs(90 if "wgmma" in config else 80)
     sanitizer = shutil.which("compute-sanitizer") or pytest.skip("needs compute-sanitizer")
     search = flags(config=config, strategy="random", seed=seed, max_trials=1)

@@ -1,10 +1,13 @@
 /* The process that runs candidates, so that a fault or a hang costs one candidate and one restart.
  * A request names what to "do":
  *
- *   prepare   the problem, its harness and the check kernels -> ceilings and versions, or the
- * vendor's variant that faulted trial     a plan and cubin, the time to beat             ->
- * outcome, time, error round     the finalists and a duration                   -> their times and
- * the vendor's confirm   a plan and cubin                               -> outcome, error
+ *   prepare   the problem, its harness and the check kernels -> ceilings and versions
+ *   trial     a plan and cubin, the time to beat             -> outcome, time, error
+ *   round     the finalists and a duration                   -> their times and the vendor's
+ *   confirm   a plan and cubin                               -> outcome, error
+ *
+ * If a variant of the vendor's costs it the context, the reply to "prepare" is a crash that names
+ * the "faulty_variant".
  */
 #ifndef TUNER_MEASURE_WORKER_H
 #define TUNER_MEASURE_WORKER_H

@@ -85,8 +85,7 @@ static bool attach_kernels(pump *pump) {
     return true;
 }
 
-/* Some of cuDNN's engines fault on some sizes. That costs the worker, and the next leaves them out.
- */
+/* Some of cuDNN's engines fault on some sizes. Each costs a worker, and the next leaves it out. */
 static bool exchange_preparation(pump *pump, message *reply) {
     job *job = pump->job;
     json_t *request = job->harness.body;
