@@ -101,6 +101,8 @@ bool database_open_private(database *db) {
 }
 
 void database_close(database *db) {
+    for (sqlite3_stmt *kept; db->connection && (kept = sqlite3_next_stmt(db->connection, NULL));)
+        sqlite3_finalize(kept);
     sqlite3_close(db->connection);
     db->connection = NULL;
     db->has_schema = db->writable = false;
@@ -178,11 +180,21 @@ static int bind_value(sqlite3_stmt *statement, int index, char type, va_list *va
     return sqlite3_bind_blob64(statement, index, data, va_arg(*values, size_t), SQLITE_STATIC);
 }
 
+/* Preparing a lookup takes longer than running it, so a SELECT stays with its connection. */
+static sqlite3_stmt *kept_statement(sqlite3 *connection, const char *sql) {
+    sqlite3_stmt *each = sqlite3_next_stmt(connection, NULL);
+    while (each && (sqlite3_stmt_busy(each) || strcmp(sqlite3_sql(each), sql) != 0))
+        each = sqlite3_next_stmt(connection, each);
+    return each;
+}
+
 bool database_query(database *db, row_visitor *visit, void *context, const char *sql,
                     const char *types, ...) {
     if (!db->has_schema) return true;
-    sqlite3_stmt *statement = NULL;
-    int result = sqlite3_prepare_v2(db->connection, sql, -1, &statement, NULL);
+    const bool keeps = strncmp(sql, "SELECT", strlen("SELECT")) == 0;
+    sqlite3_stmt *statement = keeps ? kept_statement(db->connection, sql) : NULL;
+    int result =
+        statement ? SQLITE_OK : sqlite3_prepare_v2(db->connection, sql, -1, &statement, NULL);
     va_list values;
     va_start(values, types);
     for (int i = 0; types[i] && result == SQLITE_OK; i++)
@@ -193,7 +205,12 @@ bool database_query(database *db, row_visitor *visit, void *context, const char 
         while (result == SQLITE_ROW && (!visit || visit(context, statement)));
     }
     const bool ok = database_check(db, result);
-    sqlite3_finalize(statement);
+    if (keeps && statement) {
+        sqlite3_reset(statement);
+        sqlite3_clear_bindings(statement);
+    } else {
+        sqlite3_finalize(statement);
+    }
     return ok;
 }
 
