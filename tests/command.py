@@ -131,11 +131,13 @@ class Tune:
         return results
 
     def try_all(self, op, trials, seed, *words, config=""):
-        search = flags(strategy="random", seed=seed, timeout="60s", max_trials=trials)
+        # The emulator traps a deadlock, and runs tensor cores a hundred times slower than the rest.
+        may_be_slow = op != "stft"
+        limit = "60s" if may_be_slow else "30s"
+        search = flags(strategy="random", seed=seed, timeout=limit, max_trials=trials)
         search += flags(config=config) if config else []
         done = self.run(op, *words, *search, "--json", status=None)
-        # The emulator traps a deadlock, and runs some families a hundred times slower than others.
-        harmless = ("ok", "pruned") if real_gpu() else ("ok", "pruned", "timeout")
+        harmless = ("ok", "pruned") + ("timeout",) * (may_be_slow and not real_gpu())
         sql = (
             "SELECT problem, config, detail FROM trials JOIN runs ON runs.id = run_id"
             f" WHERE outcome NOT IN {harmless}"
