@@ -1,6 +1,7 @@
 """Tests that need a GPU use the real one if there is one, and otherwise tests/emulator. Those
 marked `gpu` need what only a real one has."""
 
+import fcntl
 import re
 import sys
 
@@ -16,6 +17,20 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("gpu") and not real_gpu():
             item.add_marker(pytest.mark.skip(reason="needs a real GPU"))
+
+
+@pytest.fixture(autouse=True)
+def place_on_the_gpu(request, tmp_path_factory):
+    """Tests share a real GPU, but for those marked `alone`. One that waits holds up the queue, so
+    that the others cannot keep it out."""
+    folder = tmp_path_factory.getbasetemp().parent
+    with (folder / "queue.lock").open("w") as queue, (folder / "gpu.lock").open("w") as gpu:
+        if real_gpu():
+            alone = request.node.get_closest_marker("alone")
+            fcntl.flock(queue, fcntl.LOCK_EX)
+            fcntl.flock(gpu, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
+            fcntl.flock(queue, fcntl.LOCK_UN)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -169,6 +169,7 @@ def test_exporting_c_refuses_what_has_no_winner(tune):
     assert not list(tune.folder.glob("kernels.*"))
 
 
+@pytest.mark.alone
 def test_a_call_is_cheap_in_a_database_of_ten_thousand_winners(tune):
     tune.run(
         "gemm", *flags(m=64, n=64, k=64, dtype="f16", config="family=mma,split_k=1", max_trials=1)
@@ -184,6 +185,7 @@ def test_a_call_is_cheap_in_a_database_of_ten_thousand_winners(tune):
     assert least["tune_gemm"] - least.get("cuLaunchKernel", 0) <= 2
 
 
+@pytest.mark.alone
 def test_a_server_has_no_races_and_no_leaks(tune, emulated):
     problem = flags(m="1..9000", n=8, k=256, config="split_k=2", max_trials=1, timeout="60s")
     tune.run("gemm", *problem)

@@ -13,6 +13,7 @@ from command import BUILD, ROOT, flags, real_gpu
 from processes import processes_in, wait_until
 from spaces import unruly
 
+pytestmark = pytest.mark.alone
 with_mpi = pytest.mark.skipif(
     not (shutil.which("mpirun") and (BUILD / "tune-mpi").exists()), reason="needs Open MPI"
 )
@@ -99,20 +100,20 @@ def test_a_dead_followers_problem_goes_to_another(emulated):
     assert (process.returncode, len(out.splitlines())) == (0, 2)
 
 
-def test_a_tuner_waits_for_its_turn_on_the_gpu(emulated):
-    words = *unruly(emulated, "right 1"), "--no-resume", "--timeout", "1s"
+def test_a_tuner_waits_for_its_turn_on_the_gpu_and_still_searches(emulated):
+    words = *unruly(emulated, "right 1", "right 2"), "--no-resume", "--timeout", "1s"
     emulated.run(*words)
     (lock,) = emulated.folder.glob("tune-gpu-*")
     holder = subprocess.Popen(["flock", lock, "-c", "echo held; cat"], stdin=-1, stdout=-1)
     with holder:
         holder.stdout.readline()
-        process = emulated.start(*words)
+        process = emulated.start(*words, "--budget", "3s")
         with pytest.raises(subprocess.TimeoutExpired):
             process.wait(timeout=3)
-        assert emulated.count("trials") == 1
+        assert emulated.count("trials") == 2
     process.communicate(timeout=60)
     assert process.returncode == 0
-    assert emulated.query("SELECT outcome FROM trials") == [("ok",), ("ok",)]
+    assert emulated.query("SELECT outcome FROM trials") == [("ok",)] * 4
 
 
 BUSY = """

@@ -1,6 +1,5 @@
 """The GEMM families, through the tuner's own checks and then through libtune against NumPy."""
 
-import fcntl
 import random
 
 import numpy as np
@@ -253,16 +252,15 @@ def test_a_batch_beyond_the_grids_short_sides(tune, library, needs, family, dtyp
 
 
 @pytest.mark.gpu
+@pytest.mark.alone
 @pytest.mark.parametrize(("family", "dtype", "capability"), ONE_OF_EACH)
 def test_more_than_two_billion_elements(tune, needs, family, dtype, capability):
     needs(capability)
     if float(real_gpu().split(" of ")[1].split()[0]) < 120:
         pytest.skip("needs 120 GB")
-    with (tune.folder.parent.parent / "large.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # one at a time fills the GPU
-        tune.try_random_candidates(
-            "gemm", f"family={family},tile_m=128", 1, m=2**25 + 100, n=8, k=64, dtype=dtype
-        )
+    tune.try_random_candidates(
+        "gemm", f"family={family},tile_m=128", 1, m=2**25 + 100, n=8, k=64, dtype=dtype
+    )
 
 
 def test_the_c_example_launches_a_ranged_winner(tune):

@@ -102,6 +102,7 @@ def test_a_clear_loser_is_dropped_early_unless_the_space_objects(tune, prune, sa
     assert tune.query("SELECT samples FROM trials WHERE config LIKE '%90000'") == [(samples,)]
 
 
+@pytest.mark.alone
 def test_a_run_resumes_and_repeats_nothing_until_the_template_changes(tune):
     words = (*unruly(tune, "right 1", "is_wrong", "right 50", "right 90"), *EXHAUSTIVE)
     counts = [tune.json(*words, "--max-trials", 3) for _ in range(3)]
@@ -117,6 +118,7 @@ def test_a_run_resumes_and_repeats_nothing_until_the_template_changes(tune):
     assert tune.json(*words, "--no-resume")["resumed"] == 0
 
 
+@pytest.mark.alone
 def test_a_history_that_would_use_up_the_budget_gives_only_its_fastest_trials(tune):
     words = unruly(tune, "right 50000", "right 1", "is_wrong", "right 90000")
     tune.run(*words, *EXHAUSTIVE, "--jobs", 1)
@@ -158,6 +160,7 @@ def test_a_small_space_is_timed_though_it_all_compiled_during_the_problem_before
     assert [row["trials"]["ok"] for row in rows] == [1, 1, 1]
 
 
+@pytest.mark.alone
 def test_the_budget_is_kept(tune):
     words = unruly(tune, *(f"right {wait}" for wait in range(3000)))
     result = tune.json(*words, "--budget", "10s")

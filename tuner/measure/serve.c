@@ -28,11 +28,11 @@ static bool load_vendor(server *server, const char *name, char version[WORD_SIZE
             (!op->attach || !device->module || op->attach(device->module, &device->gpu, error)));
 }
 
-static void put_note(const server *server, size_t variants_left_out, json_t *reply) {
+static void put_note(const server *server, size_t engines_left_out, json_t *reply) {
     const op *op = server->rig.harness.op;
     const char *notes[] = {op && op->take_note ? op->take_note() : "",
-                           variants_left_out ? "variants of the vendor's that faulted were left out"
-                                             : "",
+                           engines_left_out ? "variants of the vendor's that faulted were left out"
+                                            : "",
                            server->vendor.absence.message};
     text all = {0};
     for (int i = 0; i < COUNT_OF(notes); i++)
@@ -45,7 +45,7 @@ static bool prepare(server *server, message *request, json_t *reply, error *erro
     device *device = &server->device;
     char version[WORD_SIZE] = "";
     const bool with_vendor = get_flag(request->body, "vendor");
-    const size_t left_out = json_array_size(json_object_get(request->body, "faulty_variants"));
+    const size_t left_out = json_array_size(json_object_get(request->body, "faulty_engines"));
     vendor_free(&server->vendor);
     rig_close(&server->rig);
     if (!device->module &&
@@ -59,7 +59,7 @@ static bool prepare(server *server, message *request, json_t *reply, error *erro
         !vendor_choose(&server->vendor, &server->rig, error)) {
         put_integer(reply, "outcome", OUTCOME_CRASH);
         put_text(reply, "detail", error->message);
-        put_integer(reply, "faulty_variant", server->vendor.faulty);
+        put_integer(reply, "faulty_engine", server->vendor.faulty);
         return server->vendor.faulted;
     }
     put_note(server, left_out, reply);

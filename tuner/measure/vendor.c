@@ -29,11 +29,17 @@ static bool try_variant(rig *rig, bench *bench, check *check, const subject *sub
     return ok;
 }
 
-static bool has_faulted(const rig *rig, int variant) {
+static int engine_of(const subject *subject) {
+    return subject->op->baseline_engine
+               ? subject->op->baseline_engine(subject->baseline, subject->variant)
+               : subject->variant;
+}
+
+static bool has_faulted(const rig *rig, int engine) {
     size_t index;
     const json_t *each;
-    json_array_foreach(json_object_get(rig->harness.request.body, "faulty_variants"), index, each)
-        if (json_integer_value(each) == variant) return true;
+    json_array_foreach(json_object_get(rig->harness.request.body, "faulty_engines"), index, each)
+        if (json_integer_value(each) == engine) return true;
     return false;
 }
 
@@ -50,10 +56,10 @@ static bool choose_at(vendor *vendor, rig *rig, int point, double *best_us, erro
     bool ok = check;
     for (; ok && subject.variant < variants; subject.variant++) {
         double time_us;
-        if (has_faulted(rig, subject.variant)) continue;
+        if (has_faulted(rig, engine_of(&subject))) continue;
         ok = try_variant(rig, bench, check, &subject, *best_us, &time_us, error);
         vendor->faulted = !ok && !device_is_healthy(rig->device, error);
-        vendor->faulty = subject.variant;
+        vendor->faulty = engine_of(&subject);
         if (time_us < *best_us) {
             vendor->best[1][point] = isfinite(*best_us) ? vendor->best[0][point] : subject;
             vendor->best[0][point] = subject;

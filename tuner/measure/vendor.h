@@ -14,11 +14,11 @@ typedef struct vendor {
     subject best[VENDOR_FINALISTS][MAX_TIMING_POINTS];
     double time_us; /* from the choosing */
     bool faulted;   /* whether the choosing failed because a variant cost the context, */
-    int faulty;     /* and which */
+    int faulty;     /* and its engine */
 } vendor;
 
-/* For a built-in operation. It is no failure if the vendor has no way that works. Variants
- * that the harness's request lists as "faulty_variants" are left out. */
+/* For a built-in operation. It is no failure if the vendor has no way that works. The
+ * variants of engines that the harness's request lists as "faulty_engines" are left out. */
 bool vendor_choose(vendor *vendor, rig *rig, error *error);
 void vendor_free(vendor *vendor);
 

@@ -7,7 +7,7 @@
  *   confirm   a plan and cubin                               -> outcome, error
  *
  * If a variant of the vendor's costs it the context, the reply to "prepare" is a crash that names
- * the "faulty_variant".
+ * the "faulty_engine".
  */
 #ifndef TUNER_MEASURE_WORKER_H
 #define TUNER_MEASURE_WORKER_H

@@ -74,5 +74,6 @@ const op conv1d_op = {
     .baseline_open = conv1d_open,
     .baseline_run = conv1d_run,
     .baseline_name = conv1d_name,
+    .baseline_engine = conv1d_engine,
     .baseline_close = conv1d_close,
 };

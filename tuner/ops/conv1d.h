@@ -14,6 +14,7 @@ const char *conv1d_take_note(void);
 baseline *conv1d_open(const problem *problem, int *variants, error *error);
 bool conv1d_run(baseline *baseline, int variant, const CUdeviceptr *buffers, error *error);
 const char *conv1d_name(const baseline *baseline, int variant);
+int conv1d_engine(const baseline *baseline, int variant);
 void conv1d_close(baseline *baseline);
 
 #endif

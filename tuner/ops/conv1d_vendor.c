@@ -28,6 +28,7 @@ bool conv1d_load(CUstream stream, char version[WORD_SIZE], error *error) {
 /* One way to pose the problem, and the engines or the FFT that solve it. */
 typedef struct way {
     cudnn_engines *engines;
+    cudnn_pose pose;
     bool pads_first;
     fft_convolution *fft;
     int count;
@@ -85,7 +86,7 @@ static void add_cudnn(pipeline *pipeline, cudnn_pose pose, bool pads_first, cudn
          !CU(error, cuMemAlloc, &pipeline->weights,
              bytes * (size_t)(c.cout * (c.cin / c.groups) * c.taps))))
         return;
-    way way = {.pads_first = pads_first};
+    way way = {.pose = pose, .pads_first = pads_first};
     way.engines = cudnn_open(&c, pose, quota, &way.count, error);
     if (way.engines) LIST_ADD(pipeline->ways, way);
 }
@@ -203,6 +204,12 @@ bool conv1d_run(baseline *baseline, int variant, const CUdeviceptr *buffers, err
 
 const char *conv1d_name(const baseline *baseline, int variant) {
     return way_of(baseline, &variant)->fft ? "cuFFT" : "cuDNN";
+}
+
+/* An engine runs other kernels in the other pose. */
+int conv1d_engine(const baseline *baseline, int variant) {
+    const way *way = way_of(baseline, &variant);
+    return way->fft ? -1 : 2 * cudnn_engine(way->engines, variant) + (way->pose == AS_ONE_COLUMN);
 }
 
 void conv1d_close(baseline *baseline) { free_pipeline((pipeline *)baseline); }

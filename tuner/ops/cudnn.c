@@ -279,6 +279,8 @@ void cudnn_close(cudnn_engines *engines) {
     free(engines);
 }
 
+int cudnn_engine(const cudnn_engines *engines, int index) { return (int)engines->numbers[index]; }
+
 bool cudnn_run(const cudnn_engines *engines, int index, const CUdeviceptr buffers[3],
                error *error) {
     static const int64_t ids[] = {CONV1D_X + 1, CONV1D_W + 1, CONV1D_Y + 1};
@@ -312,6 +314,8 @@ cudnn_engines *cudnn_open(const convolution *convolution, cudnn_pose pose, cudnn
 }
 
 void cudnn_close(cudnn_engines *engines) {}
+
+int cudnn_engine(const cudnn_engines *engines, int index) { return 0; }
 
 bool cudnn_run(const cudnn_engines *engines, int index, const CUdeviceptr buffers[3],
                error *error) {

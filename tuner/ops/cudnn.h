@@ -25,6 +25,8 @@ cudnn_engines *cudnn_open(const convolution *convolution, cudnn_pose pose, cudnn
                           int *count, error *error);
 void cudnn_close(cudnn_engines *engines);
 
+/* cuDNN's number for the engine of a plan. */
+int cudnn_engine(const cudnn_engines *engines, int index);
 bool cudnn_run(const cudnn_engines *engines, int index, const CUdeviceptr buffers[3], error *error);
 
 #endif

@@ -63,6 +63,9 @@ typedef struct op {
     baseline *(*baseline_open)(const problem *problem, int *variants, error *error);
     bool (*baseline_run)(baseline *baseline, int variant, const CUdeviceptr *buffers, error *error);
     const char *(*baseline_name)(const baseline *baseline, int variant);
+    /* Optional: a number for the code behind a variant, where the variants differ between sizes or
+     * several are settings of the same code. */
+    int (*baseline_engine)(const baseline *baseline, int variant);
     void (*baseline_close)(baseline *baseline);
 } op;
 

@@ -8,7 +8,7 @@
 #define SAVE_PERIOD_S 0.5
 #define TURN_S 0.05
 
-enum { MOST_FAULTY_VARIANTS = 16 };
+enum { MOST_FAULTY_ENGINES = 16 };
 
 /* Until the GPU has run a candidate, the input may yet prove bad, and must then leave no trace. */
 static bool save_if_due(pump *pump) {
@@ -89,12 +89,12 @@ static bool attach_kernels(pump *pump) {
 static bool exchange_preparation(pump *pump, message *reply) {
     job *job = pump->job;
     json_t *request = job->harness.body;
-    if (!json_object_get(request, "faulty_variants"))
-        json_object_set_new(request, "faulty_variants", json_array());
-    json_t *faulty = json_object_get(request, "faulty_variants");
+    if (!json_object_get(request, "faulty_engines"))
+        json_object_set_new(request, "faulty_engines", json_array());
+    json_t *faulty = json_object_get(request, "faulty_engines");
     while (exchange(pump, "prepare", &job->harness, INFINITY, reply)) {
-        json_t *variant = json_object_get(reply->body, "faulty_variant");
-        if (!variant || json_array_size(faulty) == MOST_FAULTY_VARIANTS) return true;
+        json_t *variant = json_object_get(reply->body, "faulty_engine");
+        if (!variant || json_array_size(faulty) == MOST_FAULTY_ENGINES) return true;
         json_array_append(faulty, variant);
         message_free(reply);
         if (!worker_start(&job->session->worker, job->request->problem.name, &job->failure)) break;

@@ -9,19 +9,28 @@
 #define LEAST_LIMIT_S 0.3
 #define LIMIT_IN_BESTS 20
 
+/* Of the budget. cuDNN can take seconds to set up, and a winner of one trial is worth little. */
+#define LEAST_SEARCH_SHARE 0.25
+
 /* A search that has no budget, or ends early, gets a final round in proportion to what it took. */
 static double round_seconds(double search_s) {
     return session_interruption() ? 0 : fmin(fmax(0.06 * search_s, 0.1), 1.5);
 }
 
-/* When the search must end for the final round to fit the budget. Slow kernels need longer for
- * their fewest turns and for the strict checks. */
-static double search_deadline(const job *job) {
+/* What the search must leave of the budget for the final round. Slow kernels need longer for their
+ * fewest turns and for the strict checks. */
+static double reserve_seconds(const job *job) {
     const settings *settings = &job->session->settings;
     const double launch_s = job->best ? 1e-6 * job->best->time_us : 0;
-    const double reserve = round_seconds(settings->budget_s) + 0.2 + 80 * launch_s;
-    return job->started + settings->budget_s -
-           (settings->dry_run ? 0 : fmin(reserve, settings->budget_s / 2));
+    const double wanted = round_seconds(settings->budget_s) + 0.2 + 80 * launch_s;
+    return settings->dry_run ? 0 : fmin(wanted, settings->budget_s / 2);
+}
+
+/* When a job that has just been set up must be over. */
+static double end_of(const job *job) {
+    const double budget_s = job->session->settings.budget_s;
+    return fmax(job->started + budget_s,
+                clock_now() + LEAST_SEARCH_SHARE * budget_s + reserve_seconds(job));
 }
 
 static bool run_trial(pump *pump, trial *trial, double deadline) {
@@ -58,16 +67,17 @@ static void search_within_budget(pump *pump) {
     job *job = pump->job;
     const settings *settings = &job->session->settings;
     bool ok = settings->dry_run || job->instance->family_count == 0 || pump_prepare(pump);
+    const double end = end_of(job);
     while (ok && (job->searching || job->open.count > 0) && !session_interruption()) {
         const bool obliged = must_go_on(job);
-        if (!obliged && clock_now() > search_deadline(job)) break;
+        if (!obliged && clock_now() > end - reserve_seconds(job)) break;
         trial *ready = job_next_ready(job);
         if (!ready) {
             ok = pump_turn(pump);
         } else if (settings->dry_run) {
             job_finish_trial(job, ready, OUTCOME_OK, "");
         } else {
-            ok = run_trial(pump, ready, obliged ? INFINITY : job->started + settings->budget_s);
+            ok = run_trial(pump, ready, obliged ? INFINITY : end);
         }
     }
     job_stop_searching(job);
