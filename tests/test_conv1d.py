@@ -267,6 +267,13 @@ def test_a_variant_of_the_baseline_that_faults_is_left_out(emulated):
     assert result["note"] == "variants of the vendor's that faulted were left out"
 
 
+def test_a_slow_variant_of_the_baseline_gets_no_long_graph(emulated):
+    emulated.env["EMULATED_CUDNN"] = "dawdles"
+    done = emulated.run("conv1d", *flags(cin=2, cout=4, length=30, taps=3, max_trials=1))
+    assert "vendor  cuDNN" in done.stdout
+    assert 2 <= done.stderr.count("slow launch") <= 2 + 8
+
+
 def test_cufft_is_a_baseline_for_one_channel(emulated):
     emulated.env["EMULATED_CUDNN"] = "refuses"
     problem = dict(batch=2, length=70, taps=5, stride=3, dilation=2, pad="3,1", flip=1, bias=1)

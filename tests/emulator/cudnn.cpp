@@ -1,13 +1,16 @@
 // A cuDNN with one engine, of plain loops. Like most real ones, it pads both ends alike. With
-// EMULATED_CUDNN=refuses it has none, and with `faults` it faults on an f32 image of one row.
+// EMULATED_CUDNN=refuses it has none. On an f32 image of one row it faults with `faults`; with
+// `dawdles` it is slow, and reports each launch.
 #if __has_include(<cudnn_graph.h>)
 #include "formats.h"
 #include "threads.h"
 
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <cudnn_graph.h>
 #include <map>
+#include <unistd.h>
 #include <vector>
 
 namespace {
@@ -143,8 +146,12 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t, cudnnBackendDescriptor_t plan,
         w(operation.part(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W), of(pack)),
         y(operation.part(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y), of(pack));
     const int64_t type = input(CUDNN_ATTR_TENSOR_DATA_TYPE);
-    if (misbehaves("faults") && type == CUDNN_DATA_FLOAT && x.extents[2] == 1)
-        emulated::lose_context();
+    const bool affected = type == CUDNN_DATA_FLOAT && x.extents[2] == 1;
+    if (affected && misbehaves("faults")) emulated::lose_context();
+    if (affected && misbehaves("dawdles")) {
+        fputs("slow launch\n", stderr);
+        emulated::enqueue([] { usleep(500); });
+    }
     const auto loops = type == CUDNN_DATA_DOUBLE  ? convolve<double>
                        : type == CUDNN_DATA_FLOAT ? convolve<float>
                        : type == CUDNN_DATA_HALF  ? convolve<_Float16>

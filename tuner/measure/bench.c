@@ -74,10 +74,10 @@ static bool launch_on_next_set(void *context, int index, error *error) {
                        bench->device->stream, error);
 }
 
-bool bench_stopwatch(bench *bench, const subject *subject, CUdeviceptr workspace,
+bool bench_stopwatch(bench *bench, const subject *subject, CUdeviceptr workspace, int launches,
                      double estimate_us, stopwatch *watch, error *error) {
     cycling cycling = {bench, subject, workspace, bench->first};
-    return stopwatch_create(bench->device, launch_on_next_set, &cycling, bench->sets, estimate_us,
+    return stopwatch_create(bench->device, launch_on_next_set, &cycling, launches, estimate_us,
                             watch, error);
 }
 
@@ -100,7 +100,8 @@ static bool time_copy(copying copying, double estimate_us, double *time_us, erro
     stopwatch watch;
     double samples[CEILING_SAMPLES];
     const bool ok =
-        stopwatch_create(copying.device, launch_copy, &copying, 1, estimate_us, &watch, error) &&
+        stopwatch_create(copying.device, launch_copy, &copying, stopwatch_launches(1, estimate_us),
+                         estimate_us, &watch, error) &&
         stopwatch_sample(copying.device, &watch, CEILING_SAMPLES, samples, error);
     if (ok) *time_us = summarise(samples, CEILING_SAMPLES).median;
     stopwatch_free(&watch);

@@ -21,7 +21,7 @@ void bench_free(bench *bench);
 /* Repeated launches accumulate in a buffer that is both read and written. This starts it again. */
 bool bench_refresh(bench *bench, error *error);
 
-bool bench_stopwatch(bench *bench, const subject *subject, CUdeviceptr workspace,
+bool bench_stopwatch(bench *bench, const subject *subject, CUdeviceptr workspace, int launches,
                      double estimate_us, stopwatch *watch, error *error);
 
 typedef struct ceilings {

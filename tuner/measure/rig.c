@@ -126,7 +126,8 @@ bool runner_create(rig *rig, const subject *const *subjects, double estimate_us,
                                         subject_zeroed_bytes(subjects[0]), error));
     for (int i = 0; ok && i < rig->point_count; i++)
         ok = bench_refresh(&rig->benches[i], error) &&
-             bench_stopwatch(&rig->benches[i], subjects[i], runner->workspace, estimate_us,
+             bench_stopwatch(&rig->benches[i], subjects[i], runner->workspace,
+                             stopwatch_launches(rig->benches[i].sets, estimate_us), estimate_us,
                              &runner->watches[i], error);
     return ok;
 }

@@ -5,16 +5,15 @@
 enum { TARGET_US = 1000, LONGEST_US = 20000, USUAL_MOST_LAUNCHES = 256 };
 
 /* A kernel so slow that a cycle would take too long gains little from the cache anyway. */
-static int launches_for(int cycle, double estimate_us) {
+int stopwatch_launches(int cycle, double estimate_us) {
     estimate_us = fmax(estimate_us, 1);
     if (cycle * estimate_us > LONGEST_US) return (int)ceil(LONGEST_US / estimate_us);
     return cycle * (int)ceil(fmin(TARGET_US / estimate_us, USUAL_MOST_LAUNCHES) / cycle);
 }
 
-bool stopwatch_create(device *device, launcher *launch, void *context, int cycle,
+bool stopwatch_create(device *device, launcher *launch, void *context, int launches,
                       double estimate_us, stopwatch *watch, error *error) {
-    *watch = (stopwatch){.launches = launches_for(cycle, estimate_us)};
-    watch->graph_s = 1e-6 * estimate_us * watch->launches;
+    *watch = (stopwatch){.launches = launches, .graph_s = 1e-6 * estimate_us * launches};
     if (!CU(error, cuStreamBeginCapture, device->stream, CU_STREAM_CAPTURE_MODE_RELAXED))
         return false;
     bool ok = true;

@@ -13,9 +13,11 @@ typedef struct stopwatch {
 /* Queues launch number `index`. */
 typedef bool launcher(void *context, int index, error *error);
 
-/* Captures about a millisecond of launches, in whole cycles of `cycle`. `estimate_us` is the rough
- * time of one. Free it after a failure too. */
-bool stopwatch_create(device *device, launcher *launch, void *context, int cycle,
+/* How many launches of roughly `estimate_us` take about a millisecond, in whole cycles. */
+int stopwatch_launches(int cycle, double estimate_us);
+
+/* Free it after a failure too. */
+bool stopwatch_create(device *device, launcher *launch, void *context, int launches,
                       double estimate_us, stopwatch *watch, error *error);
 void stopwatch_free(stopwatch *watch);
 

@@ -2,32 +2,17 @@
 
 #include <math.h>
 
-enum { SAMPLES = 3 };
+enum { SAMPLES = 3, GLANCE_LAUNCHES = 8 };
 
-/* A lone launch also waits for the host, which can make a fast variant of many kernels look slow.
- */
-static bool is_hopeless(double launch_us, double best_us) { return launch_us > 8 * best_us + 1000; }
+/* A variant that gave the right result. */
+typedef struct entrant {
+    subject subject;
+    double launch_us; /* of a lone launch */
+    double time_us;
+    int launches; /* of the graph that gave the time */
+} entrant;
 
-/* A variant that does not run, cannot win, or is less precise than we must be has an infinite time.
- * Its first launch loads its code, so the second gives the estimate. */
-static bool try_variant(rig *rig, bench *bench, check *check, const subject *subject,
-                        double best_us, double *time_us, error *error) {
-    verdict verdict = {.outcome = OUTCOME_OK};
-    for (int i = 0; i < 2 && verdict.outcome == OUTCOME_OK; i++)
-        check_run(check, subject, &rig->workspace, &verdict);
-    *time_us = INFINITY;
-    *error = verdict.reason;
-    if (verdict.outcome != OUTCOME_OK) return verdict.outcome != OUTCOME_CRASH;
-    if (is_hopeless(verdict.time_us, best_us)) return true;
-    stopwatch watch = {0};
-    double samples[SAMPLES];
-    const bool ok = bench_refresh(bench, error) &&
-                    bench_stopwatch(bench, subject, 0, verdict.time_us, &watch, error) &&
-                    stopwatch_sample(rig->device, &watch, SAMPLES, samples, error);
-    if (ok) *time_us = summarise(samples, SAMPLES).median;
-    stopwatch_free(&watch);
-    return ok;
-}
+typedef LIST(entrant) entrants;
 
 static int engine_of(const subject *subject) {
     return subject->op->baseline_engine
@@ -43,6 +28,69 @@ static bool has_faulted(const rig *rig, int engine) {
     return false;
 }
 
+static bool blame(vendor *vendor, rig *rig, const subject *subject, error *error) {
+    vendor->faulted = !device_is_healthy(rig->device, error);
+    vendor->faulty = engine_of(subject);
+    return false;
+}
+
+static bool time_entrant(bench *bench, entrant *entrant, int launches, error *error) {
+    stopwatch watch = {0};
+    double samples[SAMPLES];
+    const bool ok =
+        bench_refresh(bench, error) &&
+        bench_stopwatch(bench, &entrant->subject, 0, launches, entrant->launch_us, &watch, error) &&
+        stopwatch_sample(bench->device, &watch, SAMPLES, samples, error);
+    if (ok) entrant->time_us = summarise(samples, SAMPLES).median;
+    entrant->launches = launches;
+    stopwatch_free(&watch);
+    return ok;
+}
+
+/* A variant that does not run, cannot win, or is less precise than we must be stays out. Its first
+ * launch loads its code, so the second gives the estimate. That one still waits for the host, which
+ * can make a fast variant of many kernels look slow.
+ *
+ * Some variants spread a launch over several streams, and a graph of hundreds of those takes
+ * seconds to build. So each gets a glance first, in a short graph. */
+static bool enter(rig *rig, bench *bench, check *check, const subject *subject, entrants *entrants,
+                  error *error) {
+    verdict verdict = {.outcome = OUTCOME_OK};
+    for (int i = 0; i < 2 && verdict.outcome == OUTCOME_OK; i++)
+        check_run(check, subject, &rig->workspace, &verdict);
+    *error = verdict.reason;
+    if (verdict.outcome != OUTCOME_OK) return verdict.outcome != OUTCOME_CRASH;
+    for (int i = 0; i < entrants->count; i++)
+        if (verdict.time_us > 8 * entrants->items[i].time_us + 1000) return true;
+    entrant entrant = {.subject = *subject, .launch_us = verdict.time_us};
+    const int launches = stopwatch_launches(bench->sets, entrant.launch_us);
+    if (!time_entrant(bench, &entrant, min_int(launches, GLANCE_LAUNCHES), error)) return false;
+    LIST_ADD(*entrants, entrant);
+    return true;
+}
+
+static int fastest_first(const void *left, const void *right) {
+    const double a = ((const entrant *)left)->time_us, b = ((const entrant *)right)->time_us;
+    return (a > b) - (a < b);
+}
+
+/* Times in full those that may win, and leaves only them, in order. A glance flatters a variant
+ * with a warm cache, but also charges it for the gaps between graphs. */
+static bool rank(vendor *vendor, rig *rig, bench *bench, entrants *entrants, error *error) {
+    entrant *const first = entrants->items, *each = first;
+    qsort(first, (size_t)entrants->count, sizeof *first, fastest_first);
+    for (double best_us = INFINITY;
+         each < first + entrants->count && each->time_us < 1.25 * best_us + 3; each++) {
+        const int launches = stopwatch_launches(bench->sets, each->launch_us);
+        if (launches > each->launches && !time_entrant(bench, each, launches, error))
+            return blame(vendor, rig, &each->subject, error);
+        best_us = fmin(best_us, each->time_us);
+    }
+    entrants->count = (int)(each - first);
+    qsort(first, (size_t)entrants->count, sizeof *first, fastest_first);
+    return true;
+}
+
 static bool choose_at(vendor *vendor, rig *rig, int point, double *best_us, error *error) {
     bench *bench = &rig->benches[point];
     const op *op = rig->harness.op;
@@ -52,26 +100,20 @@ static bool choose_at(vendor *vendor, rig *rig, int point, double *best_us, erro
     for (int i = 0; i < VENDOR_FINALISTS; i++) vendor->best[i][point] = subject;
     check *check =
         subject.baseline ? check_create(rig->device, &rig->harness, &recipe, error) : NULL;
-    double second_us = *best_us = INFINITY;
+    entrants entrants = {0};
     bool ok = check;
-    for (; ok && subject.variant < variants; subject.variant++) {
-        double time_us;
-        if (has_faulted(rig, engine_of(&subject))) continue;
-        ok = try_variant(rig, bench, check, &subject, *best_us, &time_us, error);
-        vendor->faulted = !ok && !device_is_healthy(rig->device, error);
-        vendor->faulty = engine_of(&subject);
-        if (time_us < *best_us) {
-            vendor->best[1][point] = isfinite(*best_us) ? vendor->best[0][point] : subject;
-            vendor->best[0][point] = subject;
-            second_us = *best_us;
-            *best_us = time_us;
-        } else if (time_us < second_us) {
-            vendor->best[1][point] = subject;
-            second_us = time_us;
-        }
-    }
+    for (; ok && subject.variant < variants; subject.variant++)
+        ok = has_faulted(rig, engine_of(&subject)) ||
+             enter(rig, bench, check, &subject, &entrants, error) ||
+             blame(vendor, rig, &subject, error);
     check_free(check);
-    if (ok && isfinite(*best_us)) return true;
+    ok = ok && (entrants.count == 0 || rank(vendor, rig, bench, &entrants, error));
+    const bool found = ok && entrants.count > 0;
+    for (int i = 0; found && i < VENDOR_FINALISTS; i++)
+        vendor->best[i][point] = entrants.items[i % entrants.count].subject;
+    if (found) *best_us = entrants.items[0].time_us;
+    free(entrants.items);
+    if (found) return true;
     if (ok || error->status == TUNE_OK) error->status = ok ? TUNE_MISS : TUNE_CUDA_ERROR;
     return fail_in(error, error->status == TUNE_MISS ? "there is no baseline: "
                                                      : "the vendor's library failed: ");

@@ -1,5 +1,5 @@
-/* The vendor's best shot at a problem: all its variants are verified and timed at each point, and
- * the fastest go on to the final round. */
+/* The vendor's best shot at a problem: at each point all its variants are verified, those that
+ * might win are timed, and the fastest go on to the final round. */
 #ifndef TUNER_MEASURE_VENDOR_H
 #define TUNER_MEASURE_VENDOR_H
 
