@@ -16,6 +16,9 @@ from bench import ROOT, cells, microseconds, tune, with_table
 from chart import DOCS
 from triton_gemm import TYPES, triton_us
 
+STENCIL = ROOT / "spaces" / "examples" / "stencil.lua"
+SECONDS = 12  # of each tuner's search
+
 
 def gemm_table() -> Iterator[str]:
     shapes = ROOT / "spaces" / "workloads" / "gemm.csv"
@@ -31,19 +34,15 @@ def gemm_table() -> Iterator[str]:
             )
 
 
-def rates() -> str:
-    """Each verifies and times random points of the stencil example, for 20 s, with no cache."""
-    space, width, height = ROOT / "spaces" / "examples" / "stencil.lua", 8192, 4096
-    with tempfile.TemporaryDirectory() as os.environ["TUNE_CACHE"]:
-        db = Path(os.environ["TUNE_CACHE"]) / "tune.db"
-        (ours,) = tune(db, "kernel", "--space", space, "--strategy", "random", "--budget", "20s")
+def kernel_tuner_rate(verifying: bool) -> float:
+    width, height = 8192, 4096
     rough = numpy.random.default_rng(0).random((height, width), numpy.float32)
     smooth = numpy.zeros_like(rough)
     around = rough[1:-1, :-2] + rough[1:-1, 2:] + rough[:-2, 1:-1] + rough[2:, 1:-1]
     smooth[1:-1, 1:-1] = 0.2 * (rough[1:-1, 1:-1] + around)
-    source = space.with_suffix(".cu").read_text().replace("#include <stdint.h>", "")
+    source = STENCIL.with_suffix(".cu").read_text().replace("#include <stdint.h>", "")
     started = time.monotonic()
-    theirs, _ = kernel_tuner.tune_kernel(
+    results, _ = kernel_tuner.tune_kernel(
         "stencil",
         source.replace("int32_t", "int").replace("int64_t", "long long"),
         (width, height),
@@ -55,17 +54,26 @@ def rates() -> str:
         },
         grid_div_y=["block_size_y", "rows_per_thread"],
         restrictions=["block_size_x * block_size_y <= 1024"],
-        answer=[smooth, None, None, None],
+        answer=[smooth, None, None, None] if verifying else None,
         lang="NVCUDA",
         strategy="random_sample",
-        strategy_options={"fraction": 1, "time_limit": 20},
+        strategy_options={"fraction": 1, "time_limit": SECONDS},
         quiet=True,
     )
+    return len(results) / (time.monotonic() - started)
+
+
+def rates() -> str:
+    with tempfile.TemporaryDirectory() as os.environ["TUNE_CACHE"]:
+        db = Path(os.environ["TUNE_CACHE"]) / "tune.db"
+        how = "--strategy", "random", "--budget", f"{SECONDS}s"
+        (ours,) = tune(db, "kernel", "--space", STENCIL, *how)
     return (
-        "On `spaces/examples/stencil.lua`, tune verifies and times"
-        f" {sum(ours['trials'].values()) / ours['elapsed_s']:.1f} candidates a second,"
-        " and Kernel Tuner"
-        f" {kernel_tuner.__version__} {len(theirs) / (time.monotonic() - started):.1f}."
+        f"On random points of `spaces/examples/stencil.lua`, for up to {SECONDS} s, tune compiles,"
+        f" verifies and times\n{sum(ours['trials'].values()) / ours['elapsed_s']:.0f} candidates a"
+        f" second. Kernel Tuner {kernel_tuner.__version__}, which compiles on one core and verifies"
+        f" on the host,\ndoes {kernel_tuner_rate(True):.1f}, or {kernel_tuner_rate(False):.1f}"
+        " without verifying."
     )
 
 
