@@ -163,9 +163,11 @@ def test_every_rung_is_right_at_sizes_that_do_not_divide(tune, offline, name, wo
     words = *words, "--space", LADDERS / f"{name}.lua"
     assert "tune it first" in tune.run("compare", *words, "--by", "family", status=1).stderr
     names = re.findall(r'rung\("(\w+)', (LADDERS / f"{name}.lua").read_text())
+    tune.env["EMULATED_NEIGHBOUR"] = "1"  # a rung that was timed on a shared GPU counts too
     for family in names:
         how = flags(config=f"family={family}", max_trials=1, strategy="random", seed=len(words))
         assert tune.json(*words, *how, "--timeout", "60s")["trials"]["ok"] == 1
+        tune.env.pop("EMULATED_NEIGHBOUR", None)
     assert offline.json(*words, "--dry-run", *HOPPER, "--max-trials", 2)["trials"]["ok"] == 2
     ladder = tune.json("compare", *words, "--by", "family", "--timeout", "60s")
     assert [rung["name"] for rung in ladder["families"]] == names

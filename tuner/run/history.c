@@ -36,9 +36,9 @@ static bool resume_trial(void *context, const trial_row *row) {
     candidate_free(trial->candidate);
     trial->candidate = NULL;
     /* A compile error may have been the machine's, and shows a broken template again at once. A
-     * disturbed time is worth measuring again. */
+     * disturbed time is worth measuring again, but a comparison has no other, and times afresh. */
     if (strcmp(trial->fingerprint.hex, row->fingerprint) != 0 || outcome == OUTCOME_COMPILE_ERROR ||
-        strcmp(row->detail, DISTURBED_DETAIL) == 0) {
+        (strcmp(row->detail, DISTURBED_DETAIL) == 0 && !job->session->settings.compare_only)) {
         free(trial->config);
         free(job->trials.items[--job->trials.count]);
         return true;
