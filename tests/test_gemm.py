@@ -252,6 +252,14 @@ def test_a_batch_beyond_the_grids_short_sides(tune, library, needs, family, dtyp
 
 
 @pytest.mark.gpu
+def test_clusters_that_share_multiprocessors_do_not_hang(tune, needs):
+    """Small blocks with little to store end soon after their last release, in heavy traffic."""
+    needs(90)
+    config = "family=wgmma,tile_m=64,tile_n=32,cluster_n=2,stages=4,split_k=1,stream_k=0"
+    tune.try_random_candidates("gemm", config, 30, m=32, n=28672, k=4096, dtype="bf16", layout="nt")
+
+
+@pytest.mark.gpu
 @pytest.mark.alone
 @pytest.mark.parametrize(("family", "dtype", "capability"), ONE_OF_EACH)
 def test_more_than_two_billion_elements(tune, needs, family, dtype, capability):

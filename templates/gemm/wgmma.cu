@@ -93,6 +93,11 @@ INLINE void produce(const Problem &problem, Layout layout, const TensorMap &map_
             OperandB::fetch(layout.b(ring.stage), map_b, problem, piece, step, full);
         }
     });
+
+    // A block must stay until the other's last releases have landed, or they hit the barriers of the next
+    // block in its place. Meeting at the cluster's barrier is not enough: that can overtake them.
+#pragma unroll 1
+    for (int stage = 0; CLUSTER > 1 && stage < STAGES; stage++, ring.advance()) layout.empty(ring.stage).wait(ring.parity ^ 1);
 }
 
 struct Consumer {
@@ -238,9 +243,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, @(resident))
         //% end
         Consumer{layout, warp, threadIdx.x % 32}.run(problem, map_c);
     }
-
-    // A block must outlive the other's last arrival at its barriers.
-    if (CLUSTER > 1) cluster_meet();
 }
 
 #include "repack.cuh"

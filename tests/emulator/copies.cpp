@@ -35,6 +35,9 @@ struct Barrier {
 
 std::map<unsigned, Barrier> barriers;
 
+// Loads, and arrivals at another block's barriers. One lands only when no thread can run.
+std::deque<std::function<void()>> in_flight;
+
 Barrier &barrier_at(unsigned address) {
     shared_pointer(address);
     if (!barriers.count(address)) fault("a barrier was not initialised");
@@ -48,10 +51,16 @@ void init_barrier(const Step &step) {
 }
 
 void arrive(const Step &step) {
-    Barrier &barrier = barrier_at(step.get<unsigned>(1));
-    if (step.has("expect_tx")) barrier.bytes += step.get<int>(2);
-    barrier.pending--;
-    barrier.settle();
+    const unsigned address = step.get<unsigned>(1);
+    const int bytes = step.has("expect_tx") ? step.get<int>(2) : 0;
+    const auto land = [=] {
+        Barrier &barrier = barrier_at(address);
+        barrier.bytes += bytes;
+        barrier.pending--;
+        barrier.settle();
+    };
+    if (address >> 24 == place.rank) return land();
+    in_flight.emplace_back(land);
 }
 
 void try_wait(const Step &step) {
@@ -93,12 +102,10 @@ struct Box {
     }
 };
 
-std::deque<std::function<void()>> loads;
-
 void start_load(const Box &box, unsigned barrier_address) {
     const size_t bytes = box.map.stride[0];
     box.each([&](char *shared, char *) { memset(shared, 0xff, bytes); });
-    loads.emplace_back([=] {
+    in_flight.emplace_back([=] {
         Barrier &barrier = barrier_at(barrier_address);
         barrier.bytes -= box.each([&](char *shared, char *global) {
             uint64_t value = 0;
@@ -152,15 +159,15 @@ const std::vector<Meaning> copy_meanings = {
     {"cp.async.bulk.wait_group", [](const Step &s) { queue_of_thread(STORES).wait(s.bits(0)); }},
 };
 
-bool land_one_load() {
-    if (loads.empty()) return false;
-    loads.front()();
-    loads.pop_front();
+bool land_one_transfer() {
+    if (in_flight.empty()) return false;
+    in_flight.front()();
+    in_flight.pop_front();
     return true;
 }
 
 void end_cluster() {
-    if (!loads.empty()) fault("a cluster ended with loads in flight");
+    if (!in_flight.empty()) fault("a cluster ended with loads or arrivals in flight");
     barriers.clear();
 }
 

@@ -76,7 +76,7 @@ Queue &queue_of_thread(QueueKind kind);
 
 // For the scheduler.
 void end_thread();
-bool land_one_load();
+bool land_one_transfer();
 void end_cluster();
 
 // What the emulated cuTensorMapEncodeTiled writes.

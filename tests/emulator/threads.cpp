@@ -167,7 +167,7 @@ void run_cluster(size_t first_block, bool backwards) {
             const unsigned warp = backwards ? all_warps - 1 - i : i, first = warp % warps * 32;
             ran |= run_warp(warp / warps, first, std::min(first + 32, count));
         }
-        if (!ran && !land_one_load()) fault("every thread waits for another");
+        if (!ran && !land_one_transfer()) fault("every thread waits for another");
     }
     end_cluster();
 }
