@@ -9,6 +9,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -78,6 +79,15 @@ def tune(db: Path, *words: str | Path) -> list[Row]:
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
+def tally(rows: Iterable[Row]) -> str:
+    """A candidate that failed never wins, but shows a fault in a template."""
+    counts: Counter[str] = Counter()
+    for row in rows:
+        counts.update(row["trials"])
+    failed = [f"{n} `{kind}`" for kind, n in counts.items() if n and kind not in ("ok", "pruned")]
+    return f"{counts['ok']:,} candidates passed. Failures: {', '.join(failed) or 'none'}."
+
+
 def measure(op: str, shapes: Path, db: Path, budget: str = BUDGET) -> str:
     tuned = tune(db, op, "--shapes", shapes, "--no-priors", "--budget", budget)
     rows = tune(db, "compare", op, "--shapes", shapes)
@@ -87,7 +97,7 @@ def measure(op: str, shapes: Path, db: Path, budget: str = BUDGET) -> str:
         f"`make bench OP={op}`: from an empty database with `--no-priors`, at {budget[:-1]} s a"
         f" problem, then timed afresh by `tune compare`.\n{tuned[0]['gpu']},"
         f" {len(os.sched_getaffinity(0))} cores, driver for CUDA {driver},"
-        f" NVRTC {versions['nvrtc'].split()[0]}, {versions['vendor']}."
+        f" NVRTC {versions['nvrtc'].split()[0]}, {versions['vendor']}.\n{tally(tuned)}"
     )
     return "\n".join([method, "", *table(rows)])
 

@@ -21,13 +21,13 @@ TYPES = {
 }
 CONFIGS = [
     triton.Config(
-        {"rows": rows, "columns": columns, "depth": depth},
-        num_warps=8 if rows * columns > 128 * 128 else 4,
-        num_stages=3 if (rows + columns) * depth > 384 * 64 else 4,
+        {"rows": rows, "columns": columns, "depth": depth}, num_warps=warps, num_stages=stages
     )
-    for rows, columns, depth in itertools.product(
-        (16, 32, 64, 128), (32, 64, 128, 256), (32, 64, 128)
+    for rows, columns, depth, warps, stages in itertools.product(
+        (16, 32, 64, 128), (32, 64, 128, 256), (32, 64, 128), (4, 8), (3, 4)
     )
+    if (rows * columns <= 128 * 128 if warps == 4 else rows * columns >= 128 * 128)
+    and (stages == 4 or rows * columns >= 128 * 128)
 ]
 
 
@@ -65,6 +65,7 @@ def product(  # type: ignore[no-untyped-def]
     a += tl.program_id(1) * m * k + row * a_down
     b += tl.program_id(1) * k * n + column * b_across
     sums = tl.zeros((rows, columns), tl.float32)
+    tl.assume(k > 0)  # or ptxas serialises the widest products of layout nt
     for first in range(0, k, depth):
         i = first + tl.arange(0, depth)
         left = tl.load(a + i[None, :] * a_across, (row < m) & (i[None, :] < k), 0)

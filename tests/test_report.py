@@ -94,6 +94,9 @@ def test_the_benchmark_publishes_every_row(tune, monkeypatch):
     shapes = tune.write("shapes.csv", "name,group,m,n,k\nsmall,g,8,8,8\nvast,g,400000,400000,16")
     text = bench.measure("gemm", shapes, tune.db, "1s")
     assert "| vast | no result |" in text
+    assert "candidates passed. Failures: none." in text
+    failing = [{"trials": {"ok": 700, "pruned": 1, "timeout": 2, "wrong": 0}}] * 2
+    assert bench.tally(failing) == "1,400 candidates passed. Failures: 4 `timeout`."
     page = bench.with_table((ROOT / "docs" / "performance.md").read_text(), "gemm", text)
     group = next(chart.groups(page))
     assert (group.title, [group.mean]) == ("GEMM, g", group.speedups)
