@@ -14,9 +14,14 @@ python3 -m ruff format --check --quiet
 python3 -m ruff check --quiet
 python3 -m mypy --no-error-summary
 
-# One file at a time: given several, clang-tidy 14 misreads va_list in all but the first.
+# One file at a time: given several, clang-tidy 14 misreads va_list in all but the first. At its
+# usual limit of 225,000 states to a function, the analyzer takes twice as long.
+tidy() {
+    xargs -P "$(nproc)" -I{} clang-tidy --quiet {} -- "$@" -fno-caret-diagnostics \
+        -Xclang -analyzer-config -Xclang max-nodes=50000
+}
+
 mpi=$(mpicc --showme:incdirs 2>/dev/null | cut -d' ' -f1)
 sources '*.c' | if [ -e "$mpi/mpi.h" ]; then cat; else grep -v main_mpi; fi |
-    xargs -P "$(nproc)" -I{} clang-tidy --quiet {} -- "$@" -Iruntime -isystem "${mpi:-.}" -fno-caret-diagnostics
-sources '*.cpp' | xargs -P "$(nproc)" -I{} clang-tidy --quiet {} -- -std=c++17 -fno-caret-diagnostics \
-    -mavx512fp16 -isystem "${CUDA_HOME:-/usr/local/cuda}/include"
+    tidy "$@" -Iruntime -isystem "${mpi:-.}"
+sources '*.cpp' | tidy -std=c++17 -mavx512fp16 -isystem "${CUDA_HOME:-/usr/local/cuda}/include"

@@ -39,6 +39,8 @@ def test_random_candidates_compile(offline, family, dtype, arch):
             zip(LAYOUTS, ["none", "gelu", "none", "silu"], strict=True)
         )
     ]
+    if arch != "sm_90a":  # the others take turns, each with a ragged row and an aligned one
+        rows = rows[TARGETS.index((family, dtype, arch)) % 2 :: 2]
     shapes = offline.write("shapes.csv", "\n".join(["layout,m,n,k,beta,bias,activation", *rows]))
     search = flags(
         shapes=shapes, dtype=dtype, arch=arch, config=f"family={family}", strategy="random"
@@ -47,7 +49,7 @@ def test_random_candidates_compile(offline, family, dtype, arch):
     if "cannot compile for" in done.stderr:
         pytest.skip(f"this NVRTC does not know {arch}")
     results = [json.loads(line) for line in done.stdout.splitlines()]
-    assert [result["trials"]["ok"] for result in results] == [1] * 4
+    assert [result["trials"]["ok"] for result in results] == [1] * len(rows)
     assert {(result["status"], result["time_us"]) for result in results} == {("compiled", None)}
     assert not offline.db.exists()
 
