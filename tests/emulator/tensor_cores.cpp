@@ -2,6 +2,8 @@
 #include "formats.h"
 #include "machine.h"
 
+#include <map>
+
 namespace emulated {
 
 namespace {
@@ -51,6 +53,27 @@ Shape shape_of(const Step &step) {
     return shape;
 }
 
+struct Product {
+    const Format &format;
+    Shape shape;
+};
+
+// Reading its name takes longer than a lane's share of the product.
+const Product &product_of(const Step &step) {
+    static std::map<const Instruction *, Product> known;
+    const auto found = known.find(&step.instruction);
+    if (found != known.end()) return found->second;
+    return known.emplace(&step.instruction, Product{format_of(step), shape_of(step)}).first->second;
+}
+
+// `count` is a multiple of four.
+double dot(const double *a, const double *b, unsigned count) {
+    double parts[4] = {};
+    for (const double *end = a + count; a < end; a += 4, b += 4)
+        for (int i = 0; i < 4; i++) parts[i] += a[i] * b[i];
+    return parts[0] + parts[1] + parts[2] + parts[3];
+}
+
 // Tensor cores round towards zero, and keep fewer bits of a sum of 8-bit products.
 float truncated(double sum, const Format &format) {
     const auto nearest = float(sum);
@@ -86,8 +109,8 @@ void move_matrices(const Step &step) {
 // Lane l's registers hold rows l / 4 (and l / 4 + 8 in turn, for A), at the l % 4-th of every four
 // registers' worth of k.
 void mma(const Step &step) {
-    const Format &format = format_of(step);
-    const Shape shape = shape_of(step);
+    const Format &format = product_of(step).format;
+    const Shape shape = product_of(step).shape;
     const unsigned per_register = format.bytes == 8 ? 1 : 4 / format.bytes;
     const unsigned sums = shape.m / 4, of_b = shape.k / per_register / 4, of_a = of_b * shape.m / 8;
     if (step.count() != 2 * sums + of_a + of_b) fault("an mma has the wrong operands");
@@ -99,14 +122,18 @@ void mma(const Step &step) {
             static_cast<const char *>(offered(position * 4 + k / per_register % 4));
         return format.read(theirs + 8 * slot + k % per_register * format.bytes);
     };
+    double rows[2][32] = {}, columns[2][32] = {};
+    for (unsigned k = 0; k < shape.k; k++) {
+        const unsigned depth = k / per_register / 4;
+        for (unsigned i = 0; i < shape.m / 8; i++)
+            rows[i][k] = element(lane() / 4, k, depth * shape.m / 8 + i);
+        for (unsigned i = 0; i < 2; i++)
+            columns[i][k] = element(lane() % 4 * 2 + i, k, of_a + depth);
+    }
     for (unsigned i = 0; i < sums; i++) {
         const size_t old = sums + of_a + of_b + i;
-        double sum = format.bytes == 8 ? step.get<double>(old) : step.get<float>(old);
-        for (unsigned k = 0; k < shape.k; k++) {
-            const unsigned depth = k / per_register / 4;
-            sum += element(lane() / 4, k, depth * shape.m / 8 + i / 2) *
-                   element(lane() % 4 * 2 + i % 2, k, of_a + depth);
-        }
+        const double sum = (format.bytes == 8 ? step.get<double>(old) : step.get<float>(old)) +
+                           dot(rows[i / 2], columns[i % 2], shape.k);
         format.bytes == 8 ? step.set(i, sum) : step.set(i, truncated(sum, format));
     }
 }
@@ -121,19 +148,23 @@ struct Described {
 
     void read(unsigned position, const Format &format, double *values) const {
         if (descriptor >> 62 != 1) fault("only the 128-byte swizzle is emulated");
-        for (unsigned k = 0; k < 32 / format.bytes; k++) {
+        const char *unit = nullptr; // of 16 bytes, which the swizzle keeps together
+        for (unsigned k = 0, depth = 32 / format.bytes; k < depth; k++) {
             const unsigned offset =
                 transposed ? position / 64 * field(16) + k / 8 * field(32) + k % 8 * 128 +
                                  position % 64 * 2
                            : position / 8 * field(32) + position % 8 * 128 + k * format.bytes;
-            values[k] = format.read(shared_pointer(rank << 24 | swizzle(field(0) + offset, 128)));
+            if (transposed || offset % 16 == 0)
+                unit = shared_pointer(rank << 24 | swizzle(field(0) + offset / 16 * 16, 128));
+            values[k] = format.read(unit + offset % 16);
         }
     }
 };
 
 void wgmma(const Step &step) {
-    const Format &format = format_of(step);
-    const unsigned count = shape_of(step).n / 2, row = place.index / 32 % 4 * 16 + lane() / 4;
+    const Format &format = product_of(step).format;
+    const unsigned count = product_of(step).shape.n / 2,
+                   row = place.index / 32 % 4 * 16 + lane() / 4;
     if (step.count() != count + (format.bytes == 2 ? 7 : 5))
         fault("a wgmma has the wrong operands");
     const Described a = {step.bits(count), format.bytes == 2 && step.bits(count + 5), place.rank};
@@ -148,10 +179,8 @@ void wgmma(const Step &step) {
         for (unsigned i = 0; i < 2; i++) a.read(row + 8 * i, format, rows[i]);
         for (unsigned i = 0; i < count; i++) {
             if (i % 4 < 2) b.read(i / 4 * 8 + first_column + i % 2, format, columns[i % 2]);
-            double sum = adds ? *sums[i] : 0;
-            for (unsigned k = 0; k < 32 / format.bytes; k++)
-                sum += rows[i / 2 % 2][k] * columns[i % 2][k];
-            *sums[i] = truncated(sum, format);
+            const double more = dot(rows[i / 2 % 2], columns[i % 2], 32 / format.bytes);
+            *sums[i] = truncated((adds ? *sums[i] : 0) + more, format);
         }
     });
 }
