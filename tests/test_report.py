@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import signal
+import time
 
 import bench
 import chart
@@ -71,10 +72,9 @@ def test_a_hundred_thousand_trials_are_reported_quickly(tune):
     )
     tune.clone_runs(99)
     assert tune.count("trials") == 100_000
-    before = os.times()
+    started = time.monotonic()
     tune.run("report", "--out", "report.html", program=BUILD / "tune")
-    *_, user, system, elapsed = (now - then for now, then in zip(os.times(), before, strict=True))
-    assert min(elapsed, user + system) < 5  # other tests may have held the cores
+    assert time.monotonic() - started < 5
     assert tour(tune)["opened"] < 2000
 
 
