@@ -109,8 +109,9 @@ void move_matrices(const Step &step) {
 // Lane l's registers hold rows l / 4 (and l / 4 + 8 in turn, for A), at the l % 4-th of every four
 // registers' worth of k.
 void mma(const Step &step) {
-    const Format &format = product_of(step).format;
-    const Shape shape = product_of(step).shape;
+    const Product &product = product_of(step);
+    const Format &format = product.format;
+    const Shape shape = product.shape;
     const unsigned per_register = format.bytes == 8 ? 1 : 4 / format.bytes;
     const unsigned sums = shape.m / 4, of_b = shape.k / per_register / 4, of_a = of_b * shape.m / 8;
     if (step.count() != 2 * sums + of_a + of_b) fault("an mma has the wrong operands");
@@ -162,9 +163,9 @@ struct Described {
 };
 
 void wgmma(const Step &step) {
-    const Format &format = product_of(step).format;
-    const unsigned count = product_of(step).shape.n / 2,
-                   row = place.index / 32 % 4 * 16 + lane() / 4;
+    const Product &product = product_of(step);
+    const Format &format = product.format;
+    const unsigned count = product.shape.n / 2, row = place.index / 32 % 4 * 16 + lane() / 4;
     if (step.count() != count + (format.bytes == 2 ? 7 : 5))
         fault("a wgmma has the wrong operands");
     const Described a = {step.bits(count), format.bytes == 2 && step.bits(count + 5), place.rank};

@@ -93,9 +93,9 @@ static bool exchange_preparation(pump *pump, message *reply) {
         json_object_set_new(request, "faulty_engines", json_array());
     json_t *faulty = json_object_get(request, "faulty_engines");
     while (exchange(pump, "prepare", &job->harness, INFINITY, reply)) {
-        json_t *variant = json_object_get(reply->body, "faulty_engine");
-        if (!variant || json_array_size(faulty) == MOST_FAULTY_ENGINES) return true;
-        json_array_append(faulty, variant);
+        json_t *engine = json_object_get(reply->body, "faulty_engine");
+        if (!engine || json_array_size(faulty) == MOST_FAULTY_ENGINES) return true;
+        json_array_append(faulty, engine);
         message_free(reply);
         if (!worker_start(&job->session->worker, job->request->problem.name, &job->failure)) break;
     }
