@@ -20,6 +20,7 @@ CASES = [
     ("gemm", "family=wgmma,cluster_n=1", SQUARE | dict(m="1..40", dtype="f16")),
     ("gemm", "family=skinny,warps_k=4", SQUARE | dict(m=20, dtype="bf16", layout="nt")),
     ("gemm", "family=wgmma,pingpong=true", SQUARE | dict(dtype="bf16")),
+    ("gemm", "family=wgmma,cluster_n=2,staging=0", SQUARE | dict(dtype="bf16")),
     ("gemm", "family=wgmma,split_k=2,combine=cluster", SQUARE | dict(dtype="e4m3", layout="nt")),
     ("gemm", "family=wgmma,staging=1", ODD | dict(dtype="f32x3")),
     ("conv1d", "family=fir,window=halo", SIGNAL),
@@ -30,6 +31,7 @@ CASES = [
     ("conv1d", "family=simt,run=4,chunk=3", DENSE | dict(length=700)),
     ("conv1d", "family=mma", DENSE | dict(dtype="bf16")),
     ("conv1d", "family=wgmma", DENSE | dict(dtype="f16", layout="nlc")),
+    ("conv1d", "family=wgmma,cluster_m=2", DENSE | dict(dtype="bf16", layout="nlc")),
 ]
 
 
