@@ -94,8 +94,8 @@ INLINE void produce(const Problem &problem, Layout layout, const TensorMap &map_
         }
     });
 
-    // A block must stay until the other's last releases have landed, or they hit the barriers of the next
-    // block in its place. Meeting at the cluster's barrier is not enough: that can overtake them.
+    // A block must stay until the other's last releases have landed. Ending with cluster_meet() instead,
+    // which does not order them, now and then hangs or faults when blocks share a multiprocessor.
 #pragma unroll 1
     for (int stage = 0; CLUSTER > 1 && stage < STAGES; stage++, ring.advance()) layout.empty(ring.stage).wait(ring.parity ^ 1);
 }
