@@ -75,13 +75,13 @@ def product(  # type: ignore[no-untyped-def]
     tl.store(out, sums.to(c.dtype.element_ty), (row < m) & (column < n))
 
 
-def time_us(launches: list[Callable[[], torch.Tensor]]) -> float:
-    """As tune does it: a graph that cycles through the sets, with a rest after each run."""
+def graph_us(launches: list[Callable[[], torch.Tensor]], samples: int) -> float:
+    """Each sample follows an untimed run, which hides the host's delay, and ends with a rest."""
     graph, times = torch.cuda.CUDAGraph(), []
     with torch.cuda.graph(graph):
         for launch in launches:
             launch()
-    for _ in range(15):
+    for _ in range(samples):
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         graph.replay()
         start.record()
@@ -93,7 +93,15 @@ def time_us(launches: list[Callable[[], torch.Tensor]]) -> float:
     return statistics.median(times)
 
 
-def triton_us(problem: Row) -> float:
+def time_us(cycle: list[Callable[[], torch.Tensor]]) -> float:
+    """As in tune, a graph repeats the cycle for about a millisecond. A shorter one would charge
+    the kernel for the graph's own launch."""
+    launches = min(1000 / graph_us(cycle, 1), 256)
+    return graph_us(cycle * math.ceil(launches / len(cycle)), 15)
+
+
+def triton_us(problem: Row, finalists: int = 6) -> float:
+    """The autotuner's own timing is brief, so its best few get a final round, as tune's do."""
     batch, m, n, k = (problem[name] for name in ("batch", "m", "n", "k"))
     kind, precision = TYPES[problem["dtype"]], "ieee" if problem["dtype"] == "f32" else "tf32"
 
@@ -102,22 +110,30 @@ def triton_us(problem: Row) -> float:
         stored = torch.empty(shape, dtype=kind, device="cuda").uniform_(-1, 1)
         return stored.mT if letter == "t" else stored
 
-    def make_set() -> Callable[[], torch.Tensor]:
-        a, b = operand(m, k, problem["layout"][0]), operand(k, n, problem["layout"][1])
-        c = a.new_empty(batch, m, n)
+    def grid(tile: Row) -> tuple[int, int]:
+        return triton.cdiv(m, tile["rows"]) * triton.cdiv(n, tile["columns"]), batch
 
-        def grid(tile: Row) -> tuple[int, int]:
-            return triton.cdiv(m, tile["rows"]) * triton.cdiv(n, tile["columns"]), batch
+    def launch(
+        config: triton.Config | None, a: torch.Tensor, b: torch.Tensor, c: torch.Tensor
+    ) -> torch.Tensor:
+        kernel, options = (product.fn, config.all_kwargs()) if config else (product, {})
+        kernel[grid](a, b, c, m, n, k, *a.stride()[1:], *b.stride()[1:], precision, **options)
+        return c
 
-        def launch() -> torch.Tensor:
-            product[grid](a, b, c, m, n, k, *a.stride()[1:], *b.stride()[1:], precision)
-            return c
-
+    def verified_us(config: triton.Config) -> float:
+        a, b, c = sets[0]
         expected = a[0, :64].double() @ b[0].double()
-        if not (launch()[0, :64] - expected).norm() < 1e-2 * expected.norm():
+        if not (launch(config, a, b, c.zero_())[0, :64] - expected).norm() < 1e-2 * expected.norm():
             sys.exit(f"Triton's result is wrong for {problem}")
-        return launch
+        return time_us([functools.partial(launch, config, *arrays) for arrays in sets])
 
     read = batch * (m + n) * k * kind.itemsize
-    sets = math.ceil(4 * torch.cuda.get_device_properties(0).L2_cache_size / read)
-    return time_us([make_set() for _ in range(min(sets, 512))])
+    count = math.ceil(4 * torch.cuda.get_device_properties(0).L2_cache_size / read)
+    layout_a, layout_b = problem["layout"]
+    sets = [
+        (operand(m, k, layout_a), operand(k, n, layout_b), operand(m, n, "n"))
+        for _ in range(min(count, 512))
+    ]
+    launch(None, *sets[0])
+    timings = product.configs_timings
+    return min(map(verified_us, sorted(timings, key=timings.get)[:finalists]))
