@@ -56,8 +56,11 @@ def test_every_problem_is_stored_and_a_second_run_repeats_no_trial(tune, job):
     words = job(range(1, 4), "right 1", "is_wrong")
     assert sorted(row["name"] for row in tune.rows(*words)) == ["size 1", "size 2", "size 3"]
     assert (tune.count("winners"), tune.count("trials"), tune.count("progress")) == (3, 6, 0)
-    assert tune.run(*words).stdout.count("2 more from earlier runs") == 3
-    assert (tune.count("winners"), tune.count("trials")) == (3, 6)
+    # Ranks that share a real GPU may flag a trial, which is then measured again.
+    flagged = len(tune.query("SELECT id FROM trials WHERE detail LIKE '%another program%'"))
+    assert not flagged or real_gpu()
+    assert tune.run(*words).stdout.count("2 more from earlier runs") == 3 - flagged
+    assert (tune.count("winners"), tune.count("trials")) == (3, 6 + flagged)
 
 
 def test_a_killed_job_goes_on_where_it_stopped(tune, job):

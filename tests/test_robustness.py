@@ -50,8 +50,24 @@ def test_a_third_of_the_space_misbehaves_and_the_best_is_still_found(tune):
 
 
 def test_a_compilation_is_stopped_at_its_limit(tune):
-    tune.run(*unruly(tune, "compiles_for_ever", "right"), *EXHAUSTIVE, "--compile-timeout", "6s")
+    words = *unruly(tune, "compiles_for_ever", "right"), *EXHAUSTIVE
+    tune.run(*words, "--compile-timeout", "6s")
     assert kinds(tune) == {"compiles_for_ever": "timeout", "right": "ok"}
+    assert tune.json(*words, "--compile-timeout", "1s")["trials"]["timeout"] == 1
+
+
+def test_a_timeout_stands_until_the_limit_changes(tune):
+    words = *unruly(tune, "right 100000"), *EXHAUSTIVE
+    first, second = (tune.json(*words, "--timeout", "20ms", status=1) for _ in range(2))
+    assert (first["trials"]["timeout"], second["trials"]["timeout"]) == (1, 0)
+    assert tune.json(*words, "--timeout", "5s")["status"] == "ok"
+
+
+@pytest.mark.parametrize(("shared", "outcome"), [(False, "timeout"), (True, "ok")])
+def test_the_limit_follows_the_best_time_unless_the_gpu_is_shared(emulated, shared, outcome):
+    emulated.env |= {"EMULATED_NEIGHBOUR": "1"} if shared else {}
+    emulated.run(*unruly(emulated, "right 1", "right 1200000"), *EXHAUSTIVE, "--jobs", 1)
+    assert kinds(emulated) == {"right 1": "ok", "right 1200000": outcome}
 
 
 def test_a_broken_template_leaves_no_trace_however_long_it_takes_to_show(tune):

@@ -56,6 +56,7 @@ def test_occupancy_agrees_with_the_toolkits_calculator(offline, arch, limits):
 
 
 @pytest.mark.gpu
+@pytest.mark.alone
 @pytest.mark.parametrize(("op", "family", "problem"), FAMILIES)
 def test_explain_agrees_with_the_driver_and_with_ncu(tune, needs, op, family, problem):
     needs(90 if family == "wgmma" else 80)

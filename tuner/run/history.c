@@ -22,6 +22,14 @@ static bool has_time_for(const job *job, const trial_row *row) {
            row->time_us < (job->best ? AS_FAST * job->best->time_us : INFINITY);
 }
 
+/* A compile error may have been the machine's, and shows a broken template again at once. A
+ * disturbed time is worth measuring again, but a comparison has no other, and times afresh. */
+static bool deserves_another_try(const session *session, outcome outcome, const char *detail) {
+    if (outcome == OUTCOME_TIMEOUT) return !strstr(detail, session->limits);
+    return outcome == OUTCOME_COMPILE_ERROR ||
+           (strcmp(detail, DISTURBED_DETAIL) == 0 && !session->settings.compare_only);
+}
+
 /* Only generating the candidate again shows whether its template and plan are still the same. */
 static bool resume_trial(void *context, const trial_row *row) {
     job *job = context;
@@ -35,10 +43,8 @@ static bool resume_trial(void *context, const trial_row *row) {
     if (!trial) return false;
     candidate_free(trial->candidate);
     trial->candidate = NULL;
-    /* A compile error may have been the machine's, and shows a broken template again at once. A
-     * disturbed time is worth measuring again, but a comparison has no other, and times afresh. */
-    if (strcmp(trial->fingerprint.hex, row->fingerprint) != 0 || outcome == OUTCOME_COMPILE_ERROR ||
-        (strcmp(row->detail, DISTURBED_DETAIL) == 0 && !job->session->settings.compare_only)) {
+    if (strcmp(trial->fingerprint.hex, row->fingerprint) != 0 ||
+        deserves_another_try(job->session, (enum outcome)outcome, row->detail)) {
         free(trial->config);
         free(job->trials.items[--job->trials.count]);
         return true;

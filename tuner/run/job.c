@@ -124,7 +124,9 @@ void job_free(job *job) {
 
 static void set_outcome(job *job, trial *trial, outcome outcome, const char *detail) {
     free(trial->detail);
-    trial->detail = duplicate_text(detail);
+    trial->detail = outcome == OUTCOME_TIMEOUT && !trial->resumed
+                        ? formatted("%s %s", detail, job->session->limits)
+                        : duplicate_text(detail);
     trial->outcome = outcome;
     trial->stage = TRIAL_DONE;
     trial->elapsed_s = clock_now() - job->started;

@@ -4,6 +4,7 @@
 #include "tuner/codegen/compiler.h"
 
 #include <signal.h>
+#include <stdio.h>
 
 const char *const cache_names[] = {"cold", "warm", NULL};
 
@@ -53,6 +54,8 @@ bool session_open(session *session, error *error) {
         !compiler_supports(session->gpu.arch, error))
         return false;
     session->compiler = compiler_version(error);
+    snprintf(session->limits, sizeof session->limits, "(--timeout %gs --compile-timeout %gs)",
+             settings->timeout_s, settings->compile_timeout_s);
     session->pool = pool_create(settings->jobs, settings->compile_timeout_s);
     if (settings->dry_run) return true;
     const op *op = session->space->op;

@@ -36,6 +36,7 @@ typedef struct session {
     database *db;
     const char *priors; /* winners that the database lacks, or NULL */
     const char *compiler;
+    char limits[80]; /* the flags that limit time, with which a timeout's detail ends */
     pool *pool;
     worker worker;
     candidate *checks; /* the worker's own kernels */

@@ -4,8 +4,10 @@
 #include "tuner/run/history.h"
 
 #include <math.h>
+#include <string.h>
 
-/* Once there is a result, a launch may take this long plus so many times the best. */
+/* Once there is a result, a launch may take this long plus so many times the best. Not on a shared
+ * GPU, where another program can hold up a sound launch for longer. */
 #define LEAST_LIMIT_S 0.3
 #define LIMIT_IN_BESTS 20
 
@@ -40,7 +42,8 @@ static bool run_trial(pump *pump, trial *trial, double deadline) {
     const double rival_us = prune && job->best ? job->best->time_us : NAN;
     const double longest_s =
         1e-6 * fmax(rival_us, prune && job->best ? job->best->longest_us : NAN);
-    pump->limit_s = fmin(settings->timeout_s, LEAST_LIMIT_S + LIMIT_IN_BESTS * longest_s);
+    const double limit_s = job->disturbed ? INFINITY : LEAST_LIMIT_S + LIMIT_IN_BESTS * longest_s;
+    pump->limit_s = fmin(settings->timeout_s, limit_s);
     message reply;
     if (!pump_ask_about(pump, "trial", trial->candidate, rival_us, deadline, &reply)) return false;
     job->launched = true;
@@ -51,6 +54,7 @@ static bool run_trial(pump *pump, trial *trial, double deadline) {
     trial->verify_s = fmax(get_real(reply.body, "verify_s"), 0);
     job_finish_trial(job, trial, (outcome)get_integer(reply.body, "outcome"),
                      get_text(reply.body, "detail"));
+    if (trial->outcome == OUTCOME_OK) job->disturbed = strcmp(trial->detail, DISTURBED_DETAIL) == 0;
     message_free(&reply);
     return true;
 }
