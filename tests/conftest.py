@@ -20,16 +20,16 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(autouse=True)
-def place_on_the_gpu(request, tmp_path_factory):
-    """Tests share a real GPU, but for those marked `alone`. One that waits holds up the queue, so
-    that the others cannot keep it out."""
+def place_on_the_machine(request, tmp_path_factory):
+    """Tests run side by side, but for those marked `timed`, or `alone` where the GPU is real. One
+    that waits holds up the queue, so that the others cannot keep it out."""
+    marked = request.node.get_closest_marker
+    by_itself = marked("timed") or (marked("alone") and real_gpu())
     folder = tmp_path_factory.getbasetemp().parent
-    with (folder / "queue.lock").open("w") as queue, (folder / "gpu.lock").open("w") as gpu:
-        if real_gpu():
-            alone = request.node.get_closest_marker("alone")
-            fcntl.flock(queue, fcntl.LOCK_EX)
-            fcntl.flock(gpu, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
-            fcntl.flock(queue, fcntl.LOCK_UN)
+    with (folder / "queue.lock").open("w") as queue, (folder / "machine.lock").open("w") as machine:
+        fcntl.flock(queue, fcntl.LOCK_EX)
+        fcntl.flock(machine, fcntl.LOCK_EX if by_itself else fcntl.LOCK_SH)
+        fcntl.flock(queue, fcntl.LOCK_UN)
         yield
 
 

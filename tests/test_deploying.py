@@ -169,7 +169,7 @@ def test_exporting_c_refuses_what_has_no_winner(tune):
     assert not list(tune.folder.glob("kernels.*"))
 
 
-@pytest.mark.alone
+@pytest.mark.timed
 def test_a_call_is_cheap_in_a_database_of_ten_thousand_winners(tune):
     tune.run(
         "gemm", *flags(m=64, n=64, k=64, dtype="f16", config="family=mma,split_k=1", max_trials=1)

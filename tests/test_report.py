@@ -62,6 +62,7 @@ def test_the_report_of_a_released_database_opens_and_sorts(offline):
 
 
 @with_chromium
+@pytest.mark.timed
 def test_a_hundred_thousand_trials_are_reported_quickly(tune):
     tune.run("gemm", *flags(m=8, n=8, k=8, max_trials=2))
     tune.query(

@@ -176,7 +176,7 @@ def test_a_small_space_is_timed_though_it_all_compiled_during_the_problem_before
     assert [row["trials"]["ok"] for row in rows] == [1, 1, 1]
 
 
-@pytest.mark.alone
+@pytest.mark.timed
 def test_the_budget_is_kept(tune):
     words = unruly(tune, *(f"right {wait}" for wait in range(3000)))
     result = tune.json(*words, "--budget", "10s")
