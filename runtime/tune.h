@@ -22,7 +22,7 @@
 extern "C" {
 #endif
 
-#define TUNE_VERSION "0.1.0"
+#define TUNE_VERSION "0.2.0"
 #define TUNE_API __attribute__((visibility("default")))
 
 typedef enum tune_status {

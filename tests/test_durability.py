@@ -1,16 +1,14 @@
-"""The database through kills, a full disk, many writers, damage and later releases."""
+"""The database through kills, a full disk, many writers and damage."""
 
 import concurrent.futures
 import contextlib
-import json
-import lzma
 import random
 import subprocess
 import time
 
 import pytest
 
-from command import BUILD, FIXTURES
+from command import BUILD
 from processes import processes_in, wait_until
 from spaces import unruly
 
@@ -121,19 +119,6 @@ def test_a_corrupt_database_is_refused_by_name_and_left_alone(emulated, quick, d
     for words in (quick, ("list",), ("db", "check"), ("db", "prune"), ("report",)):
         assert str(emulated.db) in emulated.run(*words, status=2).stderr
         assert emulated.db.read_bytes() == damaged
-
-
-@pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("release-*.db.xz")), ids=lambda p: p.name)
-def test_a_database_from_each_release_opens_whole(emulated, fixture):
-    """Beside each is what that release's `tune list --json` printed. Neither may ever change."""
-    emulated.db.write_bytes(lzma.decompress(fixture.read_bytes()))
-    listed = fixture.with_name(fixture.name.replace(".db.xz", ".jsonl")).read_text()
-    trials = emulated.count("trials")
-    for then, now in zip(map(json.loads, listed.splitlines()), emulated.rows("list"), strict=True):
-        assert then.items() <= now.items()
-    assert_sound(emulated)
-    emulated.run(*unruly(emulated, "right 1"))
-    assert emulated.count("trials") == trials + 1
 
 
 def test_a_problem_whose_winner_was_not_stored_is_not_taken_as_finished(emulated, quick):

@@ -52,7 +52,7 @@ def test_names_stay_text_and_failures_are_listed(tune):
 
 @with_chromium
 def test_the_report_of_a_released_database_opens_and_sorts(offline):
-    offline.db.write_bytes(lzma.decompress(max(FIXTURES.glob("release-*.db.xz")).read_bytes()))
+    offline.db.write_bytes(lzma.decompress(max(FIXTURES.glob("release-*/tune.db.xz")).read_bytes()))
     offline.run("report", "--out", "report.html")
     found = tour(offline)
     assert len(found["seen"]) == offline.count("winners")

@@ -5,8 +5,10 @@ Each operator runs PyTorch's own where no stored kernel serves, and `counts` say
 
 from ._command import tune
 from ._database import counts, lookup, set_f32_precision, use_database
-from ._native import Error, Info, Status
+from ._native import Error, Info, Status, library
 from ._operators import MelBank, conv1d, linear, matmul, mel_bank, mel_spectrogram, stft
+
+__version__: str = library().tune_version().decode()
 
 __all__ = [
     "Error",

@@ -82,7 +82,7 @@ def bundled(name: str) -> str:
 @functools.cache
 def library() -> ctypes.CDLL:
     loaded = ctypes.CDLL(bundled("libtune.so.0"))
-    loaded.tune_message.restype = c_char_p
+    loaded.tune_message.restype = loaded.tune_version.restype = c_char_p
     for call in (loaded.tune_gemm, loaded.tune_conv1d, loaded.tune_stft):
         call.argtypes = (c_void_p, c_char_p, c_void_p)
     return loaded
