@@ -28,7 +28,7 @@ SQLITE_PATH := -Wl,-rpath,'$$ORIGIN/../$(LOCAL_LIB):$$ORIGIN/../lib/tune'
 RUNTIME_LIBS := -L$(LOCAL_LIB) -l:libsqlite3.so.0 -ldl -lpthread -lm $(if $(LOCAL_SQLITE),$(SQLITE_PATH))
 TUNER_LIBS := -l:liblua5.4.a -l:libjansson.a -l:libxxhash.a -l:libz.a $(RUNTIME_LIBS)
 
-RUNTIME_SOURCES := $(wildcard db/*.c runtime/*.c) build/runtime_files.c
+RUNTIME_SOURCES := $(filter-out runtime/examples/%,$(wildcard db/*.c runtime/*.c runtime/*/*.c)) build/runtime_files.c
 TUNER_SOURCES := $(wildcard tuner/*/*.c) build/tuner_files.c
 UNIT_SOURCES := $(wildcard tests/unit/*.c) $(RUNTIME_SOURCES) $(TUNER_SOURCES)
 BUILT_IN := db/priors.tsv $(sort $(wildcard tuner/space/lua/*.lua templates/*/*.*) \
@@ -99,11 +99,11 @@ build/programs/server-tsan: tests/programs/server.c build/libtune.so
 	@mkdir -p $(@D)
 	$(CC) $(PROGRAM_FLAGS) -O1 -fsanitize=thread $< $(RUNTIME_SOURCES) -lcuda $(RUNTIME_LIBS) -o $@
 
-build/programs/cudnn_plans: tests/programs/cudnn_plans.c tuner/ops/cudnn.c \
-    $(call objects,objects,$(filter-out tuner/ops/cudnn.c,$(TUNER_SOURCES)) $(RUNTIME_SOURCES))
+build/programs/cudnn_plans: tests/programs/cudnn_plans.c tuner/vendor/cudnn.c \
+    $(call objects,objects,$(filter-out tuner/vendor/cudnn.c,$(TUNER_SOURCES)) $(RUNTIME_SOURCES))
 	@echo link $@
 	@mkdir -p $(@D)
-	@$(CC) $(PROGRAM_FLAGS) $(filter-out tuner/ops/cudnn.c,$^) $(TUNER_LIBS) -Wl,-rpath,$(abspath $(LOCAL_LIB)) -o $@
+	@$(CC) $(PROGRAM_FLAGS) $(filter-out tuner/vendor/cudnn.c,$^) $(TUNER_LIBS) -Wl,-rpath,$(abspath $(LOCAL_LIB)) -o $@
 
 build/unit-tests: $(call objects,sanitized,$(UNIT_SOURCES))
 	@echo link $@
@@ -115,9 +115,9 @@ build/tune-sanitized: $(call objects,sanitized,tuner/main.c $(TUNER_SOURCES) $(R
 
 # Only the parsers need libFuzzer's instrumentation.
 FUZZ := $(if $(wildcard $(shell clang --print-runtime-dir 2>/dev/null)/libclang_rt.fuzzer*),build/fuzz)
-PARSERS := $(wildcard runtime/*problem.c) runtime/plan.c runtime/expression.c runtime/words.c \
+PARSERS := $(wildcard runtime/*problem.c) runtime/plan/plan.c runtime/plan/expression.c runtime/base/words.c \
     tuner/base/csv.c tuner/base/files.c tuner/cli/shapes.c tuner/codegen/template.c tuner/space/npy.c \
-    tuner/report/plan_json.c tuner/report/plan_c.c tuner/report/sass.c
+    tuner/export/plan_json.c tuner/export/plan_c.c tuner/report/sass.c
 
 build/fuzzed/%.o: %.c | prerequisites
 	@mkdir -p $(@D)

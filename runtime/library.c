@@ -1,9 +1,9 @@
 #include "runtime/library.h"
 
-#include "runtime/answers.h"
-#include "runtime/driver.h"
-#include "runtime/lookup.h"
-#include "runtime/record.h"
+#include "runtime/winners/answers.h"
+#include "runtime/base/driver.h"
+#include "runtime/winners/lookup.h"
+#include "runtime/winners/record.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef RUNTIME_LIBRARY_H
 #define RUNTIME_LIBRARY_H
 
-#include "runtime/kernel.h"
+#include "runtime/winners/kernel.h"
 
 /* Writes the problem that a typed call's request poses. */
 typedef void problem_writer(const void *request, char text[PROBLEM_TEXT_SIZE]);

@@ -4,7 +4,7 @@
 #define RUNTIME_PROBLEM_H
 
 #include "runtime/dtypes.h"
-#include "runtime/words.h"
+#include "runtime/base/words.h"
 
 enum { MAX_FIELDS = 32, WORD_SIZE = 64, PROBLEM_TEXT_SIZE = 1024 };
 

@@ -1,11 +1,11 @@
 /* libFuzzer's entry to each of the project's parsers. $TUNE_FUZZ names one. What a parser accepts
  * is also used, since its users trust it. */
-#include "runtime/plan.h"
+#include "runtime/plan/plan.h"
 #include "tuner/cli/shapes.h"
 #include "tuner/codegen/candidate.h"
 #include "tuner/codegen/resources.h"
-#include "tuner/report/plan_c.h"
-#include "tuner/report/plan_json.h"
+#include "tuner/export/plan_c.h"
+#include "tuner/export/plan_json.h"
 #include "tuner/report/sass.h"
 #include "tuner/space/npy.h"
 

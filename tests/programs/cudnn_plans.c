@@ -1,7 +1,7 @@
 /* Builds the conv1d baseline's plans with the real cuDNN and no GPU, which cuDNN allows given a
  * description of one. For each problem among the arguments, prints the numbers of the engines. */
 #include "tuner/base/json.h"
-#include "tuner/ops/cudnn.c" /* NOLINT(bugprone-suspicious-include): to get between it and cuDNN */
+#include "tuner/vendor/cudnn.c" /* NOLINT(bugprone-suspicious-include): to get between it and cuDNN */
 
 enum { NO_CUDNN = 3 };
 

@@ -1,7 +1,7 @@
 #include "tests/unit/suites.h"
 
-#include "runtime/binding.h"
-#include "tuner/report/plan_json.h"
+#include "runtime/plan/binding.h"
+#include "tuner/export/plan_json.h"
 
 static const char example[] = "plan 1\n"
                               "buffer x 16\n"

@@ -17,7 +17,7 @@
         if (!strstr((text), (part))) fail_msg("\"%s\" is not in \"%s\"", (part), (text));          \
     } while (0)
 
-/* runtime/error.h has a macro of this name. */
+/* runtime/base/error.h has a macro of this name. */
 #undef fail
 #undef fail_msg
 #define fail_msg(...) (print_error(__VA_ARGS__), _fail(__FILE__, __LINE__))

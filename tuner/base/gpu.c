@@ -1,7 +1,7 @@
 #include "tuner/base/gpu.h"
 
-#include "runtime/driver.h"
-#include "runtime/lookup.h"
+#include "runtime/base/driver.h"
+#include "runtime/winners/lookup.h"
 #include "tuner/base/memory.h"
 
 #include <math.h>

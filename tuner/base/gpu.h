@@ -4,7 +4,7 @@
 #define TUNER_BASE_GPU_H
 
 #include "db/database.h"
-#include "runtime/words.h"
+#include "runtime/base/words.h"
 
 typedef enum arithmetic_unit {
     UNIT_F32,

@@ -3,7 +3,7 @@
 #ifndef TUNER_BASE_MEMORY_H
 #define TUNER_BASE_MEMORY_H
 
-#include "runtime/error.h"
+#include "runtime/base/error.h"
 
 #include <stdlib.h>
 

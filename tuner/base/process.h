@@ -2,7 +2,7 @@
 #ifndef TUNER_BASE_PROCESS_H
 #define TUNER_BASE_PROCESS_H
 
-#include "runtime/error.h"
+#include "runtime/base/error.h"
 
 #include <sys/types.h>
 

@@ -2,7 +2,7 @@
 #ifndef TUNER_BASE_TOOLKIT_H
 #define TUNER_BASE_TOOLKIT_H
 
-#include "runtime/driver.h"
+#include "runtime/base/driver.h"
 
 typedef struct toolkit_library {
     const char *label;    /* "cuBLAS" */

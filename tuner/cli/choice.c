@@ -1,10 +1,10 @@
 #include "tuner/cli/choice.h"
 
 #include "db/trials.h"
-#include "runtime/lookup.h"
+#include "runtime/winners/lookup.h"
 #include "tuner/cli/commands.h"
 #include "tuner/codegen/compiler.h"
-#include "tuner/run/history.h"
+#include "tuner/run/priors.h"
 #include "tuner/space/config.h"
 
 #include <math.h>
@@ -74,7 +74,7 @@ static bool consider_trial(void *context, const trial_row *trial) {
 static bool choose_default(database *db, leader *leader, error *error) {
     const instance *instance = leader->instance;
     search *search = search_create(instance->domains, instance->family_count, STRATEGY_MODEL, 0);
-    const bool hinted = history_add_hints(db, NULL, instance, search, error);
+    const bool hinted = priors_hint(db, NULL, instance, search, error);
     proposal proposal = STILL_LOOKING;
     for (int i = 0; i < PROPOSAL_ATTEMPTS && proposal == STILL_LOOKING; i++)
         proposal = search_propose(search, &leader->point);

@@ -1,10 +1,10 @@
 /* `tune db`: export, import, merge, check and prune. */
-#include "runtime/lookup.h"
-#include "runtime/plan.h"
+#include "runtime/winners/lookup.h"
+#include "runtime/plan/plan.h"
 #include "tuner/cli/commands.h"
 #include "tuner/report/summary.h"
-#include "tuner/report/trial_export.h"
-#include "tuner/run/history.h"
+#include "tuner/export/trial_export.h"
+#include "tuner/run/priors.h"
 #include "tuner/store/archive.h"
 
 #include <inttypes.h>
@@ -60,7 +60,7 @@ typedef struct listing {
 static bool write_prior(void *context, const winner_row *winner) {
     const listing *listing = context;
     return !winner_is_named(listing->arguments, winner) ||
-           history_write_prior(listing->out, winner);
+           priors_write_line(listing->out, winner);
 }
 
 static bool write_archive(const arguments *arguments, target *target, text *written, error *error) {

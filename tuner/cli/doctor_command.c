@@ -1,5 +1,5 @@
 /* `tune doctor`: what this machine has, and what to do about anything that it lacks. */
-#include "runtime/lookup.h"
+#include "runtime/winners/lookup.h"
 #include "tuner/base/toolkit.h"
 #include "tuner/cli/commands.h"
 #include "tuner/codegen/cache.h"

@@ -1,8 +1,8 @@
 /* `tune export --format c`: winners as a C file and a header, which need only the driver. */
-#include "runtime/lookup.h"
+#include "runtime/winners/lookup.h"
 #include "tuner/base/files.h"
 #include "tuner/cli/commands.h"
-#include "tuner/report/launchers.h"
+#include "tuner/export/launchers.h"
 
 #include <stdio.h>
 #include <string.h>

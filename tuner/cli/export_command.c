@@ -3,8 +3,8 @@
 #include "tuner/cli/choice.h"
 #include "tuner/cli/commands.h"
 #include "tuner/codegen/disassembly.h"
-#include "tuner/report/plan_json.h"
-#include "tuner/report/profiling.h"
+#include "tuner/export/plan_json.h"
+#include "tuner/export/profiling.h"
 #include "tuner/report/summary.h"
 #include "tuner/space/config.h"
 

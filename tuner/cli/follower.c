@@ -1,5 +1,5 @@
 /* A follower's side of the messages that tuner/fleet/fleet.h lists. */
-#include "runtime/lookup.h"
+#include "runtime/winners/lookup.h"
 #include "tuner/cli/commands.h"
 #include "tuner/fleet/fleet.h"
 #include "tuner/report/summary.h"

@@ -1,4 +1,4 @@
-/* Turns what programs have recorded (runtime/record.h) into problems to tune. */
+/* Turns what programs have recorded (runtime/winners/record.h) into problems to tune. */
 #ifndef TUNER_CLI_MISSED_H
 #define TUNER_CLI_MISSED_H
 

@@ -1,6 +1,6 @@
 #include "tuner/cli/resuming.h"
 
-#include "runtime/lookup.h"
+#include "runtime/winners/lookup.h"
 
 #include <stdio.h>
 

@@ -1,5 +1,5 @@
 /* `tune best`, `tune list` and `tune report`, which show the stored winners. */
-#include "runtime/lookup.h"
+#include "runtime/winners/lookup.h"
 #include "tuner/cli/commands.h"
 #include "tuner/report/page.h"
 #include "tuner/report/summary.h"

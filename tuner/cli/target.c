@@ -1,6 +1,6 @@
 #include "tuner/cli/target.h"
 
-#include "runtime/lookup.h"
+#include "runtime/winners/lookup.h"
 #include "tuner/base/files.h"
 #include "tuner/cli/missed.h"
 

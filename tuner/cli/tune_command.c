@@ -1,5 +1,5 @@
 /* `tune OP` and `tune compare`: the two commands that use the GPU. */
-#include "runtime/lookup.h"
+#include "runtime/winners/lookup.h"
 #include "tuner/cli/commands.h"
 #include "tuner/cli/resuming.h"
 #include "tuner/fleet/leader.h"

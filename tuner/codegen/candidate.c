@@ -1,6 +1,6 @@
 #include "tuner/codegen/candidate.h"
 
-#include "runtime/plan.h"
+#include "runtime/plan/plan.h"
 #include "tuner/space/config.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "tuner/codegen/resources.h"
 
-#include "runtime/plan.h"
+#include "runtime/plan/plan.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 #include "tuner/fleet/leader.h"
 
-#include "runtime/lookup.h"
-#include "tuner/run/history.h"
+#include "runtime/winners/lookup.h"
+#include "tuner/run/priors.h"
 #include "tuner/store/archive.h"
 
 #include <stdio.h>
@@ -29,7 +29,7 @@ static bool hand_out(leader *leader, int member, error *error) {
     text priors = {0};
     const winner_filter kin = {.op = request->problem.name};
     json_t *records =
-        database_ok(leader->db, winners_visit(leader->db, &kin, history_write_prior, &priors),
+        database_ok(leader->db, winners_visit(leader->db, &kin, priors_write_line, &priors),
                     error)
             ? archive_read(leader->db, key, NULL, error)
             : NULL;

@@ -2,7 +2,7 @@
 #ifndef TUNER_MEASURE_SUBJECT_H
 #define TUNER_MEASURE_SUBJECT_H
 
-#include "runtime/executor.h"
+#include "runtime/plan/executor.h"
 #include "tuner/base/message.h"
 #include "tuner/ops/op.h"
 

@@ -3,7 +3,7 @@
 #define TUNER_OPS_BUFFER_H
 
 #include "runtime/dtypes.h"
-#include "runtime/words.h"
+#include "runtime/base/words.h"
 
 enum { MAX_BUFFERS = 24 };
 

@@ -1,6 +1,6 @@
 #include "tuner/ops/conv1d.h"
 
-#include "tuner/ops/epilogue.h"
+#include "tuner/vendor/epilogue.h"
 
 #include <math.h>
 
@@ -63,7 +63,7 @@ static tolerance allowed_error(const problem *problem, data_pass pass) {
 const op conv1d_op = {
     .operation = &conv1d_operation,
     .default_space = "builtin:spaces/conv1d.lua",
-    .kernels = "builtin:templates/measure/conv1d.cu",
+    .kernels = "builtin:templates/vendor/conv1d.cu",
     .buffers = buffers,
     .work = count_work,
     .tolerance = allowed_error,

@@ -3,7 +3,7 @@
 #define TUNER_OPS_CONV1D_H
 
 #include "runtime/conv1d_problem.h"
-#include "tuner/ops/convolution.h"
+#include "tuner/vendor/convolution.h"
 
 extern const op conv1d_op;
 

@@ -1,7 +1,7 @@
 #include "tuner/ops/gemm.h"
 
 #include "tuner/base/process.h"
-#include "tuner/ops/epilogue.h"
+#include "tuner/vendor/epilogue.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -135,7 +135,7 @@ static bool time_cpu_loop(const problem *problem, double *time_us, double *share
 const op gemm_op = {
     .operation = &gemm_operation,
     .default_space = "builtin:spaces/gemm.lua",
-    .kernels = "builtin:templates/measure/epilogue.cu",
+    .kernels = "builtin:templates/vendor/epilogue.cu",
     .buffers = buffers,
     .declare_arguments = declare_arguments,
     .work = count_work,

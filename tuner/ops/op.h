@@ -3,7 +3,7 @@
 #ifndef TUNER_OPS_OP_H
 #define TUNER_OPS_OP_H
 
-#include "runtime/driver.h"
+#include "runtime/base/driver.h"
 #include "runtime/problem.h"
 #include "tuner/base/gpu.h"
 #include "tuner/base/memory.h"

@@ -129,7 +129,7 @@ static tolerance allowed_error(const problem *problem, data_pass pass) {
 const op stft_op = {
     .operation = &stft_operation,
     .default_space = "builtin:spaces/stft.lua",
-    .kernels = "builtin:templates/measure/stft.cu",
+    .kernels = "builtin:templates/vendor/stft.cu",
     .vendor_part = "fft_only",
     .buffers = buffers,
     .declare_arguments = declare_arguments,

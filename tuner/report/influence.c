@@ -1,7 +1,7 @@
 #include "tuner/report/influence.h"
 
 #include "db/trials.h"
-#include "runtime/lookup.h"
+#include "runtime/winners/lookup.h"
 #include "tuner/space/config.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 #include "tuner/report/page.h"
 
 #include "db/trials.h"
-#include "runtime/lookup.h"
+#include "runtime/winners/lookup.h"
 #include "tuner/base/files.h"
 #include "tuner/base/form.h"
 #include "tuner/base/process.h"

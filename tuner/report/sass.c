@@ -1,6 +1,6 @@
 #include "tuner/report/sass.h"
 
-#include "runtime/words.h"
+#include "runtime/base/words.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "tuner/run/final.h"
 
-#include "runtime/lookup.h"
+#include "runtime/winners/lookup.h"
 #include "tuner/measure/points.h"
 #include "tuner/run/history.h"
 #include "tuner/space/config.h"

@@ -4,16 +4,9 @@
 
 #include "tuner/run/job.h"
 
-/* Takes over the stored trials whose fingerprints still match, so that none is repeated. */
-bool history_resume(job *job, error *error);
-
-/* Has the search start from the winners of the nearest problems, stored or shipped. A line of
- * db/priors.tsv is a GPU, a problem and a configuration, with tabs between. */
-bool history_add_hints(database *db, const char *more, const instance *instance, search *search,
-                       error *error);
-
-/* A winner_visitor that adds to a `text` a line like those of db/priors.tsv, and of `more`. */
-bool history_write_prior(void *out, const winner_row *winner);
+/* If the settings ask for it, gives a new job the stored trials whose fingerprints still match, so
+ * that none is repeated. A failure is left in the job. */
+void history_resume(job *job);
 
 /* Commits the trials that are done and not yet saved. */
 bool history_save_trials(job *job, error *error);

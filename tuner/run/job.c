@@ -1,6 +1,6 @@
 #include "tuner/run/job.h"
 
-#include "tuner/run/history.h"
+#include "tuner/run/priors.h"
 #include "tuner/space/config.h"
 #include "tuner/space/contents.h"
 
@@ -75,11 +75,8 @@ static bool set_up(job *job, error *error) {
     job->searching = !settings->compare_only;
     const bool guided =
         settings->strategy == STRATEGY_MODEL || settings->strategy == STRATEGY_LOCAL;
-    if (settings->by_family) return history_resume(job, error);
-    return !job->searching ||
-           ((!settings->resume || history_resume(job, error)) &&
-            (!settings->priors || !guided ||
-             history_add_hints(session->db, session->priors, instance, job->search, error)));
+    if (!job->searching || !settings->priors || !guided) return true;
+    return priors_hint(session->db, session->priors, instance, job->search, error);
 }
 
 job *job_create(session *session, const request *request) {

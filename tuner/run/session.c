@@ -1,6 +1,6 @@
 #include "tuner/run/session.h"
 
-#include "runtime/lookup.h"
+#include "runtime/winners/lookup.h"
 #include "tuner/codegen/compiler.h"
 
 #include <signal.h>

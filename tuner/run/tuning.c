@@ -136,9 +136,15 @@ static bool ends_the_run(tune_status status) {
            status == TUNE_SYSTEM_ERROR;
 }
 
+static job *start_job(session *session, const request *request) {
+    job *job = job_create(session, request);
+    history_resume(job);
+    return job;
+}
+
 bool tune_requests(session *session, const request *requests, int count, double started,
                    const audience *audience, error *error) {
-    job *next = count > 0 ? job_create(session, &requests[0]) : NULL;
+    job *next = count > 0 ? start_job(session, &requests[0]) : NULL;
     bool ok = true;
     for (int i = 0; ok && next && !session_interruption(); i++) {
         pump pump = {.job = next,
@@ -149,7 +155,7 @@ bool tune_requests(session *session, const request *requests, int count, double 
         job->started = i == 0 ? started : clock_now();
         if (!job_failed(job) && !session->settings.compare_only) search_within_budget(&pump);
         pump.next = next =
-            i + 1 < count && !session_interruption() ? job_create(session, &requests[i + 1]) : NULL;
+            i + 1 < count && !session_interruption() ? start_job(session, &requests[i + 1]) : NULL;
 
         result result = {.request = job->request,
                          .gpu = &session->gpu,

@@ -1,6 +1,6 @@
 #include "tuner/search/replay.h"
 
-#include "runtime/words.h"
+#include "runtime/base/words.h"
 #include "tuner/base/csv.h"
 #include "tuner/search/point_set.h"
 

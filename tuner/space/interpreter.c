@@ -1,6 +1,6 @@
 #include "tuner/space/interpreter.h"
 
-#include "runtime/words.h"
+#include "runtime/base/words.h"
 #include "tuner/base/files.h"
 
 #include <lualib.h>

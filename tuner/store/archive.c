@@ -1,6 +1,6 @@
 #include "tuner/store/archive.h"
 
-#include "runtime/lookup.h"
+#include "runtime/winners/lookup.h"
 #include "tuner/base/files.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "tuner/store/ledger.h"
 
-#include "runtime/lookup.h"
+#include "runtime/winners/lookup.h"
 
 static bool add_result(void *results, sqlite3_stmt *row) {
     json_object_set_new(results, row_text(row, 0), json_loads(row_text(row, 1), 0, NULL));

@@ -1,0 +1,26 @@
+/* Values for a plan's inputs, checked against the conditions under which the plan is valid. */
+#ifndef RUNTIME_PLAN_BINDING_H
+#define RUNTIME_PLAN_BINDING_H
+
+#include "runtime/plan/plan.h"
+#include "runtime/problem.h"
+
+/* Start from zero. Indexed like the plan's inputs. */
+typedef struct binding {
+    uint64_t given;
+    int64_t values[MAX_INPUTS]; /* an integer, an address, or a double's bits */
+} binding;
+
+/* Later values replace earlier ones. Fails on a name or type that the plan does not have. */
+bool binding_add(binding *binding, const plan *plan, const tune_argument *arguments, size_t count,
+                 error *error);
+
+/* Takes the problem's constant sizes and the arguments that have a value. */
+void binding_add_problem(binding *binding, const plan *plan, const problem *problem);
+
+/* Fills in the defaults and checks every condition. */
+bool binding_finish(binding *binding, const plan *plan, error *error);
+
+double binding_real(const binding *binding, int input);
+
+#endif

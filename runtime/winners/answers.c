@@ -1,0 +1,90 @@
+#include "runtime/winners/answers.h"
+
+#include "runtime/winners/record.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static answer **bucket_of(answers *answers, const question *question) {
+    uint64_t hash = (uint64_t)question->device, word;
+    for (size_t at = 0; at < question->length; at += sizeof word) {
+        word = 0;
+        if (question->length - at >= sizeof word) {
+            memcpy(&word, (const char *)question->bytes + at, sizeof word);
+        } else {
+            memcpy(&word, (const char *)question->bytes + at, question->length - at);
+        }
+        hash = (hash ^ hash >> 29 ^ word) * 0x9e3779b97f4a7c15ULL;
+    }
+    return &answers->buckets[(hash >> 32) % ANSWER_BUCKETS];
+}
+
+static bool same(const question *a, const question *b) {
+    return a->kind == b->kind && a->device == b->device && a->length == b->length &&
+           memcmp(a->bytes, b->bytes, a->length) == 0;
+}
+
+answer *answers_find(answers *answers, const question *question) {
+    answer **first = bucket_of(answers, question), **link = first;
+    while (*link && !same(&(*link)->question, question)) link = &(*link)->next;
+    answer *found = *link;
+    if (found && link != first) {
+        *link = found->next;
+        found->next = *first;
+        *first = found;
+    }
+    return found;
+}
+
+answer *answer_create(const question *question) {
+    answer *made = calloc(1, sizeof *made + question->length);
+    if (!made) return NULL;
+    made->question = *question;
+    made->question.bytes = memcpy(made->storage, question->bytes, question->length);
+    return made;
+}
+
+void answer_free(answer *answer) {
+    if (!answer) return;
+    free(answer->message);
+    free(answer->missed);
+    free(answer);
+}
+
+static void flush(const answers *answers, answer *answer) {
+    record_add(answers->record, answer->missed, answer->misses - answer->recorded);
+    answer->recorded = answer->misses;
+}
+
+void answers_add(answers *answers, answer *added) {
+    answer **link = bucket_of(answers, &added->question);
+    added->next = *link;
+    *link = added;
+    for (int passing = 0; *link; link = &(*link)->next) {
+        if ((*link)->lasting || ++passing <= ANSWERS_PER_BUCKET) continue;
+        answer *oldest = *link;
+        *link = oldest->next;
+        flush(answers, oldest);
+        answer_free(oldest);
+        return;
+    }
+}
+
+void answers_count_miss(answers *answers, answer *answer) {
+    answer->misses++;
+    if ((answer->misses & (answer->misses - 1)) == 0) flush(answers, answer);
+}
+
+void answers_flush(answers *answers) {
+    for (int i = 0; i < ANSWER_BUCKETS; i++)
+        for (answer *each = answers->buckets[i]; each; each = each->next) flush(answers, each);
+}
+
+void answers_free(answers *answers) {
+    for (int i = 0; i < ANSWER_BUCKETS; i++) {
+        for (answer *next, *each = answers->buckets[i]; each; each = next) {
+            next = each->next;
+            answer_free(each);
+        }
+    }
+}

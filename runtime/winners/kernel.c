@@ -1,0 +1,218 @@
+#include "runtime/winners/kernel.h"
+
+#include "runtime/plan/executor.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A captured graph may be replayed on any stream, so each capture has a workspace of its own. */
+typedef struct workspace {
+    unsigned long long stream, capture;
+    CUdeviceptr memory;
+    pthread_mutex_t in_use; /* keeps two threads from interleaving their steps on its stream */
+    struct workspace *next;
+} workspace;
+
+typedef struct instance {
+    CUcontext context;
+    unsigned long long context_id; /* unlike the handle, never reused */
+    executor *executor;
+    workspace *workspaces;
+    CUdeviceptr stock[MAX_STOCK_KINDS];
+    struct instance *next;
+} instance;
+
+struct code {
+    plan *plan;
+    void *image;
+    char *config;
+    pthread_mutex_t lock; /* guards the instances and their lists; it is not held during a launch */
+    instance *instances;
+};
+
+static bool current_context(CUcontext *context, error *error) {
+    return driver_load(error) && CU(error, cuCtxGetCurrent, context) &&
+           (*context || fail(error, TUNE_NO_CONTEXT,
+                             "this thread has no current CUDA context; "
+                             "call cudaSetDevice or cuCtxSetCurrent first"));
+}
+
+bool current_device(int *device, error *error) {
+    CUcontext context;
+    return current_context(&context, error) && CU(error, cuCtxGetDevice, device);
+}
+
+code *code_create(const char *plan_text, const void *image, size_t image_bytes, const char *config,
+                  error *error) {
+    code *code = malloc(sizeof *code);
+    if (code)
+        *code = (struct code){.image = malloc(image_bytes),
+                              .config = strdup(config),
+                              .lock = PTHREAD_MUTEX_INITIALIZER};
+    if ((code && code->image && code->config) || fail_memory(error)) {
+        memcpy(code->image, image, image_bytes);
+        code->plan = plan_parse(plan_text, error);
+        if (code->plan) return code;
+    }
+    code_free(code);
+    return NULL;
+}
+
+void kernel_init(tune_kernel *kernel, code *code, const problem *defaults) {
+    *kernel = (tune_kernel){.code = code};
+    if (!defaults) return;
+    binding_add_problem(&kernel->defaults, code->plan, defaults);
+    if (defaults->operation && defaults->operation->stock)
+        kernel->stock = defaults->operation->stock(defaults);
+}
+
+/* If the context has been destroyed or reset, its memory and modules went with it. */
+static void instance_free(instance *instance) {
+    unsigned long long id;
+    const bool alive = driver.cuCtxGetId(instance->context, &id) == CUDA_SUCCESS &&
+                       id == instance->context_id &&
+                       driver.cuCtxPushCurrent(instance->context) == CUDA_SUCCESS;
+    for (workspace *next, *each = instance->workspaces; each; each = next) {
+        next = each->next;
+        if (alive) driver.cuMemFree(each->memory);
+        free(each);
+    }
+    for (int i = 0; alive && i < MAX_STOCK_KINDS; i++)
+        if (instance->stock[i]) driver.cuMemFree(instance->stock[i]);
+    if (alive) {
+        executor_free(instance->executor);
+        driver.cuCtxPopCurrent(&instance->context);
+    } else {
+        free(instance->executor);
+    }
+    free(instance);
+}
+
+void code_free(code *code) {
+    if (!code) return;
+    for (instance *next, *each = code->instances; each; each = next) {
+        next = each->next;
+        instance_free(each);
+    }
+    plan_free(code->plan);
+    free(code->image);
+    free(code->config);
+    free(code);
+}
+
+static instance *current_instance(code *code, error *error) {
+    instance wanted = {.next = code->instances};
+    if (!current_context(&wanted.context, error) ||
+        !CU(error, cuCtxGetId, wanted.context, &wanted.context_id))
+        return NULL;
+    for (instance *each = code->instances; each; each = each->next)
+        if (each->context_id == wanted.context_id) return each;
+
+    instance *added = malloc(sizeof *added);
+    if (added || fail_memory(error))
+        wanted.executor = executor_load(code->plan, code->image, error);
+    if (!added || !wanted.executor) {
+        free(added);
+        return NULL;
+    }
+    *added = wanted;
+    return code->instances = added;
+}
+
+/* Asking a capturing stream for its id would end the capture, so its handle stands in. */
+static bool identify_stream(CUstream stream, workspace *owner, error *error) {
+    CUstreamCaptureStatus status;
+    cuuint64_t capture = 0;
+    if (!CU(error, stream_capture_info, stream, &status, &capture, NULL, NULL, NULL)) return false;
+    if (status == CU_STREAM_CAPTURE_STATUS_NONE)
+        return CU(error, cuStreamGetId, stream, &owner->stream);
+    owner->stream = (uintptr_t)stream;
+    owner->capture = capture + 1;
+    return true;
+}
+
+static bool own_workspace(const plan *plan, instance *instance, CUstream stream, workspace **found,
+                          error *error) {
+    workspace wanted = {.in_use = PTHREAD_MUTEX_INITIALIZER, .next = instance->workspaces};
+    if (!identify_stream(stream, &wanted, error)) return false;
+    for (*found = instance->workspaces; *found; *found = (*found)->next)
+        if ((*found)->stream == wanted.stream && (*found)->capture == wanted.capture) return true;
+    workspace *added = malloc(sizeof *added);
+    if (!added) return fail_memory(error);
+    if (!device_memory_create(plan->workspace_bytes, NULL, plan->zeroed_bytes, &wanted.memory,
+                              error)) {
+        free(added);
+        return false;
+    }
+    *added = wanted;
+    *found = instance->workspaces = added;
+    return true;
+}
+
+static bool ready_callers_workspace(const plan *plan, CUdeviceptr memory, CUstream stream,
+                                    error *error) {
+    if (plan->workspace_bytes && memory % WORKSPACE_ALIGNMENT)
+        return refuse(error, "the workspace is not aligned to %d bytes", WORKSPACE_ALIGNMENT);
+    return plan->zeroed_bytes == 0 ||
+           CU(error, cuMemsetD8Async, memory, 0, plan->zeroed_bytes, stream);
+}
+
+static bool add_stock(const tune_kernel *kernel, instance *instance, binding *binding,
+                      error *error) {
+    const stock_buffer *stock = &kernel->stock;
+    const int input = stock->name ? plan_input_named(kernel->code->plan, stock->name) : -1;
+    if (input < 0 || binding->given >> input & 1) return true;
+    CUdeviceptr *memory = &instance->stock[stock->kind];
+    if (!*memory) {
+        const size_t bytes = stock->count * sizeof(float);
+        float *values = malloc(bytes);
+        if (!values) return fail_memory(error);
+        stock->make(stock->kind, stock->count, values);
+        const bool ok = device_memory_create(bytes, values, bytes, memory, error);
+        free(values);
+        if (!ok) return false;
+    }
+    const tune_argument argument = tune_buffer(stock->name, (const void *)(uintptr_t)*memory);
+    return binding_add(binding, kernel->code->plan, &argument, 1, error);
+}
+
+static bool launch(tune_kernel *kernel, const tune_argument *arguments, size_t count,
+                   CUdeviceptr memory, CUstream stream, error *error) {
+    if (!kernel || (!arguments && count)) return refuse(error, "tune_launch was given NULL");
+    code *code = kernel->code;
+    binding binding = kernel->defaults;
+    if (!binding_add(&binding, code->plan, arguments, count, error)) return false;
+
+    workspace *own = NULL;
+    pthread_mutex_lock(&code->lock);
+    instance *instance = current_instance(code, error);
+    bool ok = instance && add_stock(kernel, instance, &binding, error) &&
+              binding_finish(&binding, code->plan, error) &&
+              (memory || !code->plan->workspace_bytes ||
+               own_workspace(code->plan, instance, stream, &own, error));
+    pthread_mutex_unlock(&code->lock);
+    if (!ok) return false;
+    if (!own)
+        return ready_callers_workspace(code->plan, memory, stream, error) &&
+               executor_run(instance->executor, &binding, memory, stream, error);
+    pthread_mutex_lock(&own->in_use);
+    ok = executor_run(instance->executor, &binding, own->memory, stream, error);
+    pthread_mutex_unlock(&own->in_use);
+    return ok;
+}
+
+tune_status tune_launch(tune_kernel *kernel, const tune_argument *arguments, size_t count,
+                        void *workspace, tune_stream stream) {
+    error *error = error_of_thread();
+    return launch(kernel, arguments, count, (uintptr_t)workspace, stream, error) ? TUNE_OK
+                                                                                 : error->status;
+}
+
+size_t tune_workspace_size(const tune_kernel *kernel) {
+    return kernel ? kernel->code->plan->workspace_bytes : 0;
+}
+
+const char *tune_kernel_config(const tune_kernel *kernel) {
+    return kernel ? kernel->code->config : "";
+}
