@@ -1,6 +1,7 @@
 # make         builds build/tune, build/libtune.so and the examples
 # make demo    gets what is missing, builds, and tunes a GEMM
 # make test    gets what the tests need, and runs them
+# make test-full  also runs the slow ones: all architectures, installs, long kill runs, the browser, MPI
 # make bench   measures the workloads (OP=gemm for one), and rewrites docs/performance.md
 # make lint    runs the formatters' checks, the linters and the type checker
 # make install, make uninstall, make dist and make wheel are in scripts/package.mk
@@ -31,7 +32,9 @@ TUNER_LIBS := -l:liblua5.4.a -l:libjansson.a -l:libxxhash.a -l:libz.a $(RUNTIME_
 RUNTIME_SOURCES := $(filter-out runtime/examples/%,$(wildcard db/*.c runtime/*.c runtime/*/*.c)) build/runtime_files.c
 TUNER_SOURCES := $(wildcard tuner/*/*.c) build/tuner_files.c
 UNIT_SOURCES := $(wildcard tests/unit/*.c) $(RUNTIME_SOURCES) $(TUNER_SOURCES)
-BUILT_IN := db/priors.tsv $(sort $(wildcard tuner/space/lua/*.lua templates/*/*.*) \
+EXPORTED_RUNTIME := $(addprefix runtime/,base/error base/words plan/expression plan/plan plan/binding \
+                    plan/tensor_map plan/executor)
+BUILT_IN := db/priors.tsv build/exported_runtime.c $(sort $(wildcard tuner/space/lua/*.lua templates/*/*.*) \
             $(filter-out spaces/examples/%,$(wildcard spaces/*.lua spaces/*/*.lua)))
 EXAMPLES := $(patsubst runtime/examples/%.c,build/examples/%,$(wildcard runtime/examples/*.c))
 EMULATOR := $(addprefix build/emulator/,libcuda.so.1 libnvrtc.so.13 libcublas.so.13 libcublasLt.so.13 \
@@ -42,7 +45,7 @@ MPI_PROGRAM := $(if $(shell echo | $(MPICC) -include mpi.h -E - >/dev/null 2>&1 
 
 objects = $(patsubst %.c,build/$(1)/%.o,$(2))
 
-.PHONY: all demo test test-programs bench bench-peers lint format clean prerequisites
+.PHONY: all demo test test-full test-programs bench bench-host bench-peers lint format clean prerequisites
 .DELETE_ON_ERROR:
 
 all: build/tune $(MPI_PROGRAM) build/libtune.so $(EXAMPLES)
@@ -64,6 +67,10 @@ build/objects/tuner/search/gaussian.o: override CFLAGS += -O3 -fno-math-errno -f
 build/runtime_files.c: db/schema.sql runtime/scale.ptx
 	@mkdir -p $(@D)
 	scripts/embed.sh symbols $^ > $@
+
+build/exported_runtime.c: scripts/amalgamate.sh runtime/tune.h $(EXPORTED_RUNTIME:=.h) $(EXPORTED_RUNTIME:=.c)
+	@mkdir -p $(@D)
+	@$< $(filter-out $< runtime/tune.h,$^) > $@
 
 build/tuner_files.c: $(BUILT_IN)
 	@mkdir -p $(@D)
@@ -115,9 +122,10 @@ build/tune-sanitized: $(call objects,sanitized,tuner/main.c $(TUNER_SOURCES) $(R
 
 # Only the parsers need libFuzzer's instrumentation.
 FUZZ := $(if $(wildcard $(shell clang --print-runtime-dir 2>/dev/null)/libclang_rt.fuzzer*),build/fuzz)
-PARSERS := $(wildcard runtime/*problem.c) runtime/plan/plan.c runtime/plan/expression.c runtime/base/words.c \
+PARSERS := runtime/problem.c runtime/tensor.c $(wildcard runtime/ops/*.c) \
+    runtime/plan/plan.c runtime/plan/expression.c runtime/base/words.c \
     tuner/base/csv.c tuner/base/files.c tuner/cli/shapes.c tuner/codegen/template.c tuner/space/npy.c \
-    tuner/export/plan_json.c tuner/export/plan_c.c tuner/report/sass.c
+    tuner/export/plan_json.c tuner/export/launchers.c tuner/codegen/parameters.c tuner/report/sass.c
 
 build/fuzzed/%.o: %.c | prerequisites
 	@mkdir -p $(@D)
@@ -170,10 +178,16 @@ demo:
 	@$(MAKE) --no-print-directory --silent $(JOBS) all
 	@scripts/demo.sh
 
-test:
-	@scripts/get-deps.sh build test
+test: GROUPS = build test torch
+test: CHOICE = -m "not full"
+test-full: GROUPS = build test torch full
+test test-full:
+	@scripts/get-deps.sh $(GROUPS)
 	@$(MAKE) --no-print-directory --silent $(JOBS) test-programs
-	@scripts/with-deps.sh python3 -m pytest -n auto --maxprocesses 4 $(PYTEST_FLAGS)
+	@scripts/with-deps.sh python3 -m pytest -n auto --maxprocesses 4 $(CHOICE) $(PYTEST_FLAGS)
+
+bench-host: test-programs
+	@scripts/with-deps.sh python3 tests/benchmark.py
 
 bench: all
 	scripts/bench.py $(OP)

@@ -1,6 +1,5 @@
 #include "runtime/library.h"
 
-#include "runtime/winners/answers.h"
 #include "runtime/base/driver.h"
 #include "runtime/winners/lookup.h"
 #include "runtime/winners/record.h"
@@ -33,8 +32,6 @@ struct tune_db {
 
 const char *tune_version(void) { return TUNE_VERSION; }
 const char *tune_message(void) { return error_of_thread()->message; }
-
-static tune_status status_of(bool ok) { return ok ? TUNE_OK : error_of_thread()->status; }
 
 /* ---- Opening and closing ---- */
 
@@ -184,22 +181,20 @@ static code *query(tune_db *db, int device, const problem *wanted, error *error)
                                                                                       : NULL;
 }
 
-/* Returns NULL for a failure that may pass, which is not worth remembering. */
-static answer *work_out(tune_db *db, const question *question, const char *text, error *error) {
-    problem wanted;
-    if (!problem_parse(&wanted, text, error)) return NULL;
+answer *library_answer(tune_db *db, const question *question, const problem *wanted,
+                       const problem *recorded, error *error) {
     pthread_mutex_lock(&db->querying);
-    code *code = query(db, question->device, &wanted, error);
+    code *code = query(db, question->device, wanted, error);
     pthread_mutex_unlock(&db->querying);
     if (!code && error->status != TUNE_MISS && error->status != TUNE_VENDOR_FASTER) return NULL;
 
     answer *made = answer_create(question);
     if (made && code) {
-        kernel_init(&made->kernel, code, &wanted);
+        kernel_init(&made->kernel, code, wanted);
         return made;
     }
     char full[PROBLEM_TEXT_SIZE];
-    problem_format(&wanted, PROBLEM_FULL, full);
+    problem_format(recorded, PROBLEM_FULL, full);
     if (made && (made->message = strdup(error->message)) && (made->missed = strdup(full))) {
         made->status = error->status;
         return made;
@@ -209,67 +204,61 @@ static answer *work_out(tune_db *db, const question *question, const char *text,
     return NULL;
 }
 
-/* With no `write`, the bytes are a problem's text. Returns with `remembering` held, unless it
- * returns NULL. */
-static answer *ask(tune_db *db, problem_writer *write, const void *bytes, size_t length,
-                   error *error) {
-    question question = {(const void *)write, 0, bytes, length};
-    if (!current_device(&question.device, error)) return NULL;
+/* ---- Remembering ---- */
+
+answer *library_recall(tune_db *db, const question *question) {
     pthread_mutex_lock(&db->remembering);
-    answer *found = answers_find(&db->answers, &question);
-    if (!found) {
-        char text[PROBLEM_TEXT_SIZE];
-        pthread_mutex_unlock(&db->remembering);
-        if (write) write(bytes, text);
-        answer *made = work_out(db, &question, write ? text : bytes, error);
-        if (!made) return NULL;
-        pthread_mutex_lock(&db->remembering);
-        found = answers_find(&db->answers, &question); /* another thread may have been quicker */
-        if (found) answer_free(made);
-        if (!found) answers_add(&db->answers, found = made);
+    answer *found = answers_find(&db->answers, question);
+    if (!found) library_unlock(db);
+    return found;
+}
+
+answer *library_remember(tune_db *db, answer *made) {
+    pthread_mutex_lock(&db->remembering);
+    answer *earlier = answers_find(&db->answers, &made->question);
+    if (earlier) {
+        answer_free(made);
+        return earlier;
     }
-    if (found->status == TUNE_OK) return found;
-    if (found->status == TUNE_MISS) answers_count_miss(&db->answers, found);
-    error->status =
-        found->status == TUNE_MISS && db->options & TUNE_STRICT ? TUNE_STRICT_MISS : found->status;
-    copy_text(error->message, sizeof error->message, found->message);
-    pthread_mutex_unlock(&db->remembering);
-    return NULL;
+    answers_add(&db->answers, made);
+    return made;
+}
+
+bool library_accept(tune_db *db, answer *answer, error *error) {
+    if (answer->status == TUNE_OK) return true;
+    const bool missed = answer->status == TUNE_MISS;
+    if (missed) answers_count_miss(&db->answers, answer);
+    error->status = missed && db->options & TUNE_STRICT ? TUNE_STRICT_MISS : answer->status;
+    copy_text(error->message, sizeof error->message, answer->message);
+    library_unlock(db);
+    return false;
+}
+
+void library_unlock(tune_db *db) { pthread_mutex_unlock(&db->remembering); }
+
+static bool find(tune_db *db, const char *text, tune_kernel **kernel, error *error) {
+    question question = {NULL, 0, text, strlen(text)};
+    if (!current_device(&question.device, error)) return false;
+    answer *found = library_recall(db, &question);
+    if (!found) {
+        problem wanted;
+        if (!problem_parse(&wanted, text, error)) return false;
+        answer *made = library_answer(db, &question, &wanted, &wanted, error);
+        if (!made) return false;
+        found = library_remember(db, made);
+    }
+    if (!library_accept(db, found, error)) return false;
+    found->lasting = true;
+    *kernel = &found->kernel;
+    library_unlock(db);
+    return true;
 }
 
 tune_status tune_find(tune_db *db, const char *problem, tune_kernel **kernel) {
     error *error = error_of_thread();
     if (kernel) *kernel = NULL;
     if (!db || !problem || !kernel) return status_of(refuse(error, "tune_find was given NULL"));
-    answer *found = ask(db, NULL, problem, strlen(problem), error);
-    if (!found) return error->status;
-    found->lasting = true;
-    *kernel = &found->kernel;
-    pthread_mutex_unlock(&db->remembering);
-    return TUNE_OK;
-}
-
-/* ---- For the typed calls ---- */
-
-bool library_call(tune_db *db, const typed_call *call, tune_stream stream, error *error) {
-    const answer *found = ask(db, call->write, call->request, call->request_bytes, error);
-    if (!found) return false;
-    tune_kernel kernel = found->kernel;
-    pthread_mutex_unlock(&db->remembering);
-    const tune_workspace *workspace = call->workspace;
-    const size_t needed = tune_workspace_size(&kernel);
-    if (workspace->query) *workspace->query = needed;
-    if (workspace->query) return true;
-    if (workspace->memory && workspace->bytes < needed)
-        return refuse(error, "the workspace has %zu bytes, and the kernel needs %zu",
-                      workspace->bytes, needed);
-    return tune_launch(&kernel, call->arguments, call->argument_count, workspace->memory, stream) ==
-           TUNE_OK;
-}
-
-bool library_answer_nothing(const tune_workspace *workspace) {
-    if (workspace->query) *workspace->query = 0;
-    return workspace->query;
+    return status_of(find(db, problem, kernel, error));
 }
 
 bool library_scaler(tune_db *db, const char *plan, tune_kernel *kernel, error *error) {
@@ -280,18 +269,6 @@ bool library_scaler(tune_db *db, const char *plan, tune_kernel *kernel, error *e
     kernel_init(kernel, db->scaler, NULL);
     pthread_mutex_unlock(&db->querying);
     return kernel->code;
-}
-
-bool check_struct(const void *args, size_t known, const char *name, error *error) {
-    if (!args) return refuse(error, "the %s is NULL", name);
-    const size_t stated = *(const size_t *)args;
-    if (stated < known || stated > 16 * known)
-        return refuse(error, "its size is not that of a %s; start from its defaults", name);
-    for (size_t i = known; i < stated; i++)
-        if (((const char *)args)[i])
-            return refuse(error, "the %s sets a field from a later release than " TUNE_VERSION,
-                          name);
-    return true;
 }
 
 /* ---- Looking up ---- */

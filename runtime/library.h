@@ -1,32 +1,25 @@
-/* What the typed calls, such as tune_gemm, need from a tune_db. */
+/* What calls need from a tune_db: its remembered answers, and the queries that make them. */
 #ifndef RUNTIME_LIBRARY_H
 #define RUNTIME_LIBRARY_H
 
-#include "runtime/winners/kernel.h"
+#include "runtime/winners/answers.h"
 
-/* Writes the problem that a typed call's request poses. */
-typedef void problem_writer(const void *request, char text[PROBLEM_TEXT_SIZE]);
+/* The remembered answer, with the answers locked; or NULL, with nothing locked. */
+answer *library_recall(tune_db *db, const question *question);
 
-typedef struct typed_call {
-    problem_writer *write;
-    const void *request; /* all that selects the kernel, compared as bytes */
-    size_t request_bytes;
-    const tune_argument *arguments;
-    size_t argument_count;
-    const tune_workspace *workspace;
-} typed_call;
+/* Queries the database. A miss is an answer too, and records `recorded`. Returns NULL for a failure
+ * that may pass, which is not worth remembering. */
+answer *library_answer(tune_db *db, const question *question, const problem *wanted,
+                       const problem *recorded, error *error);
 
-/* Finds the kernel and launches it, or answers the workspace's query. */
-bool library_call(tune_db *db, const typed_call *call, tune_stream stream, error *error);
+/* Takes over `made`. Returns it, or another thread's answer, with the answers locked. */
+answer *library_remember(tune_db *db, answer *made);
 
-/* For a call that needs no kernel: answers the query, and returns whether there was one. */
-bool library_answer_nothing(const tune_workspace *workspace);
+/* Whether the answer has a kernel. If not, counts the miss and unlocks the answers. */
+bool library_accept(tune_db *db, answer *answer, error *error);
+void library_unlock(tune_db *db);
 
 /* The kernel of runtime/scale.ptx, with this plan. It belongs to `db`. */
 bool library_scaler(tune_db *db, const char *plan, tune_kernel *kernel, error *error);
-
-/* Whether a caller's struct, which starts with its size, asks for nothing that this release lacks.
- */
-bool check_struct(const void *args, size_t known, const char *name, error *error);
 
 #endif

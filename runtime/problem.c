@@ -1,8 +1,6 @@
 #include "runtime/problem.h"
 
-#include "runtime/conv1d_problem.h"
-#include "runtime/gemm_problem.h"
-#include "runtime/stft_problem.h"
+#include "runtime/tensor.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -10,14 +8,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
-
-const operation *const operations[] = {&gemm_operation, &conv1d_operation, &stft_operation, NULL};
-
-const operation *operation_named(const char *name) {
-    for (int i = 0; operations[i]; i++)
-        if (strcmp(operations[i]->name, name) == 0) return operations[i];
-    return NULL;
-}
 
 const field *problem_field(const problem *problem, const char *name) {
     for (int i = 0; i < problem->count; i++)
@@ -50,6 +40,73 @@ bool problem_is_ranged(const problem *problem) {
     return false;
 }
 
+const field_spec *field_spec_of(const problem *problem, const field *field) {
+    return problem->operation ? &problem->operation->fields[field - problem->fields] : NULL;
+}
+
+bool field_is_unset(const problem *problem, const field *field) {
+    return field->role == FIELD_ARGUMENT && field->type == FIELD_INTEGER &&
+           field->low == field_spec_of(problem, field)->low;
+}
+
+void problem_bind(const problem *problem, const plan *plan, binding *binding) {
+    for (const field *field = problem->fields; field < problem->fields + problem->count; field++) {
+        const int input = plan_input_named(plan, field->name);
+        if (input < 0 || field->type == FIELD_WORD) continue;
+        const tune_argument value = {field->name, plan->inputs[input].type, NULL, field->low,
+                                     field->type == FIELD_REAL ? field->real : (double)field->low};
+        const bool constant = field->low == field->high && !field_is_unset(problem, field);
+        if (value.type == TUNE_REAL || (value.type == TUNE_INTEGER && constant))
+            binding_put(binding, input, &value);
+    }
+}
+
+/* ---- Formulas ---- */
+
+enum { FORMULA_SIZE = 128 };
+
+typedef struct scope {
+    const problem *problem;
+    int64_t values[FORMULA_SIZE];
+    int count;
+} scope;
+
+static int evaluate_name(const void *context, const char *name) {
+    scope *scope = (struct scope *)context;
+    const derived_size *derived = scope->problem->operation->derived;
+    while (derived && derived->name && strcmp(derived->name, name) != 0) derived++;
+    scope->values[scope->count] = derived && derived->name
+                                      ? problem_size(scope->problem, derived->formula)
+                                      : problem_integer(scope->problem, name);
+    return scope->count++;
+}
+
+/* A formula has fewer nodes than characters, so its pool never grows and nothing can fail. */
+int64_t problem_size(const problem *problem, const char *formula) {
+    const field *alone = problem_field(problem, formula);
+    if (alone) return alone->high;
+    assert(strlen(formula) + sizeof "()" <= FORMULA_SIZE);
+    char text[FORMULA_SIZE] = "(", *end = text + 1;
+    bool needs_parentheses = false;
+    for (int depth = 0; *formula; formula++) {
+        depth += (*formula == '(') - (*formula == ')');
+        needs_parentheses = needs_parentheses || (depth == 0 && strchr("+-*/", *formula));
+        if (*formula != ' ') *end++ = *formula;
+    }
+    if (needs_parentheses) *end = ')';
+
+    expression_node nodes[FORMULA_SIZE];
+    expression_pool pool = {nodes, 0, FORMULA_SIZE};
+    scope scope = {.problem = problem};
+    expression root = 0;
+    error error;
+    bool valid =
+        expression_parse(&pool, text + !needs_parentheses, evaluate_name, &scope, &root, &error);
+    assert(valid);
+    const int64_t value = expression_value(&pool, root, scope.values, &valid);
+    return valid ? value : INT64_MAX;
+}
+
 /* ---- Reading ---- */
 
 static bool parse_span(const char *text, int64_t *low, int64_t *high) {
@@ -76,30 +133,26 @@ static bool read_integer(field *field, const field_spec *spec, const char *text,
 }
 
 static const char *usual_spelling(const char *word) {
-    static const char *const aliases[][2] = {
-        {"fp32", "f32"},   {"float32", "f32"}, {"float", "f32"},     {"fp16", "f16"},
-        {"half", "f16"},   {"float16", "f16"}, {"bfloat16", "bf16"}, {"fp64", "f64"},
-        {"double", "f64"}, {"float64", "f64"}, {"fp8", "e4m3"},      {"float8_e4m3fn", "e4m3"},
-        {"swish", "silu"}};
-    for (int i = 0; i < COUNT_OF(aliases); i++)
-        if (strcasecmp(word, aliases[i][0]) == 0) return aliases[i][1];
-    return word;
+    const tune_dtype type = type_named(word);
+    return type != TUNE_AUTO ? types[type].name : strcasecmp(word, "swish") == 0 ? "silu" : word;
 }
 
 static bool read_word(field *field, const field_spec *spec, const char *text, error *error) {
-    if (!spec || !spec->words) {
+    if (!spec || !spec->choices) {
         if (*text && !strpbrk(text, " \t\r\n") && copy_text(field->word, WORD_SIZE, text))
             return true;
         return refuse(error, "%s must be one word of at most %d characters, not \"%s\"",
                       field->name, WORD_SIZE - 1, text);
     }
-    for (int i = 0; spec->words[i]; i++) {
-        if (strcasecmp(spec->words[i], usual_spelling(text)) != 0) continue;
-        field->low = field->high = i;
-        return copy_text(field->word, WORD_SIZE, spec->words[i]);
+    const char *usual = usual_spelling(text);
+    for (const word_choice *choice = spec->choices; choice->word; choice++) {
+        if (strcasecmp(choice->word, usual) != 0) continue;
+        field->low = field->high = choice->code;
+        return copy_text(field->word, WORD_SIZE, choice->word);
     }
     error_set(error, TUNE_BAD_ARGUMENT, "%s must be one of ", field->name);
-    for (int i = 0; spec->words[i]; i++) error_append(error, "%s, ", spec->words[i]);
+    for (const word_choice *choice = spec->choices; choice->word; choice++)
+        error_append(error, "%s, ", choice->word);
     error_append(error, "not \"%s\"", text);
     return false;
 }
@@ -111,24 +164,16 @@ static bool read_field(field *field, const field_spec *spec, const char *text, e
            refuse(error, "%s must be a finite number, not \"%s\"", field->name, text);
 }
 
-static const field_spec *spec_of(const problem *problem, const field *field) {
-    return problem->operation ? &problem->operation->specs[field - problem->fields] : NULL;
-}
-
-bool field_is_unset(const problem *problem, const field *field) {
-    return field->role == FIELD_ARGUMENT && field->type == FIELD_INTEGER &&
-           field->low == spec_of(problem, field)->low;
-}
-
 bool problem_start(problem *problem, const char *name, error *error) {
-    if (!is_name(name)) return refuse(error, "\"%s\" is not the name of an operation", name);
-    memset(problem, 0, sizeof *problem);
+    const operation *operation = operation_named(name);
+    if (!operation && !is_name(name))
+        return refuse(error, "\"%s\" is not the name of an operation", name);
+    *problem = (struct problem){.operation = operation};
     copy_text(problem->name, NAME_SIZE, name);
-    problem->operation = operation_named(name);
-    problem->count = problem->operation ? problem->operation->spec_count : 0;
-    for (int i = 0; i < problem->count; i++) {
-        const field_spec *spec = &problem->operation->specs[i];
-        field *field = &problem->fields[i];
+    for (const field_spec *spec = operation ? operation->fields : NULL; spec && spec->name;
+         spec++) {
+        assert(problem->count < MAX_FIELDS);
+        field *field = &problem->fields[problem->count++];
         copy_text(field->name, NAME_SIZE, spec->name);
         field->role = spec->role;
         field->type = spec->type;
@@ -174,13 +219,65 @@ bool problem_set(problem *problem, const char *name, const char *text, error *er
     }
     field *field = existing_field(problem, name);
     field->given = true;
-    return read_field(field, spec_of(problem, field), text, error);
+    return read_field(field, field_spec_of(problem, field), text, error);
+}
+
+static bool assign(problem *problem, const char *name, const char *value, error *error) {
+    const field *known = problem_field(problem, name);
+    if (known && known->given) return refuse(error, "%s is given twice", name);
+    if (!problem->operation && !problem_declare(problem, name, value, false, error)) return false;
+    return problem_set(problem, name, value, error);
+}
+
+bool problem_take(problem *problem, const tune_argument *argument, error *error) {
+    const char *name = argument->name;
+    const field *field = problem_field(problem, name);
+    const bool is_real = argument->type == TUNE_REAL;
+    if (field && is_real != (field->type == FIELD_REAL))
+        return refuse(error, "%s must be made with tune_%s", name, is_real ? "integer" : "real");
+    if (is_real) { /* It need not be finite, so it does not go through text. */
+        if (!assign(problem, name, "1.0", error)) return false;
+        problem_put_real(problem, name, argument->real);
+        return true;
+    }
+    const field_spec *spec = field ? field_spec_of(problem, field) : NULL;
+    for (const word_choice *each = spec ? spec->choices : NULL; each && each->word; each++)
+        if (each->code == argument->integer) return assign(problem, name, each->word, error);
+    char text[NUMBER_SIZE];
+    snprintf(text, sizeof text, "%" PRId64, argument->integer);
+    return assign(problem, name, text, error);
+}
+
+void problem_reset(problem *problem, const char *name) {
+    field *field = existing_field(problem, name);
+    const field_spec *spec = field_spec_of(problem, field);
+    field->low = field->high = spec->low;
+    if (spec->type == FIELD_REAL) parse_real(spec->fallback, &field->real);
+    if (spec->zero_unless) field->real = (double)problem_integer(problem, spec->zero_unless);
+}
+
+static bool check_ranges(const problem *problem, error *error) {
+    const field_spec *specs = problem->operation->fields;
+    for (int i = 0; i < problem->count; i++) {
+        if (problem->fields[i].low == problem->fields[i].high || specs[i].span != SPAN_FIXED)
+            continue;
+        const char *joint = ";";
+        error_set(error, TUNE_BAD_ARGUMENT, "%s cannot be a range", specs[i].name);
+        for (int other = problem->count - 1; other >= 0; other--) {
+            if (specs[other].span == SPAN_FIXED) continue;
+            error_append(error, "%s %s", joint, specs[other].name);
+            joint = " and";
+        }
+        if (*joint != ';') error_append(error, " can");
+        return false;
+    }
+    return true;
 }
 
 static bool check_main_sizes(const problem *problem, error *error) {
     const char *given = NULL, *missing = NULL;
     for (int i = problem->count - 1; i >= 0; i--) {
-        const field_spec *spec = &problem->operation->specs[i];
+        const field_spec *spec = &problem->operation->fields[i];
         if (spec->role == FIELD_SIZE && spec->main)
             *(problem->fields[i].given ? &given : &missing) = spec->name;
     }
@@ -189,41 +286,36 @@ static bool check_main_sizes(const problem *problem, error *error) {
                   missing, problem->name);
 }
 
-bool check_alignment(const problem *problem, const char *name, tune_dtype dtype, error *error) {
-    const int64_t bytes = problem_integer(problem, name);
-    return (bytes == alignment_of((uint64_t)bytes) && bytes >= dtype_bytes(dtype)) ||
-           refuse(error, "%s must be a power of two from %d to %d, not %" PRId64, name,
-                  dtype_bytes(dtype), FULL_ALIGNMENT, bytes);
-}
-
 bool problem_complete(problem *problem, error *error) {
-    if (problem->operation)
-        return check_main_sizes(problem, error) && problem->operation->complete(problem, error);
+    const operation *operation = problem->operation;
+    if (operation) {
+        if (!check_main_sizes(problem, error) || !check_ranges(problem, error)) return false;
+        if (operation->complete && !operation->complete(problem, error)) return false;
+        return tensors_complete(problem, error);
+    }
     char text[PROBLEM_TEXT_SIZE];
     problem_format(problem, PROBLEM_FULL, text);
     return strlen(text) < PROBLEM_TEXT_SIZE - 1 ||
            refuse(error, "a problem's fields take at most %d characters", PROBLEM_TEXT_SIZE - 2);
 }
 
-static bool parse_assignment(problem *problem, char *word, error *error) {
-    char *value = strchr(word, '=');
-    if (!value) return refuse(error, "expected name=value, not \"%s\"", word);
-    *value++ = '\0';
-    const field *known = problem_field(problem, word);
-    if (known && known->given) return refuse(error, "%s is given twice", word);
-    if (!problem->operation && !problem_declare(problem, word, value, false, error)) return false;
-    return problem_set(problem, word, value, error);
-}
-
-bool problem_parse(problem *problem, const char *text, error *error) {
+bool problem_read(problem *problem, const char *text, error *error) {
     char copy[PROBLEM_TEXT_SIZE], *rest;
     if (!copy_text(copy, sizeof copy, text))
         return refuse(error, "a problem takes at most %d characters", PROBLEM_TEXT_SIZE - 1);
     char *word = strtok_r(copy, " \t\r\n", &rest);
     if (!problem_start(problem, word ? word : "", error)) return false;
-    while ((word = strtok_r(NULL, " \t\r\n", &rest)))
-        if (!parse_assignment(problem, word, error)) return false;
-    return problem_complete(problem, error);
+    while ((word = strtok_r(NULL, " \t\r\n", &rest))) {
+        char *value = strchr(word, '=');
+        if (!value) return refuse(error, "expected name=value, not \"%s\"", word);
+        *value++ = '\0';
+        if (!assign(problem, word, value, error)) return false;
+    }
+    return true;
+}
+
+bool problem_parse(problem *problem, const char *text, error *error) {
+    return problem_read(problem, text, error) && problem_complete(problem, error);
 }
 
 /* ---- Writing ---- */
@@ -250,7 +342,7 @@ void problem_format(const problem *problem, problem_form form, char text[PROBLEM
     if (!problem->operation && form == PROBLEM_VARIANT) return;
     for (int i = 0; i < problem->count && used < PROBLEM_TEXT_SIZE; i++) {
         const field *field = &problem->fields[i];
-        const field_spec *spec = spec_of(problem, field);
+        const field_spec *spec = field_spec_of(problem, field);
         char value[WORD_SIZE];
         field_format(field, value);
         if (form < first_form[field->role]) continue;

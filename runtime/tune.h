@@ -110,13 +110,21 @@ TUNE_API tune_status tune_launch(tune_kernel *kernel, const tune_argument *argum
 /* Enough for every size in the kernel's ranges. Often 0. */
 TUNE_API size_t tune_workspace_size(const tune_kernel *kernel);
 
-/* How a typed call, such as tune_gemm, gets scratch memory. All zero leaves it to the library. */
+/* How a call, such as tune_call or tune_gemm, gets scratch memory. All zero leaves it to the
+ * library. */
 typedef struct tune_workspace {
     void *memory; /* the caller's, as for tune_launch */
     size_t bytes;
     size_t *query; /* if set, the call finds its kernel and stores the bytes needed, but launches
                       nothing */
 } tune_workspace;
+
+/* Finds the kernel for any operation and queues it, or returns TUNE_MISS. `problem` names the
+ * operation and some of its fields. The arguments are its buffers and its other fields, with a word
+ * as its enum's value. The buffers' addresses decide the alignment, a buffer such as "bias" turns
+ * its field on, and a NULL buffer is left out. `workspace` may be NULL. */
+TUNE_API tune_status tune_call(tune_db *db, const char *problem, const tune_argument *arguments,
+                               size_t count, const tune_workspace *workspace, tune_stream stream);
 
 /* The tuned parameters, as in "family=simt,tile_m=128,...". The text belongs to the kernel. */
 TUNE_API const char *tune_kernel_config(const tune_kernel *kernel);
@@ -154,8 +162,36 @@ typedef enum tune_dtype {
     TUNE_TF32 = 3, /* f32 in memory, multiplied with 11 bits */
     TUNE_F64 = 4,
     TUNE_E4M3 = 5,
-    TUNE_F32X3 = 6 /* f32 in memory, multiplied on tensor cores in three parts */
+    TUNE_F32X3 = 6, /* f32 in memory, multiplied on tensor cores in three parts */
+    TUNE_I8,
+    TUNE_U8,
+    TUNE_I16,
+    TUNE_U16,
+    TUNE_I32,
+    TUNE_U32,
+    TUNE_I64,
+    TUNE_U64,
+    TUNE_C64, /* a real and an imaginary f32 */
+    TUNE_C32  /* a real and an imaginary f16 */
 } tune_dtype;
+
+typedef enum tune_role { TUNE_INPUT = 0, TUNE_OUTPUT, TUNE_IN_PLACE } tune_role;
+
+typedef struct tune_tensor {
+    size_t size; /* set to sizeof(tune_tensor) before the call, so that the struct can grow */
+    tune_role role;
+    tune_dtype dtype;
+    const char *dtype_name; /* as PyTorch and NumPy have it, such as "float32" */
+    int rank;
+    int64_t shape[8], strides[8]; /* in elements, outermost first */
+} tune_tensor;
+
+/* Describes a tensor of a built-in operation's problem, such as "y" of "conv1d length=800 taps=5".
+ * A range counts as its largest value. It needs no GPU. */
+TUNE_API tune_status tune_shape(const char *problem, const char *name, tune_tensor *tensor);
+
+/* The name of each of the problem's tensors in turn. NULL past the last, and for a bad problem. */
+TUNE_API const char *tune_tensor_name(const char *problem, size_t index);
 
 typedef enum tune_activation {
     TUNE_NO_ACTIVATION = 0,

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Gets what the named groups (build, demo, test, lint, peers) need and this machine lacks. As root it
+# Gets what the named groups (see get_group) need and this machine lacks. As root it
 # installs Debian packages; otherwise it unpacks them under build/deps. Python packages always go
 # there. With --check first, it only says what is missing; with --local, it unpacks even as root.
 set -eu
@@ -76,10 +76,10 @@ get_modules() {
     get_packages
     say "Getting $*"
     # pip would replace the folders that packages share, such as bin, so each is merged in.
-    PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check \
+    PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check --no-compile \
         --target "$deps/incoming" "$@"
     mkdir -p "$deps/python"
-    cp -R "$deps/incoming/." "$deps/python"
+    cp -Rlf "$deps/incoming/." "$deps/python"
     rm -r "$deps/incoming"
 }
 
@@ -128,16 +128,22 @@ get_group() {
         need_module pytest 'pytest>=8,<10'
         need_module xdist 'pytest-xdist>=3,<4'
         need_module numpy 'numpy>=1.24,<3'
+        [ -e /usr/share/i18n/locales/de_DE ] || [ -d "$deps/usr/share/i18n" ] || missing="$missing locales"
+        [ -d "$deps/python/nvidia/cuda_nvrtc" ] || modules="$modules nvidia-cuda-nvrtc-cu12==12.4.*"
+        need_nvdisasm
+        ls "$(clang --print-runtime-dir 2>/dev/null)"/libclang_rt.fuzzer* >/dev/null 2>&1 ||
+            want_installed clang libclang-rt-dev
+        ;;
+    torch)
+        python3 -c 'import importlib.util as u; exit(not u.find_spec("torch"))' || modules="$modules torch==2.11.*"
+        ;;
+    full)
         need_module hatchling 'hatchling>=1.21,<2'
         need_program pkg-config pkg-config
         need_program cmake cmake
         need_program git git
-        [ -d "$deps/python/nvidia/cuda_nvrtc" ] || modules="$modules nvidia-cuda-nvrtc-cu12==12.4.*"
-        need_nvdisasm
         echo | mpicc -include mpi.h -E - >/dev/null 2>&1 || want_installed libopenmpi-dev openmpi-bin
         command -v chromium >/dev/null || want_installed chromium
-        ls "$(clang --print-runtime-dir 2>/dev/null)"/libclang_rt.fuzzer* >/dev/null 2>&1 ||
-            want_installed clang libclang-rt-dev
         ;;
     peers)
         need_module torch torch

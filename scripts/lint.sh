@@ -8,7 +8,7 @@ sources() {
 }
 
 { sources '*.[ch]' && sources '*.cpp'; } | xargs clang-format --dry-run --Werror
-luacheck --quiet spaces tuner tests
+luacheck --quiet spaces templates tuner tests
 shellcheck scripts/*.sh runtime/package/*.bash .ci/run
 python3 -m ruff format --check --quiet
 python3 -m ruff check --quiet

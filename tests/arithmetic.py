@@ -28,7 +28,9 @@ def encode(values, dtype):
         nearest = np.searchsorted((E4M3[1:127] + E4M3[:126]) / 2, np.abs(values))
         return np.where(np.isnan(values), 127, nearest + 128 * (values < 0)).astype(np.uint8)
     if dtype != "bf16":
-        return values.astype({"f16": np.float16, "f64": np.float64}.get(dtype, np.float32))
+        return values.astype(
+            {"f16": np.float16, "f64": np.float64, "i32": np.int32}.get(dtype, np.float32)
+        )
     bits = values.astype(np.float32).view(np.uint32)
     return ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16)
 

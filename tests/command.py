@@ -10,6 +10,8 @@ import subprocess
 import textwrap
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 CUDA = os.environ.get("CUDA_HOME", "/usr/local/cuda")
@@ -31,6 +33,13 @@ def random_problems(on_the_emulator):
     count = int(os.environ.get("TUNE_TEST_PROBLEMS", 300 if real_gpu() else on_the_emulator))
     size = 15 if real_gpu() else 1
     return [range(first, min(first + size, count)) for first in range(0, count, size)]
+
+
+def on_hopper_first(architectures):
+    """As parameters, of which only `make test-full` takes those other than sm_90a."""
+    return [
+        pytest.param(each, marks=[pytest.mark.full] * (each != "sm_90a")) for each in architectures
+    ]
 
 
 def flags(**fields):
@@ -96,6 +105,15 @@ class Tune:
         has_schema = self.db.exists() and self.query("PRAGMA user_version") != [(0,)]
         return self.query(f"SELECT count(*) FROM {table}")[0][0] if has_schema else 0
 
+    def clone_trials(self, count):
+        """Makes the two trials of the one run into that many."""
+        self.query(
+            f"WITH RECURSIVE n(i) AS (SELECT 3 UNION SELECT i + 1 FROM n WHERE i < {count})"
+            " INSERT INTO trials SELECT NULL, 1, i, family, config || ',more=' || i, fingerprint,"
+            " outcome, detail, time_us + abs(random() % 999) / 7.0, 1, 0, 0, 0, 0, 0, 0, 0, i"
+            " FROM n, trials WHERE id = 1"
+        )
+
     def clone_runs(self, copies):
         """Copies the one run of a GEMM, with its trials and winner, to other values of m."""
 
@@ -120,13 +138,15 @@ class Tune:
         (result,) = self.try_all(op, trials, seed, *flags(**problem), config=config)
         return result
 
-    def try_table(self, op, rows, trials, seed=0):
+    def try_table(self, op, rows, trials, seed=0, reference="vendor"):
         """The same for several problems. Returns their results."""
         with (self.folder / "shapes.csv").open("w") as file:
             table = csv.DictWriter(file, sorted(set().union(*rows)))
             table.writeheader()
             table.writerows(rows)
-        results = self.try_all(op, trials, seed, *flags(shapes="shapes.csv", cache="warm"))
+        results = self.try_all(
+            op, trials, seed, *flags(shapes="shapes.csv", cache="warm", reference=reference)
+        )
         assert [result["status"] for result in results] == ["ok"] * len(rows), results
         return results
 

@@ -2,7 +2,9 @@
 marked `gpu` need what only a real one has."""
 
 import fcntl
+import os
 import re
+import subprocess
 import sys
 
 import libtune
@@ -19,12 +21,23 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.skip(reason="needs a real GPU"))
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if (
+        os.environ.get("TUNE_TEST_TORCH")
+        and report.skipped
+        and "torch" in report.longrepr[2].lower()
+    ):
+        report.outcome, report.longrepr = "failed", f"TUNE_TEST_TORCH is set: {report.longrepr[2]}"
+    return report
+
+
 @pytest.fixture(autouse=True)
 def place_on_the_machine(request, tmp_path_factory):
-    """Tests run side by side, but for those marked `timed`, or `alone` where the GPU is real. One
-    that waits holds up the queue, so that the others cannot keep it out."""
-    marked = request.node.get_closest_marker
-    by_itself = marked("timed") or (marked("alone") and real_gpu())
+    """Tests run side by side, but for those marked `alone` where the GPU is real. One that waits
+    holds up the queue, so that the others cannot keep it out."""
+    by_itself = request.node.get_closest_marker("alone") and real_gpu()
     folder = tmp_path_factory.getbasetemp().parent
     with (folder / "queue.lock").open("w") as queue, (folder / "machine.lock").open("w") as machine:
         fcntl.flock(queue, fcntl.LOCK_EX)
@@ -36,6 +49,18 @@ def place_on_the_machine(request, tmp_path_factory):
 @pytest.fixture(scope="session")
 def cache(tmp_path_factory):
     return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture(scope="session")
+def german(tmp_path_factory):
+    """The environment of a locale whose decimal mark is a comma."""
+    folder = tmp_path_factory.mktemp("locales")
+    env = {"LOCPATH": str(folder), "LC_ALL": "de_DE.UTF-8"}
+    sources = os.environ | {"I18NPATH": str(BUILD / "deps/usr/share/i18n")}
+    if subprocess.call(["localedef", "-ide_DE", "-fUTF-8", folder / env["LC_ALL"]], env=sources):
+        pytest.skip("needs the package locales")
+    assert subprocess.check_output(["/usr/bin/locale", "decimal_point"], env=env) == b",\n"
+    return env
 
 
 @pytest.fixture

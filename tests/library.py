@@ -12,6 +12,7 @@ from command import EMULATOR, real_gpu
 OK, MISS, BAD_ARGUMENT, BAD_DATABASE, BAD_PLAN, NO_DRIVER, NO_CONTEXT = range(7)
 SYSTEM_ERROR, DRIVER_TOO_OLD, STRICT_MISS, VENDOR_FASTER = range(9, 13)
 EXACT, RANGE, SIBLING, NEAREST = range(1, 5)
+INPUT, OUTPUT, IN_PLACE = range(3)
 SCALES = ["none", "tensor", "row"]
 LAYOUTS = ["nn", "nt", "tn", "tt"]
 
@@ -37,6 +38,18 @@ class Info(Structure):
         ("gpu", c_char * 128),
         ("problem", c_char * 1024),
         ("config", c_char * 1024),
+    )
+
+
+class Tensor(Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("role", c_int),
+        ("dtype", c_int),
+        ("dtype_name", c_char_p),
+        ("rank", c_int),
+        ("shape", c_int64 * 8),
+        ("strides", c_int64 * 8),
     )
 
 
@@ -90,11 +103,23 @@ class DeviceArray:
         return result
 
 
+def arguments_of(values):
+    def argument(name, value):
+        if isinstance(value, DeviceArray):
+            return Argument(name.encode(), 1, buffer=value.address)
+        if isinstance(value, int):
+            return Argument(name.encode(), 2, integer=value)
+        return Argument(name.encode(), 3, real=value)
+
+    made = (argument(*pair) for pair in values.items())
+    return (Argument * len(values))(*made), c_size_t(len(values))
+
+
 class Library:
     def __init__(self, path, db_path):
         load_driver()
         self.c = ctypes.CDLL(str(path))
-        self.c.tune_message.restype = c_char_p
+        self.c.tune_message.restype = self.c.tune_tensor_name.restype = c_char_p
         self.c.tune_workspace_size.restype = c_size_t
         self.db_path = db_path
         self.handle = c_void_p()
@@ -132,17 +157,19 @@ class Library:
         status = self.c.tune_lookup(self.db, gpu and gpu.encode(), problem.encode(), byref(info))
         return status, info
 
-    def launch(self, kernel, workspace=None, stream=None, **values):
-        def argument(name, value):
-            if isinstance(value, DeviceArray):
-                return Argument(name.encode(), 1, buffer=value.address)
-            if isinstance(value, int):
-                return Argument(name.encode(), 2, integer=value)
-            return Argument(name.encode(), 3, real=value)
+    def tensors(self, problem):
+        found = {}
+        while name := self.c.tune_tensor_name(problem.encode(), c_size_t(len(found))):
+            tensor = found[name.decode()] = Tensor(ctypes.sizeof(Tensor))
+            assert self.c.tune_shape(problem.encode(), name, byref(tensor)) == OK
+        return found
 
-        arguments = (Argument * len(values))(*(argument(*pair) for pair in values.items()))
+    def launch(self, kernel, workspace=None, stream=None, **values):
         scratch = c_void_p(workspace and workspace.address)
-        return self.c.tune_launch(kernel, arguments, c_size_t(len(values)), scratch, stream)
+        return self.c.tune_launch(kernel, *arguments_of(values), scratch, stream)
+
+    def call(self, problem, **values):
+        return self.c.tune_call(self.db, problem.encode(), *arguments_of(values), None, None)
 
     def gemm(self, a, b, c, dtype="f32", layout="nn", alpha=1, beta=0, pad=0, offset_a=0, **more):
         """Takes matrices, or stacks of them, as mathematics has them; a lone A or B is shared by a

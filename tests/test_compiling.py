@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from command import CUDA, EXAMPLES, ROOT, flags
+from command import CUDA, EXAMPLES, ROOT, flags, on_hopper_first
 from library import LAYOUTS
 from sass_flow import accesses_before_waiting
 from spaces import FAMILIES
@@ -30,7 +30,10 @@ TARGETS = [
 HOPPER = ("--arch", "sm_90a")
 
 
-@pytest.mark.parametrize(("family", "dtype", "arch"), TARGETS)
+@pytest.mark.parametrize(
+    ("family", "dtype", "arch"),
+    [pytest.param(*each, marks=[pytest.mark.full] * (each[2] != "sm_90a")) for each in TARGETS],
+)
 def test_random_candidates_compile(offline, family, dtype, arch):
     rows = [
         f"{layout},1..500,1000,{1021 if i < 2 or 'repacked' in family else 1024},"
@@ -63,6 +66,7 @@ def cuda_12(offline):
     return offline
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("op", "family", "problem"), FAMILIES)
 def test_nvrtc_12_compiles_each_family(cuda_12, op, family, problem):
     for arch in {"mma_repacked": ["sm_80"], "wgmma": ["sm_90a"]}.get(family, ["sm_80", "sm_90a"]):
@@ -84,7 +88,7 @@ def test_a_target_that_nvrtc_does_not_know_is_named(cuda_12):
     assert re.search(r"NVRTC 12\.\d cannot compile for sm_120", done.stderr)
 
 
-@pytest.mark.parametrize("arch", ARCHITECTURES)
+@pytest.mark.parametrize("arch", on_hopper_first(ARCHITECTURES))
 def test_every_size_has_candidates(offline, arch):
     sizes = ["1", "7", "130", "5000", "1..100000"]
     dtypes = ["f32", {"sm_80": "f64", "sm_89": "e4m3", "sm_100": "f32x3"}.get(arch, "f16")]
@@ -111,7 +115,9 @@ def test_every_size_has_candidates(offline, arch):
         ("bf16", "wgmma", ["HGMMA", "UTMALDG"]),
     ],
 )
-def test_an_export_has_the_instructions_and_compiles_alone(offline, dtype, family, instructions):
+def test_an_export_has_the_instructions_and_compiles_alone(
+    offline, german, dtype, family, instructions
+):
     words = (
         "export",
         "gemm",
@@ -127,7 +133,7 @@ def test_an_export_has_the_instructions_and_compiles_alone(offline, dtype, famil
     plan = json.loads((folder / "plan.json").read_text())
     assert (plan["steps"][0]["entry"], plan["kernels"]["gemm"]["spill_bytes"]) == ("gemm", 0)
 
-    offline.env["LC_ALL"] = "de_DE.UTF-8"
+    offline.env |= german
     offline.run(*words, "--out", "second", "--space", ROOT / "spaces" / "gemm.lua")
     assert (offline.folder / "second/kernel.cu").read_bytes() == (folder / "kernel.cu").read_bytes()
 
@@ -179,7 +185,7 @@ def small_space(tune, folder, template, family=""):
     return "kernel", "--space", tune.write(f"{folder}/space.lua", space), *HOPPER
 
 
-def test_values_become_the_text_that_cuda_expects(offline):
+def test_values_become_the_text_that_cuda_expects(offline, german):
     template = """
         #include <cuda_fp16.h>
         #include <stdint.h>
@@ -190,12 +196,55 @@ def test_values_become_the_text_that_cuda_expects(offline):
         //% end
         __global__ void k(half *y) { *y = int32_t(1); }
         """
-    offline.env["LC_ALL"] = "de_DE.UTF-8"
+    offline.env |= german
     offline.run("export", *small_space(offline, "s", template))
     assert (
         "// 64 0.5 0.3333333333333333 1099511627776 true )\n// a (((n + 8 - 1) / 8) * 2)"
         " ((long long)n * 1073741824)\n// a=1\n// b=2\n// c=3\n"
     ) in (offline.folder / "kernel/kernel.cu").read_text()
+
+
+@pytest.mark.parametrize(
+    ("parameters", "status", "message"),
+    [
+        ("float *y, float a", 2, "it passes (pointer)\n  the kernel takes (8 bytes, 4 bytes)"),
+        ("float4 y", 2, "too narrow\n  it passes (pointer)\n  the kernel takes (16 bytes)"),
+        ("", 0, "it passes (pointer)\n  the kernel takes ()"),
+        ("int y", 0, "has extra or wider arguments"),
+    ],
+)
+def test_arguments_are_compared_with_parameters(offline, parameters, status, message):
+    template = f"__global__ void k({parameters}) {{}}"
+    words = small_space(offline, "s", template, 'params = { { "unused", { 1, 2 } } },')
+    stderr = offline.run(*words, "--dry-run", status=status).stderr
+    assert (stderr.count(message), "warning: " in stderr) == (1, status == 0)
+    assert "s/space.lua:6: the launch of " in stderr
+
+
+@pytest.mark.parametrize(("op", "family", "problem"), FAMILIES)
+def test_a_template_notices_too_little_shared_memory(offline, op, family, problem):
+    halved = f"""
+        local space, chosen = include("{op}.lua"), {{}}
+        for _, each in ipairs(space.families) do
+          for name, value in pairs(each.name == "{family}" and each or {{}}) do chosen[name] = value end
+        end
+        local derive = chosen.derive
+        function chosen.derive(c, p, gpu)
+          local derived = derive(c, p, gpu)
+          local lay_out = derived.lay_out
+          derived.shared_bytes = (derived.shared_bytes or 0) // 2 - 1
+          derived.lay_out = lay_out and function(...) return lay_out(...) // 2, 0 end
+          return derived
+        end
+        chosen.template = chosen.template:gsub(".*templates/", "")
+        return {{ op = "{op}", families = {{ chosen }} }}
+        """
+    config = {"skinny": "warps_k=4", "fir": "window=halo", "depthwise": "window=halo"}
+    config |= {"bluestein": "exchange=shared"}
+    words = flags(**problem, space=offline.write("halved.lua", halved), max_trials=1)
+    words += flags(config=config[family]) if family in config else []
+    arch = "sm_80" if family == "mma_repacked" else "sm_90a"
+    assert "static assertion failed" in offline.refusal(op, *words, "--dry-run", "--arch", arch)
 
 
 def test_too_many_registers_are_pruned_without_a_gpu(offline):

@@ -1,134 +1,17 @@
 """The conv1d families, through the tuner's checks and then through libtune against the oracle."""
 
 import csv
-import ctypes
 import json
-import random
 import subprocess
-from ctypes import byref, c_int, c_int64, c_size_t, c_void_p
 
 import numpy as np
 import pytest
+from ops.conv1d import check_convolution, convolve
 
-import conv1d_oracle
-from arithmetic import ACTIVATIONS, DTYPES, OUT_DTYPE, assert_sums, decode, encode, uniform
-from command import BUILD, ROOT, flags, random_problems, real_gpu
+from command import BUILD, ROOT, flags, on_hopper_first, real_gpu
 from library import BAD_ARGUMENT, MISS, OK
 
-SIZES = dict(
-    batch=1,
-    cin=1,
-    cout=1,
-    stride=1,
-    dilation=1,
-    groups=1,
-    length=0,
-    taps=0,
-    pad_left=0,
-    pad_right=0,
-)
 TRIALS = 6 if real_gpu() else 1
-
-
-class Conv1dArgs(ctypes.Structure):
-    _fields_ = (
-        ("size", c_size_t),
-        *((name, c_int64) for name in SIZES),
-        *((name, c_int) for name in ("dtype", "layout", "activation", "flip")),
-        *((name, c_void_p) for name in ("x", "w", "bias", "y")),
-        ("workspace", c_size_t * 3),
-    )
-
-
-def convolve(
-    library,
-    x,
-    w,
-    bias=None,
-    dtype="f32",
-    layout="ncl",
-    activation="none",
-    flip=0,
-    align=16,
-    **sizes,
-):
-    """Takes and returns signals with channels first. Returns the status too."""
-    shapes = dict(batch=len(x), cin=x.shape[1], length=x.shape[2], cout=len(w), taps=w.shape[2])
-    kinds = DTYPES.index(dtype), layout == "nlc", list(ACTIVATIONS).index(activation), flip
-    args = Conv1dArgs(ctypes.sizeof(Conv1dArgs), *(SIZES | sizes | shapes).values(), *kinds)
-    outputs = c_int64()
-    if (status := library.c.tune_conv1d_shape(byref(args), byref(outputs))) != OK:
-        return status, None
-
-    def turned(signal):
-        return signal.swapaxes(1, 2) if layout == "nlc" else signal
-
-    y = library.upload(
-        encode(turned(np.full((len(x), len(w), outputs.value), np.nan)), dtype), align % 16
-    )
-    args.x, args.y = library.upload(encode(turned(x), dtype), align % 16).address, y.address
-    args.w = library.upload(encode(w, dtype)).address
-    args.bias = None if bias is None else library.upload(encode(bias, dtype)).address
-    return library.c.tune_conv1d(library.db, byref(args), None), turned(decode(y.read()))
-
-
-def check_convolution(library, bias=0, **problem):
-    p = SIZES | dict(dtype="f32", flip=0, activation="none") | problem
-    generator = np.random.default_rng(p["length"])
-    x = uniform(generator, (p["batch"], p["cin"], p["length"]), p["dtype"])
-    w = uniform(generator, (p["cout"], p["cin"] // p["groups"], p["taps"]), p["dtype"])
-    biases = uniform(generator, (p["cout"], 1), p["dtype"])
-    status, got = convolve(library, x, w, biases if bias else None, **problem)
-    assert status == OK, library.message
-    steps = (p[name] for name in ("stride", "dilation", "groups", "pad_left", "pad_right"))
-    sums = conv1d_oracle.conv1d(x, w[..., ::-1] if p["flip"] else w, *steps)
-    expected = ACTIVATIONS[p["activation"]](sums + bias * biases)
-    assert_sums(got, expected, w[0].size, p["dtype"], OUT_DTYPE.get(p["dtype"], p["dtype"]))
-
-
-def random_problem(seed):
-    draw = random.Random(seed)
-    groups, cin, cout = [
-        (1, 1, 1),
-        (draw.choice([3, 8, 40]), 1, 1),
-        (1, draw.choice([1, 5, 32, 72]), draw.choice([7, 16, 40])),
-        (draw.choice([2, 3]), draw.choice([1, 6, 16]), draw.choice([1, 2, 24])),
-    ][seed % 4]
-    taps = draw.choice([1, 2, 3, 5, 7] if cin * cout > 1 else [1, 3, 4, 19, 37, 130])
-    stride, dilation = draw.choice([1, 1, 1, 2, 3, 40]), draw.choice([1, 1, 2, 9])
-    span = (taps - 1) * dilation + 1
-    pad_left, pad_right = draw.choice(
-        [(0, 0), (span // 2, span // 2), (span - 1, 0), (2, span + 3)]
-    )
-    longest = (40000 if real_gpu() else 1500) // (1 if groups * cin * cout == 1 else 10)
-    length = max(1, span - pad_left - pad_right) + draw.choice(
-        [0, draw.randrange(longest), longest]
-    )
-    problem = dict(
-        batch=draw.choice([1, 2, 3]),
-        cin=groups * cin,
-        cout=groups * cout,
-        groups=groups,
-        length=length,
-        taps=taps,
-        stride=stride,
-        dilation=dilation,
-        pad_left=pad_left,
-        pad_right=pad_right,
-        dtype=draw.choice(["f32", "tf32", "f16", "bf16"]),
-        layout=draw.choice(["ncl", "nlc"]),
-    )
-    extras = dict(flip=1, bias=1, align=4, activation=draw.choice(list(ACTIVATIONS)))
-    return problem | {name: value for name, value in extras.items() if draw.random() < 0.35}
-
-
-@pytest.mark.parametrize("seeds", random_problems(16), ids=str)
-def test_random_candidates_of_random_problems(tune, library, needs, seeds):
-    problems = list(map(random_problem, seeds))
-    needs(80 if seeds[0] % 3 == 0 else 90)
-    tune.try_table("conv1d", problems, 4 if real_gpu() else 2, seeds[0])
-    for problem in problems:
-        check_convolution(library, **problem)
 
 
 DEPTHWISE = dict(cin=6, cout=6, groups=6)
@@ -309,7 +192,7 @@ def test_a_batch_or_channels_beyond_the_grids_short_sides(tune, library, layout,
     check_convolution(library, **problem)
 
 
-@pytest.mark.parametrize("arch", ["sm_75", "sm_90a", "sm_120"])
+@pytest.mark.parametrize("arch", on_hopper_first(["sm_75", "sm_90a", "sm_120"]))
 def test_the_workloads_compile(offline, arch):
     only = "fir,depthwise,channels-last" if arch == "sm_75" else "dense-f32,dense-tensor"
     words = flags(shapes=ROOT / "spaces/workloads/conv1d.csv", arch=arch, strategy="random")

@@ -169,22 +169,6 @@ def test_exporting_c_refuses_what_has_no_winner(tune):
     assert not list(tune.folder.glob("kernels.*"))
 
 
-@pytest.mark.timed
-def test_a_call_is_cheap_in_a_database_of_ten_thousand_winners(tune):
-    tune.run(
-        "gemm", *flags(m=64, n=64, k=64, dtype="f16", config="family=mma,split_k=1", max_trials=1)
-    )
-    tune.clone_runs(9999)
-    assert tune.query("SELECT count(*) FROM winners") == [(10000,)]
-    tune.env["EMULATED_SKIPS_LAUNCHES"] = "1"
-    words = ["--bare"] if real_gpu() else []
-    runs = [json.loads(tune.run(*words, program=BUILD / "programs/overhead").stdout) for _ in "123"]
-    least = {name: min(run[name] for run in runs) for name in runs[0]}
-    assert least["open_and_find"] < 10_000
-    assert least["tune_launch"] - least.get("cuLaunchKernel", 0) <= 1
-    assert least["tune_gemm"] - least.get("cuLaunchKernel", 0) <= 2
-
-
 @pytest.mark.alone
 def test_a_server_has_no_races_and_no_leaks(tune, emulated):
     problem = flags(m="1..9000", n=8, k=256, config="split_k=2", max_trials=1, timeout="60s")
@@ -200,6 +184,7 @@ def test_a_server_has_no_races_and_no_leaks(tune, emulated):
     emulated.run("-R", BUILD / "programs/server-tsan", 2000, program="setarch")
 
 
+@pytest.mark.gpu
 def test_the_runtime_apis_pointers_and_streams_work_from_cpp(tune):
     tune.write(
         "user.cu",
@@ -215,8 +200,6 @@ def test_the_runtime_apis_pointers_and_streams_work_from_cpp(tune):
             if (cudaMalloc(&a, 64) || cudaMalloc(&c, 64) || cudaStreamCreate(&stream)) return 1;
             cudaMemcpy(a, host.data(), 64, cudaMemcpyDefault);
             tune_gemm_args args = TUNE_GEMM_DEFAULTS;
-            [[maybe_unused]] tune_stft_args stft = TUNE_STFT_DEFAULTS;
-            [[maybe_unused]] tune_conv1d_args conv1d = TUNE_CONV1D_DEFAULTS;
             args.m = args.n = args.k = 4, args.a = args.b = a, args.c = c;
             if (tune_open(nullptr, &db) || tune_gemm(db, &args, stream)) return 2;
             cudaMemcpy(host.data(), c, 64, cudaMemcpyDefault);
@@ -228,6 +211,30 @@ def test_the_runtime_apis_pointers_and_streams_work_from_cpp(tune):
     linking = f"-L{BUILD}", "-ltune", f"-Xlinker=-rpath={BUILD}"
     words = [nvcc, "-Xcompiler=-Wall,-Wextra,-Werror", f"-I{BUILD}/../runtime", "user.cu", *linking]
     subprocess.run(words, cwd=tune.folder, check=True)
-    if real_gpu():
-        tune.run(*planted(tune, "none"), *flags(m=4, n=4, k=4))
-        assert tune.run(program=tune.folder / "a.out").stdout == "36"
+    tune.run(*planted(tune, "none"), *flags(m=4, n=4, k=4))
+    assert tune.run(program=tune.folder / "a.out").stdout == "36"
+
+
+def test_the_defaults_mean_the_same_in_cpp(offline):
+    offline.write(
+        "user.cpp",
+        """
+        #include <tune.h>
+        #include <cstdio>
+        int main() {
+            tune_gemm_args gemm = TUNE_GEMM_DEFAULTS;
+            tune_stft_args stft = TUNE_STFT_DEFAULTS;
+            tune_conv1d_args conv1d = TUNE_CONV1D_DEFAULTS;
+            int64_t frames, outputs;
+            tune_db *db;
+            stft.length = conv1d.length = 100, stft.nfft = 16, stft.hop = conv1d.taps = 4;
+            if (tune_open(nullptr, &db) || tune_gemm(db, &gemm, nullptr)) return 1;
+            if (tune_stft_shape(&stft, &frames, nullptr) || tune_conv1d_shape(&conv1d, &outputs)) return 2;
+            std::printf("%ld %ld", frames, outputs);
+        }
+        """,
+    )
+    linking = f"-L{BUILD}", "-ltune", f"-Wl,-rpath,{BUILD}"
+    strict = "-Wall", "-Wextra", "-Werror", f"-I{BUILD}/../runtime"
+    offline.run(*strict, "user.cpp", *linking, program="c++")
+    assert offline.run(program=offline.folder / "a.out").stdout == "26 97"

@@ -30,7 +30,8 @@ def assert_sound(tune):
     assert tune.query("PRAGMA journal_mode") == [("delete",)]
 
 
-def test_two_hundred_kills_lose_no_committed_trial(emulated, quick):
+@pytest.mark.parametrize("kills", [10, pytest.param(200, marks=pytest.mark.full)])
+def test_kills_lose_no_committed_trial(emulated, quick, kills):
     journal = emulated.folder / "tune.db-journal"
     emulated.env["EMULATED_DEVICES"] = "4"
     started = time.monotonic()
@@ -55,8 +56,8 @@ def test_two_hundred_kills_lose_no_committed_trial(emulated, quick):
 
     seen, killed = set(), 0
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
-        while killed < 200:
-            for trials, died in pool.map(kill_one, range(killed, killed + 20)):
+        while killed < kills:
+            for trials, died in pool.map(kill_one, range(killed, killed + min(kills, 20))):
                 seen |= trials
                 killed += died
             assert_sound(emulated)

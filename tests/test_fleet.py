@@ -1,5 +1,6 @@
 """Many GPUs, through MPI and through --device all; and many programs on one GPU."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -27,7 +28,7 @@ def on_ranks(tune, count):
     return "--oversubscribe", "--bind-to", "none", *local, "-n", count, BUILD / "tune-mpi"
 
 
-@pytest.fixture(params=["alone", "all", pytest.param("mpi", marks=with_mpi)])
+@pytest.fixture(params=["alone", "all", pytest.param("mpi", marks=[with_mpi, pytest.mark.full])])
 def job(request, tune):
     """job(sizes, *behaviours) gives the words that tune a problem of each size, in each way."""
     tune.env["EMULATED_DEVICES"] = "2"
@@ -43,6 +44,7 @@ def job(request, tune):
 
 
 @with_mpi
+@pytest.mark.full
 def test_four_ranks_compile_a_table_without_a_gpu(offline):
     shapes = ROOT / "spaces" / "workloads" / "gemm.csv"
     how = flags(shapes=shapes, only="tensor-small", arch="sm_90a", max_trials=1)
@@ -67,12 +69,17 @@ def test_a_killed_job_goes_on_where_it_stopped(tune, job):
     words = job(range(1, 7), "right 20000")
     with tune.start(*words) as process:
         wait_until(lambda: tune.count("progress") >= 1)
-        process.send_signal(signal.SIGTERM if tune.program == "mpirun" else signal.SIGKILL)
+        ranks = (
+            processes_in(tune.folder, str(BUILD / "tune-mpi")) if tune.program == "mpirun" else []
+        )
+        for each in set(ranks) - {process.pid} or {process.pid}:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(each, signal.SIGKILL)
         process.communicate(timeout=60)
     wait_until(lambda: not processes_in(tune.folder))
     finished = "SELECT count(*) FROM runs JOIN problems p ON p.id = problem_id WHERE key = ?"
     keys = [key for (key,) in tune.query("SELECT key FROM progress")]
-    assert keys or tune.program == "mpirun"  # which gives the job a second to end
+    assert keys
     assert len(tune.rows(*words)) == tune.count("winners") == 6
     assert [tune.query(finished, key) for key in keys] == [[(1,)]] * len(keys)
 

@@ -1,75 +1,13 @@
 """The GEMM families, through the tuner's own checks and then through libtune against NumPy."""
 
-import random
-
 import numpy as np
 import pytest
+from ops.gemm import check_product
 
-from arithmetic import ACTIVATIONS, DTYPES, OUT_DTYPE, assert_sums, uniform
-from command import BUILD, flags, random_problems, real_gpu
-from library import BAD_ARGUMENT, LAYOUTS, MISS, OK
+from command import BUILD, flags, real_gpu
+from library import BAD_ARGUMENT, MISS, OK
 
 ONE_OF_EACH = [("simt", "f32", 75), ("mma", "f16", 80), ("wgmma", "bf16", 90)]
-
-
-def check_product(library, m, n, k, batch=1, dtype="f32", alpha=1, beta=0, **options):
-    """Takes a problem's fields, and returns C."""
-    generator = np.random.default_rng(m)
-    out_dtype = options.get("out_dtype", OUT_DTYPE.get(dtype, dtype))
-    a = uniform(generator, (batch, m, k), dtype)
-    b = uniform(generator, (k, n) if options.pop("stride_b", -1) == 0 else (batch, k, n), dtype)
-    c = uniform(generator, (batch, m, n), out_dtype)
-    for name, shape in [("bias", n), ("residual", c.shape)]:
-        if options.pop(name, 0):
-            options[name] = uniform(generator, shape, out_dtype)
-    if options.get("scales", "none") != "none":
-        by_row = options["scales"] == "row"
-        options["scale_a"] = 1 + uniform(generator, (m if by_row else 1, 1), "f16") / 2
-        options["scale_b"] = 1 + uniform(generator, n if by_row else 1, "f16") / 2
-    old = c if beta else np.full_like(c, np.nan)
-    status, got = library.gemm(a, b, old, dtype, alpha=alpha, beta=beta, **options)
-    assert status == OK, library.message
-    scaled = alpha * options.get("scale_a", 1) * options.get("scale_b", 1) * (a @ b)
-    inner = scaled + beta * c + options.get("bias", 0)
-    expected = ACTIVATIONS[options.get("activation", "none")](inner) + options.get("residual", 0)
-    assert_sums(got, expected, k, dtype, out_dtype)
-    return got
-
-
-def random_problem(seed):
-    draw = random.Random(seed)
-    unit, scale = draw.choice([1, 16]), 600 if real_gpu() else 90
-    m, n, k = (
-        unit * draw.randint(1, -(-draw.choice([3, 40, most]) // unit))
-        for most in (scale, scale, 4 * scale)
-    )
-    dtype = DTYPES[seed % len(DTYPES)]
-    problem = dict(
-        m=m, n=n, k=k, batch=draw.choice([1, 1, 3]), dtype=dtype, layout=draw.choice(LAYOUTS)
-    )
-    extras = dict(
-        beta=-0.5,
-        bias=1,
-        residual=1,
-        atomics=1,
-        stride_b=0,
-        activation=draw.choice(list(ACTIVATIONS)),
-    )
-    if dtype != "f64":
-        extras["out_dtype"] = "f32"
-    if dtype == "e4m3":
-        extras["scales"] = draw.choice(["tensor", "row"])
-    return problem | {name: value for name, value in extras.items() if draw.random() < 0.4}
-
-
-@pytest.mark.parametrize("seeds", random_problems(14), ids=str)
-def test_random_candidates_of_random_problems(tune, library, needs, seeds):
-    problems = list(map(random_problem, seeds))
-    needs(89 if seeds[0] % 3 == 0 else 90)
-    tune.try_table("gemm", problems, 4 if real_gpu() else 2, seeds[0])
-    for problem in problems:
-        check_product(library, **problem, alpha=1.5)
-        check_product(library, **problem, pad=16)
 
 
 @pytest.mark.parametrize(
@@ -176,7 +114,7 @@ def test_few_columns_of_f64_keep_every_product(tune, library, needs):
 def test_matrices_may_interleave_but_those_of_c_may_not_overlap(tune, needs):
     needs(90)
     heads = dict(m=24, n=16, k=16, batch=3, dtype="f16", lda=48, ldc=48, stride_a=16)
-    assert "the matrices of C overlap" in tune.refusal("gemm", *flags(**heads, stride_c=8))
+    assert "the matrices of c overlap" in tune.refusal("gemm", *flags(**heads, stride_c=8))
     tune.try_random_candidates("gemm", "", 2, **heads, stride_c=16)
 
 

@@ -10,6 +10,8 @@ import pytest
 
 from command import BUILD, CUDA, ROOT, flags, real_gpu
 
+pytestmark = pytest.mark.full
+
 
 def readme_example(language):
     return re.search(f"```{language}\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]

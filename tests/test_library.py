@@ -2,13 +2,14 @@
 
 import ctypes
 import subprocess
+import sys
 import threading
 from ctypes import byref, c_void_p
 
 import numpy as np
 import pytest
 
-from command import BUILD, flags
+from command import BUILD, ROOT, flags
 from library import (
     BAD_ARGUMENT,
     BAD_DATABASE,
@@ -194,3 +195,12 @@ def test_a_damaged_plan_is_refused(tune, library, split):
     tune.query("UPDATE winners SET plan = substr(plan, 1, length(plan) - 5)")
     assert library.find(PROBLEM)[0] == BAD_PLAN
     assert "is damaged: its plan or cubin has changed" in library.message
+
+
+def test_numbers_do_not_follow_the_programs_locale(tune, german):
+    script = """import locale, libtune
+locale.setlocale(locale.LC_ALL, "")
+print(locale.str(0.5), libtune._call.tensors_of("gemm alpha=0.5")["c"].role, libtune.lookup("gemm beta=0.5", "L4"))
+"""
+    tune.env |= german | {"PYTHONPATH": str(ROOT / "runtime/python")}
+    assert tune.run("-c", script, program=sys.executable).stdout == "0,5 1 None\n"

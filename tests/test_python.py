@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import os
 import runpy
+import struct
 import subprocess
 import sys
 import threading
@@ -13,7 +14,6 @@ import pytest
 from libtune import _native
 
 from command import ROOT
-from library import GemmArgs
 
 
 @pytest.fixture
@@ -36,8 +36,22 @@ def whole(*shape, dtype=np.float32):
     return np.random.default_rng(sum(shape)).integers(-3, 4, shape).astype(dtype)
 
 
-def test_the_packed_struct_has_the_size_of_the_header():
-    assert 8 + _native.GEMM.size + 24 == ctypes.sizeof(GemmArgs)
+def test_the_structs_are_laid_out_as_in_the_header(offline):
+    ours = {"sizeof(tune_argument)": _native.ARGUMENT.size}
+    ours["sizeof(tune_workspace)"] = _native.WORKSPACE.size
+    for count, member in enumerate(["type", "buffer", "integer", "real"], 1):
+        code = _native.ARGUMENT.format
+        ours[f"offsetof(tune_argument, {member})"] = struct.calcsize(
+            f"{code[:count]}0{code[count]}"
+        )
+    for name, structure in [("tune_info", _native.CInfo), ("tune_tensor", _native.CTensor)]:
+        ours[f"sizeof({name})"] = ctypes.sizeof(structure)
+        for member, _ in structure._fields_:
+            ours[f"offsetof({name}, {member})"] = getattr(structure, member).offset
+    ours |= {f"TUNE_{status.name}": status.value for status in _native.Status}
+    checks = (f'_Static_assert({what} == {value}, "{what}");' for what, value in ours.items())
+    offline.write("a.c", "\n".join(["#include <tune.h>", *checks]))
+    assert offline.run(f"-I{ROOT}/runtime", "-c", "a.c", program="cc").stderr == ""
 
 
 @pytest.mark.parametrize(

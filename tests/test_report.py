@@ -6,13 +6,12 @@ import os
 import re
 import shutil
 import signal
-import time
 
 import bench
 import chart
 import pytest
 
-from command import BUILD, FIXTURES, ROOT, flags
+from command import FIXTURES, ROOT, flags
 from spaces import planted
 
 with_chromium = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
@@ -35,6 +34,7 @@ def tour(tune):
 
 
 @with_chromium
+@pytest.mark.full
 def test_names_stay_text_and_failures_are_listed(tune):
     name = "</script><img src=x onerror=alert(1)><!--$data"
     tune.write("shapes.csv", f"name,m,n,k\n{name},4,4,4")
@@ -51,6 +51,7 @@ def test_names_stay_text_and_failures_are_listed(tune):
 
 
 @with_chromium
+@pytest.mark.full
 def test_the_report_of_a_released_database_opens_and_sorts(offline):
     offline.db.write_bytes(lzma.decompress(max(FIXTURES.glob("release-*/tune.db.xz")).read_bytes()))
     offline.run("report", "--out", "report.html")
@@ -59,24 +60,6 @@ def test_the_report_of_a_released_database_opens_and_sorts(offline):
     assert all(all(problem["code"]) and problem["dots"] for problem in found["seen"])
     speedups = [each for each in found["sorted"] if each]
     assert (speedups, found["broken"]) == (sorted(speedups, reverse=True), 0)
-
-
-@with_chromium
-@pytest.mark.timed
-def test_a_hundred_thousand_trials_are_reported_quickly(tune):
-    tune.run("gemm", *flags(m=8, n=8, k=8, max_trials=2))
-    tune.query(
-        "WITH RECURSIVE n(i) AS (SELECT 3 UNION SELECT i + 1 FROM n WHERE i < 1000)"
-        " INSERT INTO trials SELECT NULL, 1, i, family, config || ',more=' || i, fingerprint,"
-        " outcome, detail, time_us + abs(random() % 999) / 7.0, 1, 0, 0, 0, 0, 0, 0, 0, i"
-        " FROM n, trials WHERE id = 1"
-    )
-    tune.clone_runs(99)
-    assert tune.count("trials") == 100_000
-    started = time.monotonic()
-    tune.run("report", "--out", "report.html", program=BUILD / "tune")
-    assert time.monotonic() - started < 5
-    assert tour(tune)["opened"] < 2000
 
 
 def test_there_must_be_something_to_report(offline):

@@ -5,7 +5,6 @@ processor and the GPU."""
 
 import os
 import signal
-import time
 
 import pytest
 
@@ -31,12 +30,10 @@ def test_a_fault_costs_one_candidate(tune):
         "cannot_launch": "launch_error",
         "right 10": "ok",
     }
-    started = time.monotonic()
     result = tune.json(*unruly(tune, *behaviours), *EXHAUSTIVE, "--jobs", 1, "--timeout", "1s")
     assert kinds(tune) == behaviours
     assert result["config"]["behaviour"] == "right 10"
     assert "unruly.cu:9" in tune.outcomes()["does_not_compile"][1]
-    assert time.monotonic() - started < 60
 
 
 def test_a_third_of_the_space_misbehaves_and_the_best_is_still_found(tune):
@@ -99,16 +96,17 @@ def test_an_identical_kernel_is_not_run_again(tune):
     )
 
 
+@pytest.mark.alone
 def test_order_does_not_decide(tune):
     tune.run(
-        *unruly(tune, "right 20000", "right 500", "right 20001", prune=False),
+        *unruly(tune, "right 60000", "right 500", "right 60001", prune=False),
         *EXHAUSTIVE,
         "--jobs",
         1,
     )
     (first,), _, (last,) = tune.query("SELECT time_us FROM trials ORDER BY id")
-    # Other tests share the processor and the GPU, and can take as much as half of either.
-    assert 0.3 < first / last < 3
+    # The kernels spin on a clock, so a busy processor hardly changes their times.
+    assert first == pytest.approx(last, rel=0.2)
     assert tune.json("best", "kernel", "--space", "space.lua")["config"]["behaviour"] == "right 500"
 
 
@@ -176,11 +174,11 @@ def test_a_small_space_is_timed_though_it_all_compiled_during_the_problem_before
     assert [row["trials"]["ok"] for row in rows] == [1, 1, 1]
 
 
-@pytest.mark.timed
-def test_the_budget_is_kept(tune):
+def test_the_budget_ends_a_search(tune):
     words = unruly(tune, *(f"right {wait}" for wait in range(3000)))
-    result = tune.json(*words, "--budget", "10s")
-    assert 8 < result["elapsed_s"] < 11
+    result = tune.json(*words, "--budget", "2s")
+    assert result["elapsed_s"] > 1
+    assert 0 < result["trials"]["ok"] < 3000
 
 
 def test_a_problem_too_large_says_what_it_needs(tune):

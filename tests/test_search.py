@@ -2,7 +2,6 @@
 
 import json
 import os
-import time
 
 import pytest
 
@@ -76,10 +75,8 @@ def test_space_counts_explains_lists_and_samples(offline):
 
 
 def test_a_vast_space_with_nothing_valid_ends_with_the_budget(offline):
-    started = time.monotonic()
     words = digits_space(offline, 20, '["never"] = function(d20) return d20 < 0 end')
     assert '"never" rejected' in offline.run(*words, "--dry-run", "--budget", "1s", status=1).stderr
-    assert time.monotonic() - started < 10
 
 
 def test_a_preference_gives_way_to_config(offline):

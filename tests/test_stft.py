@@ -1,157 +1,22 @@
 """The STFT families, through the tuner's own checks and then tune_stft against an oracle."""
 
-import ctypes
-import random
-from ctypes import byref, c_double, c_int, c_int64, c_size_t, c_void_p
+from ctypes import byref
 
 import numpy as np
 import pytest
-
-from command import BUILD, ROOT, flags, real_gpu
-from library import BAD_ARGUMENT, MISS, OK
-from stft_oracle import WINDOWS, bins_from_numpy, exact_bins, named_window, triangular_bank
-
-OUTPUTS = ["complex", "magnitude", "power", "mel", "log_mel"]
-CHOICES = {
-    "mel_of": OUTPUTS,
-    "output": OUTPUTS,
-    "out_dtype": ["f32", "f16"],
-    "layout": ["frame_major", "frequency_major"],
-    "pad_mode": ["reflect", "zeros"],
-    "window": WINDOWS,
-}
-DEFAULTS = dict(
-    batch=1, center=1, onesided=1, scale=1, log_base=10, clamp=1e-10, mels=0, mel_of="power"
+from ops.stft import (
+    CHOICES,
+    DEFAULTS,
+    WINDOWS,
+    bins_from_numpy,
+    check_transform,
+    is_smooth,
+    named_window,
+    to_args,
 )
-DEFAULTS |= {name: values[0] for name, values in CHOICES.items() if name != "mel_of"}
 
-
-class StftArgs(ctypes.Structure):
-    _fields_ = (
-        ("size", c_size_t),
-        ("batch", c_int64),
-        *((name, c_int) for name in ("center", "onesided")),
-        *((name, c_double) for name in ("scale", "log_base", "clamp")),
-        *((name, c_int) for name in CHOICES),
-        *((name, c_int64) for name in ("length", "nfft", "hop", "win", "mels")),
-        *(
-            (name, c_void_p)
-            for name in ("signal", "custom_window", "mel_bands", "mel_weights", "out")
-        ),
-        ("workspace", c_size_t * 3),
-    )
-
-
-def to_args(settings):
-    values = {
-        name: CHOICES[name].index(value) if name in CHOICES else value
-        for name, value in settings.items()
-    }
-    return StftArgs(ctypes.sizeof(StftArgs), **values)
-
-
-def packed(library, bank):
-    bands, weights = np.empty(2 * len(bank), np.int32), np.empty_like(bank)
-    pointers = [c_void_p(each.ctypes.data) for each in (bank, bands, weights)]
-    assert library.c.tune_pack_mel_bank(pointers[0], *bank.shape, *pointers[1:]) == OK
-    return library.upload(bands).address, library.upload(weights).address
-
-
-def launch(library, settings, signal, window, bank):
-    """Returns batch x frames x row, whatever the layout."""
-    args, frames, row = to_args(settings), c_int64(), c_int64()
-    args.signal = library.upload(signal, offset=4 * (settings["hop"] % 2)).address
-    if settings["window"] == "custom":
-        args.custom_window = library.upload(window).address
-    if settings["mels"]:
-        args.mel_bands, args.mel_weights = packed(library, bank)
-    assert library.c.tune_stft_shape(byref(args), byref(frames), byref(row)) == OK, library.message
-    turned = settings["layout"] == "frequency_major"
-    shape = (
-        len(signal),
-        *(frames.value, row.value)[:: -1 if turned else 1],
-        1 + (settings["output"] == "complex"),
-    )
-    out = library.upload(
-        np.full(shape, np.nan, np.float32 if settings["out_dtype"] == "f32" else np.float16)
-    )
-    args.out = out.address
-    assert library.c.tune_stft(library.db, byref(args), None) == OK, library.message
-    got = out.read().astype(np.float64) @ np.array([1, 1j][: shape[-1]])
-    return got.swapaxes(1, 2) if turned else got
-
-
-def is_smooth(n):
-    return 210**14 % n == 0
-
-
-def check_transform(library, **settings):
-    """Returns the worst frame's relative error."""
-    settings = DEFAULTS | {"win": settings["nfft"]} | settings
-    generator = np.random.default_rng(settings["length"])
-    signal = generator.standard_normal((settings["batch"], settings["length"]), np.float32)
-    window = named_window(settings["window"], settings["win"]).astype(np.float32)
-    if settings["window"] == "custom":
-        window = generator.random(settings["win"], np.float32) + 0.1
-    bank = triangular_bank(max(settings["mels"], 1), settings["nfft"] // 2 + 1)
-    got, wanted = (
-        launch(library, settings, signal, window, bank),
-        settings["scale"] * exact_bins(signal, window, settings),
-    )
-    if settings["output"] != "complex":
-        wanted = abs(wanted) ** (
-            1 if "magnitude" in (settings["output"], settings["mel_of"]) else 2
-        )
-    if settings["mels"]:
-        wanted = wanted @ bank.T
-    rounding = 2**-11 if settings["out_dtype"] == "f16" else 0
-    assert got.shape == wanted.shape
-    if settings["output"] == "log_mel":
-        logarithms = np.log(np.maximum(wanted, settings["clamp"])) / np.log(settings["log_base"])
-        np.testing.assert_allclose(got, logarithms, rtol=rounding, atol=1e-4)
-        return 0
-    errors, norms = np.linalg.norm(got - wanted, axis=2), np.linalg.norm(wanted, axis=2)
-    subnormal = 2**-25 * np.sqrt(2 * got.shape[2]) if rounding else 0
-    assert (
-        errors <= ((1e-6 if is_smooth(settings["nfft"]) else 3e-6) + rounding) * norms + subnormal
-    ).all()
-    return (errors / np.maximum(norms, 1e-300)).max()
-
-
-def random_settings(seed):
-    draw, largest = random.Random(seed), 16384 if real_gpu() else 500
-    nfft = round(16 * (largest / 16) ** draw.random())
-    while seed % 4 and not is_smooth(nfft):
-        nfft += 1
-    win, output = draw.choice([nfft, draw.randint(2, nfft)]), draw.choice(OUTPUTS + 3 * ["complex"])
-    hop, center = draw.randint(nfft // 8, nfft + 9), draw.randint(0, 1)
-    settings = {name: draw.choice(values) for name, values in CHOICES.items()}
-    settings |= dict(
-        batch=draw.randint(1, 3), nfft=nfft, win=win, hop=hop, center=center, output=output
-    )
-    settings |= dict(
-        length=draw.randint(nfft // 2 + 1 if center else nfft, nfft + 12 * hop), scale=win**-0.5
-    )
-    settings |= dict(
-        out_dtype=draw.choice(["f32"] * 3 + ["f16"]), log_base=draw.choice([2, 10]), clamp=0.01
-    )
-    if "mel" in output:
-        return settings | dict(
-            onesided=1, mels=draw.randint(8, 130), mel_of=draw.choice(OUTPUTS[1:3])
-        )
-    return settings | dict(onesided=draw.randint(0, 1), mels=0, mel_of="power")
-
-
-@pytest.mark.parametrize("group", range(8))
-def test_random_settings_with_random_candidates(tune, library, group):
-    count = 25 if real_gpu() else 3
-    rows = [random_settings(seed) for seed in range(group * count, (group + 1) * count)]
-    tune.try_table("stft", rows, 1)
-    errors = [check_transform(library, **row) for row in rows]
-    print(
-        "worst f32 frame:",
-        max(e * (row["out_dtype"] == "f32") for e, row in zip(errors, rows, strict=True)),
-    )
+from command import BUILD, ROOT, flags, on_hopper_first
+from library import BAD_ARGUMENT, MISS
 
 
 @pytest.mark.parametrize(
@@ -263,7 +128,9 @@ def test_the_streaming_example(tune):
     assert "length=600000 frames=150" in done.stdout
 
 
-@pytest.mark.parametrize("arch", ["sm_75", "sm_80", "sm_89", "sm_90a", "sm_100", "sm_120"])
+@pytest.mark.parametrize(
+    "arch", on_hopper_first(["sm_75", "sm_80", "sm_89", "sm_90a", "sm_100", "sm_120"])
+)
 def test_both_families_compile(offline, arch):
     offline.write(
         "shapes.csv", "nfft,output,mels,out_dtype\n400,log_mel,80,f16\n16384,,,\n1009,power,,"
@@ -278,7 +145,7 @@ def test_both_families_compile(offline, arch):
     assert [row["trials"]["ok"] for row in rows] == [1, 1, 1]
 
 
-@pytest.mark.parametrize("arch", ["sm_75", "sm_90a"])
+@pytest.mark.parametrize("arch", on_hopper_first(["sm_75", "sm_90a"]))
 def test_every_size_has_candidates(offline, arch):
     sizes = [n for n in range(16, 16385) if is_smooth(n) or n % 997 == 0]
     if arch != "sm_90a":  # where less shared memory leaves fewer plans

@@ -26,6 +26,9 @@ void error_append(error *error, const char *format, ...) PRINTF_LIKE(2);
 /* The calling thread's own error, which tune_message() reads. */
 error *error_of_thread(void);
 
+/* What a public function returns, given whether it succeeded. */
+static inline tune_status status_of(bool ok) { return ok ? TUNE_OK : error_of_thread()->status; }
+
 #define fail(...) (error_set(__VA_ARGS__), false)
 #define refuse(error, ...) fail((error), TUNE_BAD_ARGUMENT, __VA_ARGS__)
 #define fail_in(...) (error_prefix(__VA_ARGS__), false)

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <locale.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,15 +23,15 @@ bool parse_real(const char *text, double *value) {
     locale_t previous = enter_c_locale();
     *value = strtod(text, &end);
     leave_c_locale(previous);
-    return end != text && *end == '\0' && isfinite(*value);
+    return end != text && *end == '\0' && __builtin_isfinite(*value);
 }
 
 bool parse_whole(const char *text, int64_t *value) {
     double real;
     if (parse_integer(text, value)) return true;
-    if (!parse_real(text, &real) || real != floor(real) || fabs(real) > 0x1p53) return false;
+    if (!parse_real(text, &real) || real < -0x1p53 || real > 0x1p53) return false;
     *value = (int64_t)real;
-    return true;
+    return (double)*value == real;
 }
 
 void format_real(double value, char text[NUMBER_SIZE]) {

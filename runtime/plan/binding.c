@@ -14,6 +14,15 @@ static void put_real(binding *binding, int input, double real) {
     put(binding, input, bits);
 }
 
+void binding_put(binding *binding, int input, const tune_argument *argument) {
+    if (argument->type == TUNE_REAL) {
+        put_real(binding, input, argument->real);
+    } else {
+        put(binding, input,
+            argument->type == TUNE_BUFFER ? (intptr_t)argument->buffer : argument->integer);
+    }
+}
+
 double binding_real(const binding *binding, int input) {
     double real;
     memcpy(&real, &binding->values[input], sizeof real);
@@ -38,28 +47,9 @@ bool binding_add(binding *binding, const plan *plan, const tune_argument *argume
         const tune_argument_type type = plan->inputs[input].type;
         if (argument->type != type)
             return refuse(error, "%s must be made with %s", argument->name, makers[type]);
-        if (type == TUNE_REAL) {
-            put_real(binding, input, argument->real);
-        } else {
-            put(binding, input,
-                type == TUNE_BUFFER ? (intptr_t)argument->buffer : argument->integer);
-        }
+        binding_put(binding, input, argument);
     }
     return true;
-}
-
-void binding_add_problem(binding *binding, const plan *plan, const problem *problem) {
-    for (int i = 0; i < problem->count; i++) {
-        const field *field = &problem->fields[i];
-        const int input = plan_input_named(plan, field->name);
-        if (input < 0 || field->type == FIELD_WORD) continue;
-        if (plan->inputs[input].type == TUNE_REAL) {
-            put_real(binding, input, field->type == FIELD_REAL ? field->real : (double)field->low);
-        } else if (plan->inputs[input].type == TUNE_INTEGER && field->low == field->high &&
-                   !field_is_unset(problem, field)) {
-            put(binding, input, field->low);
-        }
-    }
 }
 
 /* Nearly every multiple is a power of two, which needs no division. */

@@ -3,7 +3,6 @@
 #define RUNTIME_PLAN_BINDING_H
 
 #include "runtime/plan/plan.h"
-#include "runtime/problem.h"
 
 /* Start from zero. Indexed like the plan's inputs. */
 typedef struct binding {
@@ -15,8 +14,8 @@ typedef struct binding {
 bool binding_add(binding *binding, const plan *plan, const tune_argument *arguments, size_t count,
                  error *error);
 
-/* Takes the problem's constant sizes and the arguments that have a value. */
-void binding_add_problem(binding *binding, const plan *plan, const problem *problem);
+/* Gives one input a value, which must have its type. */
+void binding_put(binding *binding, int input, const tune_argument *argument);
 
 /* Fills in the defaults and checks every condition. */
 bool binding_finish(binding *binding, const plan *plan, error *error);

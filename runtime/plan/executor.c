@@ -294,3 +294,13 @@ bool executor_run(executor *executor, const binding *binding, CUdeviceptr worksp
         run.valid = queue_step(&run, &steps[i], &executor->steps[i], &ready[i]);
     return run.valid;
 }
+
+bool executor_run_on_any(executor *executor, const binding *binding, CUdeviceptr workspace,
+                         CUstream stream, error *error) {
+    const plan *plan = executor->plan;
+    if (plan->workspace_bytes && (!workspace || workspace % WORKSPACE_ALIGNMENT))
+        return refuse(error, "the workspace is not aligned to %d bytes", WORKSPACE_ALIGNMENT);
+    if (plan->zeroed_bytes && !CU(error, cuMemsetD8Async, workspace, 0, plan->zeroed_bytes, stream))
+        return false;
+    return executor_run(executor, binding, workspace, stream, error);
+}

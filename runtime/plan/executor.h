@@ -2,8 +2,8 @@
 #ifndef RUNTIME_PLAN_EXECUTOR_H
 #define RUNTIME_PLAN_EXECUTOR_H
 
-#include "runtime/plan/binding.h"
 #include "runtime/base/driver.h"
+#include "runtime/plan/binding.h"
 
 /* A plan and its cubin, loaded into one context. */
 typedef struct executor executor;
@@ -18,6 +18,10 @@ void executor_free(executor *executor);
 /* Queues every step, for a finished binding. The plan's zeroed part of `workspace` must be zero. */
 bool executor_run(executor *executor, const binding *binding, CUdeviceptr workspace,
                   CUstream stream, error *error);
+
+/* The same, for a workspace with any contents: it checks the address and zeroes that part first. */
+bool executor_run_on_any(executor *executor, const binding *binding, CUdeviceptr workspace,
+                         CUstream stream, error *error);
 
 /* Allocates `bytes` whose first `filled` are a copy of `data`, or zero if that is NULL. Returns
  * when they are in place, without disturbing any stream or capture. */

@@ -10,7 +10,7 @@ enum {
     PLAN_VERSION = 1,
     MAX_INPUTS = 64,
     MAX_STEPS = 16,
-    MAX_ARGUMENTS = 32, /* of one launch */
+    MAX_ARGUMENTS = 48, /* of one launch */
     MAX_TENSOR_MAPS = 16,
     MAX_TABLES = 8,
     MAX_RANK = 5,

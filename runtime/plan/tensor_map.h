@@ -1,4 +1,4 @@
-/* Descriptors for Hopper's copy engine. */
+/* Descriptors for Hopper's TMA. */
 #ifndef RUNTIME_PLAN_TENSOR_MAP_H
 #define RUNTIME_PLAN_TENSOR_MAP_H
 

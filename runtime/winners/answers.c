@@ -5,18 +5,17 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* The multiplications do not depend on each other, so a long key costs little. */
 static answer **bucket_of(answers *answers, const question *question) {
+    const uint64_t odd = 0x9e3779b97f4a7c15ULL;
+    const unsigned char *next = question->bytes, *const end = next + question->length;
     uint64_t hash = (uint64_t)question->device, word;
-    for (size_t at = 0; at < question->length; at += sizeof word) {
-        word = 0;
-        if (question->length - at >= sizeof word) {
-            memcpy(&word, (const char *)question->bytes + at, sizeof word);
-        } else {
-            memcpy(&word, (const char *)question->bytes + at, question->length - at);
-        }
-        hash = (hash ^ hash >> 29 ^ word) * 0x9e3779b97f4a7c15ULL;
+    for (; end - next >= (ptrdiff_t)sizeof word; next += sizeof word) {
+        memcpy(&word, next, sizeof word);
+        hash = (hash << 7 | hash >> 57) + word * odd;
     }
-    return &answers->buckets[(hash >> 32) % ANSWER_BUCKETS];
+    for (; next < end; next++) hash = hash * 31 + *next;
+    return &answers->buckets[((hash ^ hash >> 32) * odd >> 32) % ANSWER_BUCKETS];
 }
 
 static bool same(const question *a, const question *b) {

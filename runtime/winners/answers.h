@@ -20,6 +20,7 @@ typedef struct answer {
     char *message, *missed; /* of a refusal; and the problem, if it missed */
     uint64_t misses, recorded;
     tune_kernel kernel;
+    int8_t inputs[MAX_INPUTS]; /* the plan's input for each argument of a call, or -1 */
     unsigned char storage[];
 } answer;
 

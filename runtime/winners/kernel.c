@@ -40,6 +40,8 @@ static bool current_context(CUcontext *context, error *error) {
 
 bool current_device(int *device, error *error) {
     CUcontext context;
+    if (!driver_load(error)) return false;
+    if (driver.cuCtxGetDevice(device) == CUDA_SUCCESS) return true;
     return current_context(&context, error) && CU(error, cuCtxGetDevice, device);
 }
 
@@ -62,10 +64,12 @@ code *code_create(const char *plan_text, const void *image, size_t image_bytes, 
 void kernel_init(tune_kernel *kernel, code *code, const problem *defaults) {
     *kernel = (tune_kernel){.code = code};
     if (!defaults) return;
-    binding_add_problem(&kernel->defaults, code->plan, defaults);
+    problem_bind(defaults, code->plan, &kernel->binding);
     if (defaults->operation && defaults->operation->stock)
         kernel->stock = defaults->operation->stock(defaults);
 }
+
+const plan *kernel_plan(const tune_kernel *kernel) { return kernel->code->plan; }
 
 /* If the context has been destroyed or reset, its memory and modules went with it. */
 static void instance_free(instance *instance) {
@@ -150,19 +154,10 @@ static bool own_workspace(const plan *plan, instance *instance, CUstream stream,
     return true;
 }
 
-static bool ready_callers_workspace(const plan *plan, CUdeviceptr memory, CUstream stream,
-                                    error *error) {
-    if (plan->workspace_bytes && memory % WORKSPACE_ALIGNMENT)
-        return refuse(error, "the workspace is not aligned to %d bytes", WORKSPACE_ALIGNMENT);
-    return plan->zeroed_bytes == 0 ||
-           CU(error, cuMemsetD8Async, memory, 0, plan->zeroed_bytes, stream);
-}
-
-static bool add_stock(const tune_kernel *kernel, instance *instance, binding *binding,
-                      error *error) {
+static bool add_stock(tune_kernel *kernel, instance *instance, error *error) {
     const stock_buffer *stock = &kernel->stock;
     const int input = stock->name ? plan_input_named(kernel->code->plan, stock->name) : -1;
-    if (input < 0 || binding->given >> input & 1) return true;
+    if (input < 0 || kernel->binding.given >> input & 1) return true;
     CUdeviceptr *memory = &instance->stock[stock->kind];
     if (!*memory) {
         const size_t bytes = stock->count * sizeof(float);
@@ -174,30 +169,25 @@ static bool add_stock(const tune_kernel *kernel, instance *instance, binding *bi
         if (!ok) return false;
     }
     const tune_argument argument = tune_buffer(stock->name, (const void *)(uintptr_t)*memory);
-    return binding_add(binding, kernel->code->plan, &argument, 1, error);
+    binding_put(&kernel->binding, input, &argument);
+    return true;
 }
 
-static bool launch(tune_kernel *kernel, const tune_argument *arguments, size_t count,
-                   CUdeviceptr memory, CUstream stream, error *error) {
-    if (!kernel || (!arguments && count)) return refuse(error, "tune_launch was given NULL");
-    code *code = kernel->code;
-    binding binding = kernel->defaults;
-    if (!binding_add(&binding, code->plan, arguments, count, error)) return false;
-
+bool kernel_launch(tune_kernel *copy, void *callers, tune_stream stream, error *error) {
+    const CUdeviceptr memory = (uintptr_t)callers;
+    code *code = copy->code;
     workspace *own = NULL;
     pthread_mutex_lock(&code->lock);
     instance *instance = current_instance(code, error);
-    bool ok = instance && add_stock(kernel, instance, &binding, error) &&
-              binding_finish(&binding, code->plan, error) &&
-              (memory || !code->plan->workspace_bytes ||
-               own_workspace(code->plan, instance, stream, &own, error));
+    bool ok = instance && add_stock(copy, instance, error) &&
+              binding_finish(&copy->binding, code->plan, error);
+    if (ok && !memory && code->plan->workspace_bytes)
+        ok = own_workspace(code->plan, instance, stream, &own, error);
     pthread_mutex_unlock(&code->lock);
     if (!ok) return false;
-    if (!own)
-        return ready_callers_workspace(code->plan, memory, stream, error) &&
-               executor_run(instance->executor, &binding, memory, stream, error);
+    if (!own) return executor_run_on_any(instance->executor, &copy->binding, memory, stream, error);
     pthread_mutex_lock(&own->in_use);
-    ok = executor_run(instance->executor, &binding, own->memory, stream, error);
+    ok = executor_run(instance->executor, &copy->binding, own->memory, stream, error);
     pthread_mutex_unlock(&own->in_use);
     return ok;
 }
@@ -205,8 +195,11 @@ static bool launch(tune_kernel *kernel, const tune_argument *arguments, size_t c
 tune_status tune_launch(tune_kernel *kernel, const tune_argument *arguments, size_t count,
                         void *workspace, tune_stream stream) {
     error *error = error_of_thread();
-    return launch(kernel, arguments, count, (uintptr_t)workspace, stream, error) ? TUNE_OK
-                                                                                 : error->status;
+    if (!kernel || (!arguments && count))
+        return status_of(refuse(error, "tune_launch was given NULL"));
+    tune_kernel copy = *kernel;
+    return status_of(binding_add(&copy.binding, copy.code->plan, arguments, count, error) &&
+                     kernel_launch(&copy, workspace, stream, error));
 }
 
 size_t tune_workspace_size(const tune_kernel *kernel) {

@@ -3,6 +3,7 @@
 #define RUNTIME_WINNERS_KERNEL_H
 
 #include "runtime/plan/binding.h"
+#include "runtime/problem.h"
 
 /* A plan and its cubin. Any thread may launch it. */
 typedef struct code code;
@@ -15,12 +16,17 @@ void code_free(code *code);
 /* Plain data, valid as long as its code. */
 struct tune_kernel {
     code *code;
-    binding defaults; /* for the scalars that a launch leaves out */
+    binding binding; /* at first, of the scalars that a launch may leave out */
     stock_buffer stock;
 };
 
 /* `defaults` may be NULL. */
 void kernel_init(tune_kernel *kernel, code *code, const problem *defaults);
+
+const plan *kernel_plan(const tune_kernel *kernel);
+
+/* tune_launch for a copy of a kernel, whose binding has the arguments. It changes the binding. */
+bool kernel_launch(tune_kernel *copy, void *workspace, tune_stream stream, error *error);
 
 /* The driver's ordinal for the current context's GPU. */
 bool current_device(int *device, error *error);

@@ -9,21 +9,18 @@ local common = {
 
 -- The problem, with what follows from its fields.
 function common.view(p)
-  local type = product.types[p.dtype]
-  local span = (p.taps - 1) * p.dilation + 1
-  local outputs = (p.length + (p.pad_left + p.pad_right - span)) // p.stride + 1
+  local type = product.type_named(p.dtype)
   local function alignment(elements)
     local bytes = (is_range(elements) and 1 or elements) * type.bytes | p.align
     return bytes & -bytes
   end
   local last = p.layout == "nlc" and p.cin * p.cout > 1
   return product.copy(p, {
-    type = type, span = span, outputs = outputs, flip = p.flip == 1, bias = p.bias == 1, channels_last = last,
-    group_cin = p.cin // p.groups, group_cout = p.cout // p.groups,
+    type = type, flip = p.flip == 1, bias = p.bias == 1, channels_last = last,
     -- In bytes: of each stored row, and of each group's part of a row of the output.
     x_row_align = alignment(last and p.cin or largest(p.batch) * p.cin > 1 and p.length or 0),
-    y_row_align = alignment(last and p.cout or largest(p.batch) * p.cout > 1 and outputs or 0),
-    y_group_align = alignment(last and p.cout // p.groups or outputs),
+    y_row_align = alignment(last and p.cout or largest(p.batch) * p.cout > 1 and p.outputs or 0),
+    y_group_align = alignment(last and p.group_cout or p.outputs),
   })
 end
 
@@ -54,12 +51,18 @@ function common.chunks(p)
   return values
 end
 
+-- The cost model, for one multiprocessor.
+local MEMORY_BYTES_PER_CLOCK = 18
+local INSTRUCTIONS_PER_CLOCK = 3.2 -- of whole warps
+local UNHIDDEN_SHARE = 1 / 4 -- of the shorter of moving and issuing
+
 -- A rough count of clocks, from a warp's instructions in each block and the bytes that must move.
 function common.estimate(c, p, gpu, instructions)
   local elements = 1.0 * largest(p.batch) * (p.cin * largest(p.length) + p.cout * largest(p.outputs))
-  local moving = elements * p.type.bytes / (18 * gpu.multiprocessors)
-  local issuing = ceil_div(largest(c.blocks), gpu.multiprocessors) * ceil_div(c.threads, 32) * instructions / 3.2
-  return (c.overlap == "off" and 3000 or 2000) + max(moving, issuing) + min(moving, issuing) / 4
+  local moving = elements * p.type.bytes / (MEMORY_BYTES_PER_CLOCK * gpu.multiprocessors)
+  local warps = ceil_div(largest(c.blocks), gpu.multiprocessors) * ceil_div(c.threads, 32)
+  local issuing = warps * instructions / INSTRUCTIONS_PER_CLOCK
+  return gemm.launch_clocks(c) + max(moving, issuing) + min(moving, issuing) * UNHIDDEN_SHARE
 end
 
 return common

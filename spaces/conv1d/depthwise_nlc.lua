@@ -1,6 +1,8 @@
 -- Depthwise layers with channels last.
 local common = include("common.lua")
 
+local COST = { start = 60, read = 6, write = 6, stage_weight = 20 } -- in instructions
+
 local function inputs(run, chunk, p)
   return min((run - 1) * p.stride + (chunk - 1) * p.dilation + 1, run * chunk)
 end
@@ -23,7 +25,7 @@ return {
   },
 
   constraints = {
-    ["the inputs and sums fit the registers"] = function(vector, run, chunk, p)
+    ["the inputs and accumulators fit the registers"] = function(vector, run, chunk, p)
       return (run - 1) * p.stride + (chunk - 1) * p.dilation < 512
         and run * vector + inputs(run, chunk, p) * ceil_div(vector * p.type.bytes, 4) <= 200
     end,
@@ -54,8 +56,9 @@ return {
   end,
 
   estimate = function(c, p, gpu)
-    local reads = ceil_div(p.taps, c.chunk) * inputs(c.run, c.chunk, p) * (6 + c.vector)
-    return common.estimate(c, p, gpu, 60 + c.vector * p.taps * (c.run + 1 + 20 / c.down) + reads + 6 * c.run)
+    local reads = ceil_div(p.taps, c.chunk) * inputs(c.run, c.chunk, p) * (COST.read + c.vector)
+    local products = c.vector * p.taps * (c.run + 1 + COST.stage_weight / c.down)
+    return common.estimate(c, p, gpu, COST.start + products + reads + COST.write * c.run)
   end,
 
   launch = common.launch,

@@ -3,6 +3,12 @@ local common = include("common.lua")
 
 local MOST_STRIDE = 32 -- beyond this, neighbouring outputs are too far apart for one window
 
+-- In instructions.
+local COST = {
+  start = 60, halo_read = 14, global_read = 8, per_vector_apart = 12, halo_copy = 20, shared_tap = 0.5, global_tap = 2,
+  epilogue = 2, write = 16,
+}
+
 local function per_vector(p)
   return 16 // p.type.bytes
 end
@@ -95,11 +101,14 @@ return {
 
   estimate = function(c, p, gpu)
     -- A vector of global memory costs more, the further apart the lanes' are.
-    local per_read = c.window == "halo" and 14 or 8 + 12 * min(8, c.run * p.stride // per_vector(p))
+    local per_read = c.window == "halo" and COST.halo_read
+      or COST.global_read + COST.per_vector_apart * min(8, c.run * p.stride // per_vector(p))
     local reads = ceil_div(p.taps, c.chunk) * vectors(c.run, c.chunk, p) * per_read
-    local staging = c.halo_units / c.team * 20 + p.taps * (c.taps_in == "shared" and 0.5 or 2)
-    local writes = 16 * (c.run // per_vector(p)) ^ 2
-    return common.estimate(c, p, gpu, 60 + staging + c.repeats * (c.run * (p.taps + 2) + reads + writes))
+    local staging = c.halo_units / c.team * COST.halo_copy
+      + p.taps * (c.taps_in == "shared" and COST.shared_tap or COST.global_tap)
+    local writes = COST.write * (c.run // per_vector(p)) ^ 2
+    local products = c.run * (p.taps + COST.epilogue)
+    return common.estimate(c, p, gpu, COST.start + staging + c.repeats * (products + reads + writes))
   end,
 
   launch = common.launch,

@@ -10,7 +10,7 @@ return product.copy(mma, {
   end,
   constraints = product.copy(mma.constraints, {
     ["a step stays within a dilated tap"] = function(tile_k, p)
-      return p.convolution.dilation == 1 or p.run % tile_k == 0
+      return p.convolution.dilation == 1 or p.tap_channels % tile_k == 0
     end,
   }),
 })

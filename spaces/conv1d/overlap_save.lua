@@ -3,6 +3,8 @@ local common = include("common.lua")
 local fft = include("../stft/fft.lua")
 
 local LEAST_TAPS, LARGEST_SIZE = 16, 16384
+local RESPONSE_CLOCKS = 6000 -- of the launch that transforms the filter
+local COST = { load_and_store = 30, butterfly = 6, exchange = 20 } -- in instructions for each point
 
 local function shared_bytes(size, points)
   return 8 * (size + size // points)
@@ -68,7 +70,8 @@ return {
   end,
 
   estimate = function(c, p, gpu)
-    return 6000 + common.estimate(c, p, gpu, c.points * (30 + 6 * math.log(c.size, 2) + 20 * #c.passes))
+    local per_point = COST.load_and_store + COST.butterfly * math.log(c.size, 2) + COST.exchange * #c.passes
+    return RESPONSE_CLOCKS + common.estimate(c, p, gpu, c.points * per_point)
   end,
 
   workspace = function(c, p)

@@ -19,7 +19,7 @@ end
 
 local function output_matrix(conv)
   local each, all = conv.group_cout * conv.outputs, conv.cout * conv.outputs
-  local c = { buffer = "y", align = conv.y_group_align, batch_stride = each }
+  local c = { buffer = "y", type = conv.type, align = conv.y_group_align, batch_stride = each }
   c.leading = conv.channels_last and conv.cout or conv.outputs
   c.tensor = conv.channels_last
       and stacked(conv, conv.group_cout, conv.outputs, c.leading, conv.group_cout, all, conv.batch)
@@ -30,7 +30,7 @@ end
 local function signal_in_place(conv)
   local whole = stacked(conv, conv.group_cin, conv.length, conv.cin, conv.group_cin, conv.cin * conv.length, conv.batch)
   return {
-    buffer = "x", k_inner = true, align = 16, leading = 0, batch_stride = 0,
+    buffer = "x", type = conv.type, k_major = true, align = 16, leading = 0, batch_stride = 0,
     tensor = function(box)
       return product.copy(whole({ box[1], box[2] * conv.stride }), { step = { 1, conv.stride } })
     end,
@@ -38,37 +38,37 @@ local function signal_in_place(conv)
 end
 
 local function signal_copy(p, conv, padded)
-  local each, leading = padded * p.run, conv.stride * p.run
+  local each, leading = padded * p.tap_channels, conv.stride * p.tap_channels
   return {
-    scratch = product.reserve(p, p.batch * each * conv.type.bytes), k_inner = true, align = 16,
+    scratch = product.reserve(p, p.batch * each * conv.type.bytes), type = conv.type, k_major = true, align = 16,
     leading = leading, batch_stride = each,
-    tensor = stacked(conv, conv.span * p.run, conv.outputs, leading, each, conv.groups * each, conv.batch),
+    tensor = stacked(conv, conv.span * p.tap_channels, conv.outputs, leading, each, conv.groups * each, conv.batch),
   }
 end
 
 -- A step of k takes `step_bytes` at the least, and must not straddle taps that lie apart. With
--- `engine`, the copy engine reads the operands. Returns nil if tensor cores cannot help.
-return function(problem, step_bytes, engine)
+-- `uses_tma`, TMA reads the operands. Returns nil if tensor cores cannot help.
+return function(problem, step_bytes, uses_tma)
   local conv = common.view(problem)
   local bytes, last = conv.type.bytes, conv.channels_last
-  local in_place = engine and last and conv.x_row_align == 16 and conv.group_cin * bytes % 16 == 0
+  local in_place = uses_tma and last and conv.x_row_align == 16 and conv.group_cin * bytes % 16 == 0
     and conv.group_cin * bytes >= step_bytes and conv.stride <= 4
-  local run = round_up(conv.group_cin, ((in_place or conv.dilation > 1) and step_bytes or 16) // bytes)
+  local tap_channels = round_up(conv.group_cin, ((in_place or conv.dilation > 1) and step_bytes or 16) // bytes)
   local padded = (conv.outputs - 1) * conv.stride + conv.span
   local copied = in_place and 0 or 1.0 * largest(conv.batch) * conv.groups * largest(padded)
-  if conv.group_cout == 1 or max(conv.span, conv.stride) * run >= 1 << 30
-    or (copied + 1.0 * conv.cout * conv.taps) * run * bytes > product.MOST_SCRATCH then
+  if conv.group_cout == 1 or max(conv.span, conv.stride) * tap_channels >= 1 << 30
+    or (copied + 1.0 * conv.cout * conv.taps) * tap_channels * bytes > product.MOST_SCRATCH then
     return nil
   end
 
   local p = product.new({
-    entry = "conv1d", own_addressing = true, rank = 4, convolution = conv, in_place = in_place, run = run,
-    dtype = conv.dtype, batch = conv.batch * conv.groups, k = conv.taps * run, c = output_matrix(conv),
+    entry = "conv1d", own_addressing = true, rank = 4, convolution = conv, in_place = in_place, tap_channels = tap_channels,
+    dtype = conv.dtype, batch = conv.batch * conv.groups, k = conv.taps * tap_channels, c = output_matrix(conv),
     m = last and conv.outputs or conv.group_cout, n = last and conv.group_cout or conv.outputs,
     bias = not conv.bias and "none" or last and "column" or "row", activation = conv.activation,
   })
   local weights = {
-    scratch = product.reserve(p, conv.cout * p.k * bytes), k_inner = true, align = 16,
+    scratch = product.reserve(p, conv.cout * p.k * bytes), type = conv.type, k_major = true, align = 16,
     leading = p.k, batch_stride = conv.group_cout * p.k,
     tensor = stacked(conv, p.k, conv.group_cout, p.k, conv.group_cout * p.k, 0, 1),
   }
@@ -77,7 +77,7 @@ return function(problem, step_bytes, engine)
 
   function p.first_steps(c)
     local weight_blocks = ceil_div(conv.cout * p.k * bytes // 16, 256)
-    local tiles = p.batch * ceil_div(padded, product.REPACK_TILE) * ceil_div(run, product.REPACK_TILE)
+    local tiles = p.batch * ceil_div(padded, product.REPACK_TILE) * ceil_div(tap_channels, product.REPACK_TILE)
     return {
       product.repack_step(c, p, "repack", weight_blocks + (in_place and 0 or tiles), {
         "w", product.address(c, weights), u32(weight_blocks),

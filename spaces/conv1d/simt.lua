@@ -4,6 +4,8 @@ local common = include("common.lua")
 local fir = include("fir.lua")
 local product = include("../gemm/product.lua")
 
+local COST = { start = 100, step = 50, copy = 4, read = 2, write = 3 } -- in instructions
+
 local function gcd(a, b)
   return b == 0 and a or gcd(b, a % b)
 end
@@ -141,10 +143,10 @@ return {
   end,
 
   estimate = function(c, p, gpu)
-    local sums, steps = c.thread_m * c.thread_n, ceil_div(p.group_cin, c.channels) * (p.taps // c.chunk)
-    local step = c.channels * c.chunk * (sums + 2 * c.thread_n / c.run + c.thread_m)
-      + 4 * c.stage_elements / c.threads + 50
-    return common.estimate(c, p, gpu, 100 + 3 * sums + steps * step)
+    local accumulators, steps = c.thread_m * c.thread_n, ceil_div(p.group_cin, c.channels) * (p.taps // c.chunk)
+    local step = c.channels * c.chunk * (accumulators + COST.read * c.thread_n / c.run + c.thread_m)
+      + COST.copy * c.stage_elements / c.threads + COST.step
+    return common.estimate(c, p, gpu, COST.start + COST.write * accumulators + steps * step)
   end,
 
   launch = common.launch,

@@ -32,9 +32,9 @@ function common.tiles(tile_m, tile_n, p)
   return ceil_div(p.m, tile_m) * ceil_div(p.n, tile_n) * p.batch
 end
 
--- Shared memory for adding up sums within a block or a cluster.
+-- Shared memory for adding up accumulators within a block or a cluster.
 function common.combining_shared(tile_m, tile_n, slices, combine, p)
-  return (slices > 1 or combine == "cluster") and tile_m * tile_n * slices * p.sum_bytes or 0
+  return (slices > 1 or combine == "cluster") and tile_m * tile_n * slices * p.accumulator_bytes or 0
 end
 
 -- How many blocks fit a multiprocessor, if a thread needs about this many registers.
@@ -68,7 +68,7 @@ function common.derive(own, c, p, gpu)
   end
   d.counter_bytes = round_up(4 * counters, 256)
   slots = d.combine == "atomic" and counters or slots
-  d.combining_bytes = d.counter_bytes + round_up(slots * d.tile_m * d.tile_n * p.sum_bytes, 256)
+  d.combining_bytes = d.counter_bytes + round_up(slots * d.tile_m * d.tile_n * p.accumulator_bytes, 256)
   return d
 end
 
@@ -79,7 +79,7 @@ end
 
 -- All the steps. Any further arguments go before PROBLEM_PARAMETERS.
 function common.launch(c, p, block, ...)
-  local real, null = p.sum_bytes == 8 and f64 or f32, u64(0)
+  local real, null = p.accumulator_bytes == 8 and f64 or f32, u64(0)
   local args = {
     product.address(c, p.a), product.address(c, p.b), product.address(c, p.c), real(p.alpha), real(p.beta),
     i32(p.m), i32(p.n), i32(p.k), i32(p.batch), i32(p.a.leading), i32(p.b.leading), i32(p.c.leading),
@@ -161,21 +161,34 @@ function common.running(c, gpu)
   return min(c.resident, ceil_div(largest(c.blocks), gpu.multiprocessors))
 end
 
--- A rough count of clocks. The busiest multiprocessor does `rate` multiply-adds a clock, and takes in
--- 32 bytes a clock, of which it loads this `share` itself; few bytes in flight make it wait for memory.
+-- The cost model, for one multiprocessor.
+local LOADED_BYTES_PER_CLOCK = 32
+local MEMORY_LATENCY_CLOCKS = 800
+local ACCUMULATORS_PER_CLOCK = 16 -- stored or combined
+local UNHIDDEN_LOADING = 1 / 8 -- the share that multiplying does not hide
+local STREAM_CLOCKS, CLUSTER_CLOCKS, SPLIT_CLOCKS = 1500, 800, 2000 -- the fixed cost of each way to combine
+
+function common.launch_clocks(c)
+  local LAUNCH_CLOCKS, OVERLAPPED_LAUNCH_CLOCKS = 3000, 2000
+  return c.overlap == "off" and LAUNCH_CLOCKS or OVERLAPPED_LAUNCH_CLOCKS
+end
+
+-- A rough count of clocks on the busiest multiprocessor, which does `rate` multiply-adds a clock and
+-- loads this `share` of its operands itself. Few bytes in flight make it wait for memory.
 function common.estimate(c, p, gpu, rate, share)
   local waves = largest(c.tiles) * c.split_k / gpu.multiprocessors
   local pieces = c.stream_k > 0 and waves or math.ceil(waves)
   local depth = ceil_div(ceil_div(largest(p.k), c.tile_k), c.split_k) * c.tile_k
-  local row_bytes = (min(c.tile_m, largest(p.m)) + min(c.tile_n, largest(p.n))) * p.type.bytes * p.planes * (share or 1)
+  local row_bytes = (min(c.tile_m, largest(p.m)) * p.a.type.bytes + min(c.tile_n, largest(p.n)) * p.b.type.bytes)
+    * p.planes * (share or 1)
   local in_flight = (c.stages - 1) * c.tile_k * row_bytes * common.running(c, gpu)
-  local loading = depth * row_bytes / min(32, in_flight / 800)
-  local pass = c.tile_m * c.tile_n / 16 -- over a tile's sums
-  local combining = c.stream_k > 0 and 1500 + pass * (2 * c.stream_k + c.stream_k / waves)
-    or c.combine == "cluster" and 800 + pass * pieces
-    or c.split_k > 1 and 2000 + pass * (pieces + c.split_k) or 0
-  local starting = c.overlap == "off" and 3000 or 2000
-  return starting + combining + pieces * (max(depth * c.tile_m * c.tile_n / rate, loading) + loading / 8 + pass)
+  local loading = depth * row_bytes / min(LOADED_BYTES_PER_CLOCK, in_flight / MEMORY_LATENCY_CLOCKS)
+  local pass = c.tile_m * c.tile_n / ACCUMULATORS_PER_CLOCK
+  local combining = c.stream_k > 0 and STREAM_CLOCKS + pass * (2 * c.stream_k + c.stream_k / waves)
+    or c.combine == "cluster" and CLUSTER_CLOCKS + pass * pieces
+    or c.split_k > 1 and SPLIT_CLOCKS + pass * (pieces + c.split_k) or 0
+  local multiplying = depth * c.tile_m * c.tile_n / rate
+  return common.launch_clocks(c) + combining + pieces * (max(multiplying, loading) + loading * UNHIDDEN_LOADING + pass)
 end
 
 return common

@@ -5,18 +5,24 @@ local product = include("product.lua")
 local tiles = { 16, 32, 48, 64, 96, 128, 192, 256 }
 local warp_tiles = { 16, 32, 48, 64 }
 
+-- The cost model, for one multiprocessor.
+local MULTIPLY_ADDS_PER_CLOCK = 1400 -- in f16
+local MULTIPLY_ADDS_PER_READ = 16 -- that take as long as reading one element of a fragment
+local GATHER_COST = 4 -- of reading an element at a time, beside ldmatrix
+local WARPS_FOR_FULL_RATE = 6
+
 -- Elements after each row, which put the rows that a warp reads together in different banks.
-local function padding(operand, p)
-  local bytes = p.type.bytes
-  return (bytes == 8 or bytes == 4 and not operand.k_inner) and 32 // bytes or 16 // bytes
+local function padding(operand)
+  local bytes = operand.type.bytes
+  return (bytes == 8 or bytes == 4 and not operand.k_major) and 32 // bytes or 16 // bytes
 end
 
 local function shared_bytes(tile_m, tile_n, tile_k, stages, p)
-  local function elements(extent, operand)
-    local pad = padding(operand, p)
-    return operand.k_inner and extent * (tile_k + pad) or tile_k * (extent + pad)
+  local function bytes(extent, operand)
+    local pad = padding(operand)
+    return operand.type.bytes * (operand.k_major and extent * (tile_k + pad) or tile_k * (extent + pad))
   end
-  return p.type.bytes * stages * (elements(tile_m, p.a) + elements(tile_n, p.b))
+  return stages * (bytes(tile_m, p.a) + bytes(tile_n, p.b))
 end
 
 local function threads(tile_m, tile_n, warp_m, warp_n)
@@ -25,7 +31,7 @@ end
 
 local function registers(warp_m, warp_n, p)
   local fragments = (warp_m + warp_n) // (p.dtype == "f32x3" and 1 or 2)
-  return (warp_m * warp_n // 32 + fragments) * p.sum_bytes // 4 + (p.dtype == "f64" and 28 or 48)
+  return (warp_m * warp_n // 32 + fragments) * p.accumulator_bytes // 4 + (p.dtype == "f64" and 28 or 48)
 end
 
 local function comfortable(warp_m, warp_n, p)
@@ -66,7 +72,7 @@ return {
     ["shared memory fits"] = function(tile_m, tile_n, tile_k, stages, p, gpu)
       return shared_bytes(tile_m, tile_n, tile_k, stages, p) <= gpu.max_shared_per_block
     end,
-    ["the sums fit shared memory, if they meet there"] = function(tile_m, tile_n, combine, p, gpu)
+    ["the accumulators fit shared memory, if they meet there"] = function(tile_m, tile_n, combine, p, gpu)
       return common.combining_shared(tile_m, tile_n, 1, combine, p) <= gpu.max_shared_per_block
     end,
     ["streaming blocks fit a multiprocessor together"] = function(
@@ -83,7 +89,7 @@ return {
     end,
     ["a thread makes at most 48 copies a step"] = function(tile_m, tile_n, warp_m, warp_n, tile_k, p)
       local function copies(extent, operand) -- a shifted one costs about four
-        return extent * tile_k * p.type.bytes / max(operand.align, 4)
+        return extent * tile_k * operand.type.bytes / max(operand.align, 4)
       end
       return copies(tile_m, p.a) + copies(tile_n, p.b) <= 48 * threads(tile_m, tile_n, warp_m, warp_n)
     end,
@@ -98,8 +104,8 @@ return {
       common.combining_shared(c.tile_m, c.tile_n, 1, c.combine, p))
     return common.derive({
       threads = all,
-      pad_a = padding(p.a, p),
-      pad_b = padding(p.b, p),
+      pad_a = padding(p.a),
+      pad_b = padding(p.b),
       shared_bytes = shared,
       resident = common.resident(gpu, all, comfortable(c.warp_m, c.warp_n, p), shared),
     }, c, p, gpu)
@@ -107,9 +113,10 @@ return {
 
   estimate = function(c, p, gpu)
     local area = c.warp_m * c.warp_n
-    local reads = c.warp_m * (p.a.align < 4 and 4 or 1) + c.warp_n * (p.b.align < 4 and 4 or 1)
-    local busy = min(c.threads / 32 * common.running(c, gpu) / 6, 1)
-    return common.estimate(c, p, gpu, 1400 * p.type.rate * area / (area + 16 * reads) * busy)
+    local reads = c.warp_m * (p.a.align < 4 and GATHER_COST or 1) + c.warp_n * (p.b.align < 4 and GATHER_COST or 1)
+    local busy = min(c.threads / 32 * common.running(c, gpu) / WARPS_FOR_FULL_RATE, 1)
+    local rate = MULTIPLY_ADDS_PER_CLOCK * p.type.rate * area / (area + MULTIPLY_ADDS_PER_READ * reads)
+    return common.estimate(c, p, gpu, rate * busy)
   end,
 
   workspace = common.workspace,

@@ -1,17 +1,16 @@
 -- The problem as the GEMM families see it: a product of matrices that lie in a buffer or, once
 -- repacked, in the workspace. Another operation runs on those families by posing such a product.
-local product = {}
+local product = { MOST_SCRATCH = 4 << 30, REPACK_TILE = 64 }
 
 -- `tensor_from` is the first capability with a tensor-core instruction for the type, and `rate` is
 -- that instruction's speed beside f16's.
-product.types = {
-  f32 = { name = "float", bytes = 4, tensor_from = math.huge },
-  f16 = { name = "f16", bytes = 2, tensor_from = 75, rate = 1 },
-  bf16 = { name = "bf16", bytes = 2, tensor_from = 80, rate = 1 },
-  tf32 = { name = "float", bytes = 4, tensor_from = 80, rate = 1 / 2 },
-  f32x3 = { name = "float", bytes = 4, tensor_from = 80, rate = 1 / 6 },
-  f64 = { name = "double", bytes = 8, tensor_from = 80, rate = 1 / 16 },
-  e4m3 = { name = "e4m3", bytes = 1, tensor_from = 89, rate = 2 },
+local tensor_cores = {
+  f16 = { tensor_from = 75, rate = 1 },
+  bf16 = { tensor_from = 80, rate = 1 },
+  tf32 = { tensor_from = 80, rate = 1 / 2 },
+  f32x3 = { tensor_from = 80, rate = 1 / 6 },
+  f64 = { tensor_from = 80, rate = 1 / 16 },
+  e4m3 = { tensor_from = 89, rate = 2 },
 }
 
 function product.copy(source, changes)
@@ -24,11 +23,18 @@ function product.copy(source, changes)
   return result
 end
 
--- Completes a product. A matrix has a `buffer`, or else a place in the `scratch` part of the workspace.
+-- A row of the table of types, with what tensor cores can do for it.
+function product.type_named(name)
+  return product.copy(types[name], tensor_cores[name] or { tensor_from = math.huge })
+end
+
+-- Completes a product. `dtype` is the type that is multiplied, and each matrix has the `type` in which
+-- it is stored. A matrix has a `buffer`, or else a place in the `scratch` part of the workspace.
 function product.new(fields)
-  local type = product.types[fields.dtype]
+  local type = product.type_named(fields.dtype)
   return product.copy({
-    entry = "gemm", rank = 3, type = type, out_type = type, sum_bytes = max(4, type.bytes),
+    entry = "gemm", rank = 3, type = type, accumulator_bytes = max(4, type.bytes),
+    repack_shared_bytes = product.REPACK_TILE * (product.REPACK_TILE * type.bytes + max(4, type.bytes)),
     alpha = 1, beta = 0, reads_c = false, bias = "none", activation = "none", residual = false,
     scales = "none", atomics = false, planes = 1, scratch = 0,
     first_steps = function()
@@ -38,17 +44,17 @@ function product.new(fields)
 end
 
 function product.of_gemm(p)
-  local function matrix(name, k_inner)
+  local function matrix(name, type, k_major)
     return {
-      buffer = name, k_inner = k_inner, align = p["align_" .. name], leading = p["ld" .. name],
+      buffer = name, type = types[type], k_major = k_major, align = p["align_" .. name], leading = p["ld" .. name],
       batch_stride = largest(p.batch) > 1 and p["stride_" .. name] or 0,
     }
   end
   local usual_out = p.dtype == "e4m3" and "bf16" or p.dtype
   return product.new({
     m = p.m, n = p.n, k = p.k, batch = p.batch, dtype = p.dtype,
-    out_type = product.types[p.out_dtype == "auto" and usual_out or p.out_dtype],
-    a = matrix("a", p.layout:sub(1, 1) == "n"), b = matrix("b", p.layout:sub(2, 2) == "t"), c = matrix("c"),
+    a = matrix("a", p.dtype, p.layout:sub(1, 1) == "n"), b = matrix("b", p.dtype, p.layout:sub(2, 2) == "t"),
+    c = matrix("c", p.out_dtype == "auto" and usual_out or p.out_dtype),
     alpha = p.alpha, beta = p.beta, reads_c = p.reads_c == 1, bias = p.bias == 1 and "column" or "none",
     activation = p.activation, residual = p.residual == 1, scales = p.scales, atomics = p.atomics == 1,
   })
@@ -58,7 +64,7 @@ function product.has_tensor_cores(p, gpu)
   return gpu.capability >= p.type.tensor_from
 end
 
--- The scratch follows what candidate `c` needs to combine its sums.
+-- The scratch follows what candidate `c` needs to combine its accumulators.
 function product.address(c, matrix)
   return matrix.buffer or workspace(c.combining_bytes + matrix.scratch)
 end
@@ -69,19 +75,16 @@ function product.reserve(p, bytes)
   return p.scratch - round_up(largest(bytes), 256)
 end
 
-product.MOST_SCRATCH = 4 << 30
-product.REPACK_TILE = 64
-
 -- A launch of a kernel made of templates/common/repack.cuh.
 function product.repack_step(c, p, entry, blocks, args)
   return {
     entry = entry, grid = blocks, block = 256, args = args, programmatic = c.overlap ~= "off",
-    shared = product.REPACK_TILE * (product.REPACK_TILE * p.type.bytes + max(4, p.type.bytes)),
+    shared = p.repack_shared_bytes,
   }
 end
 
--- The same product after a first step has copied each operand that `needs` it, aligned and with k
--- inner. With two `planes`, the step also splits them. Returns nil if the copies would be huge.
+-- The same product after a first step has copied each operand that `needs` it, aligned and
+-- K-major. With two `planes`, the step also splits them. Returns nil if the copies would be huge.
 function product.repacked(original, needs, planes)
   if not needs(original.a) and not needs(original.b) then
     return original
@@ -91,11 +94,12 @@ function product.repacked(original, needs, planes)
   p.pitch = round_up(largest(p.k), product.REPACK_TILE) * p.planes
   for name, count in pairs(positions) do
     if needs(original[name]) then
-      if 1.0 * largest(p.batch) * largest(count) * p.pitch * p.type.bytes > product.MOST_SCRATCH then
+      local type = original[name].type
+      if 1.0 * largest(p.batch) * largest(count) * p.pitch * type.bytes > product.MOST_SCRATCH then
         return nil
       end
       p[name] = {
-        scratch = product.reserve(p, p.batch * count * p.pitch * p.type.bytes), k_inner = true, align = 16,
+        scratch = product.reserve(p, p.batch * count * p.pitch * type.bytes), type = type, k_major = true, align = 16,
         leading = p.pitch, batch_stride = count * p.pitch,
       }
       tiles[name] = p.batch * ceil_div(count, product.REPACK_TILE) * ceil_div(p.k, product.REPACK_TILE)

@@ -7,20 +7,26 @@ local tiles = { 8, 16, 24, 32, 36, 40, 48, 64, 80, 96, 128, 160, 192, 256 }
 local per_thread = { 1, 2, 4, 5, 6, 8, 9, 10, 12, 16 }
 local lanes = powers_of_two(1, 128)
 
+-- The cost model, for one multiprocessor.
+local ACCUMULATED_BYTES_PER_CLOCK = 512 -- 128 multiply-adds in f32
+local READ_COST, STEP_COST = 3, 60 -- in multiply-adds: of a vector from shared memory, and of a step's copies
+local SCHEDULERS = 4
+local IDLE_WARPS = 0.7 -- how many warps' issue slots go unused at barriers
+
 local function shared_bytes(tile_m, tile_n, tile_k, smem_pad, stages, transpose, p)
   local function bytes(extent, operand)
-    local padding = not operand.k_inner and 0 or smem_pad * (transpose and tile_k or extent)
-    return round_up((extent * tile_k + padding) * p.type.bytes, 128)
+    local padding = not operand.k_major and 0 or smem_pad * (transpose and tile_k or extent)
+    return round_up((extent * tile_k + padding) * operand.type.bytes, 128)
   end
   return stages * (bytes(tile_m, p.a) + bytes(tile_n, p.b))
 end
 
--- The sums, two fragments of each operand (less what the compiler overlaps), and addresses.
+-- The accumulators, two fragments of each operand (less what the compiler overlaps), and addresses.
 local function registers(thread_m, thread_n, vector, transpose, p)
   local function fragments(count, operand)
-    return count * (operand.k_inner and not transpose and vector + 2 or 2)
+    return count * (operand.k_major and not transpose and vector + 2 or 2)
   end
-  return (thread_m * thread_n + fragments(thread_m, p.a) + fragments(thread_n, p.b)) * p.sum_bytes // 4 + 28
+  return (thread_m * thread_n + fragments(thread_m, p.a) + fragments(thread_n, p.b)) * p.accumulator_bytes // 4 + 28
 end
 
 local function group(tile_m, tile_n, thread_m, thread_n)
@@ -37,7 +43,7 @@ local function fits_closely(tile, size)
 end
 
 -- In bytes. The more work there is, the less a block's start and end count beside its inner loop.
-local function least_sums(p)
+local function least_accumulator_bytes(p)
   local m, n, k = smallest(p.m), smallest(p.n), smallest(p.k)
   local work = min(m, n, k) >= 256 and 1.0 * m * n * k * smallest(p.batch) or 0
   return work >= 2 ^ 32 and 384 or work >= 2 ^ 30 and 256 or 128
@@ -64,7 +70,7 @@ return {
     { "block_x", lanes }, -- along n
     { "lanes_m", powers_of_two(1, 32) }, -- a warp's tile is lanes_m x 32 / lanes_m threads' tiles
     { "vector", function(p) return powers_of_two(1, widest(p)) end }, -- elements in one copy or read
-    { "transpose", { false, true } }, -- whether tiles with k inner are turned on their way in
+    { "transpose", { false, true } }, -- whether K-major tiles are turned on their way in
     { "block_z", { 1, 2, 4, 8 } }, -- groups of threads along k
     { "tile_k", { 8, 16, 32, 64, 128 } },
     { "smem_pad", { 0, 1, 2, 4, 8 } },
@@ -97,7 +103,7 @@ return {
       return each <= 255 and each * threads <= gpu.registers_per_multiprocessor
     end,
     ["there is a tile to transpose"] = function(transpose, p)
-      return not transpose or p.a.k_inner or p.b.k_inner
+      return not transpose or p.a.k_major or p.b.k_major
     end,
     ["each group has two vectors of k"] = function(vector, block_z, tile_k)
       return tile_k % (2 * vector * block_z) == 0
@@ -108,7 +114,7 @@ return {
     ["shared memory fits"] = function(tile_m, tile_n, tile_k, smem_pad, stages, transpose, p, gpu)
       return shared_bytes(tile_m, tile_n, tile_k, smem_pad, stages, transpose, p) <= gpu.max_shared_per_block
     end,
-    ["the sums fit shared memory, if they meet there"] = function(tile_m, tile_n, block_z, combine, p, gpu)
+    ["the accumulators fit shared memory, if they meet there"] = function(tile_m, tile_n, block_z, combine, p, gpu)
       return common.combining_shared(tile_m, tile_n, block_z, combine, p) <= gpu.max_shared_per_block
     end,
     ["streaming blocks fit a multiprocessor together"] = function(
@@ -134,7 +140,7 @@ return {
       return threads >= 32 and threads <= 512 and (threads <= 128 or thread_m * thread_n >= 16)
     end,
     ["a heavy product has large thread tiles"] = function(thread_m, thread_n, p)
-      return not is_heavy(p) or min(thread_m, thread_n) >= 4 and thread_m * thread_n * p.sum_bytes >= least_sums(p)
+      return not is_heavy(p) or min(thread_m, thread_n) >= 4 and thread_m * thread_n * p.accumulator_bytes >= least_accumulator_bytes(p)
     end,
     ["a heavy product wastes little on its edges"] = function(tile_m, tile_n, p)
       return not is_heavy(p) or fits_closely(tile_m, p.m) and fits_closely(tile_n, p.n)
@@ -144,13 +150,13 @@ return {
       return not is_heavy(p) or stream_k > 0 or pieces >= 0.88 * round_up(pieces, gpu.multiprocessors)
     end,
     ["a heavy product has long steps"] = function(thread_m, thread_n, block_z, tile_k, p)
-      return not is_heavy(p) or thread_m * thread_n * tile_k * p.sum_bytes >= 2048 * block_z or largest(p.k) < 64
+      return not is_heavy(p) or thread_m * thread_n * tile_k * p.accumulator_bytes >= 2048 * block_z or largest(p.k) < 64
     end,
     ["k is divided only to fill the registers"] = function(thread_m, thread_n, block_z, split_k, p, gpu)
-      local sums, parts = thread_m * thread_n, block_z * split_k
-      local threads = 1.0 * largest(p.m) * largest(p.n) * largest(p.batch) / sums * parts
+      local accumulators, parts = thread_m * thread_n, block_z * split_k
+      local threads = 1.0 * largest(p.m) * largest(p.n) * largest(p.batch) / accumulators * parts
       return parts == 1
-        or threads * (sums * p.sum_bytes / 4 + 64) <= 1.25 * gpu.registers_per_multiprocessor * gpu.multiprocessors
+        or threads * (accumulators * p.accumulator_bytes / 4 + 64) <= 1.25 * gpu.registers_per_multiprocessor * gpu.multiprocessors
     end,
     ["groups fill out a small block"] = function(tile_m, tile_n, block_y, block_x, block_z, p)
       local threads = block_y * block_x * block_z
@@ -165,7 +171,7 @@ return {
       return vector == widest(p) or thread_m * thread_n < 16
     end,
     ["padding is one vector, where rows would share banks"] = function(vector, smem_pad, p)
-      return smem_pad == ((p.a.k_inner or p.b.k_inner) and vector or 0)
+      return smem_pad == ((p.a.k_major or p.b.k_major) and vector or 0)
     end,
     ["the unrolled loop fits the instruction cache"] = function(thread_m, thread_n, block_z, tile_k)
       return thread_m * thread_n * tile_k <= 2048 * block_z
@@ -202,11 +208,12 @@ return {
   end,
 
   estimate = function(c, p, gpu)
-    local sums = c.thread_m * c.thread_n
-    local overhead = (c.thread_m + c.thread_n) * 3 / c.vector + 60 * c.block_z / c.tile_k
+    local accumulators = c.thread_m * c.thread_n
+    local overhead = (c.thread_m + c.thread_n) * READ_COST / c.vector + STEP_COST * c.block_z / c.tile_k
     local warps = c.threads / 32 * common.running(c, gpu)
-    local busy = min(warps / 4, 1 - 0.7 / max(warps, 4))
-    return common.estimate(c, p, gpu, 512 / p.sum_bytes * sums / (sums + overhead) * busy)
+    local busy = min(warps / SCHEDULERS, 1 - IDLE_WARPS / max(warps, SCHEDULERS))
+    local rate = ACCUMULATED_BYTES_PER_CLOCK / p.accumulator_bytes * accumulators / (accumulators + overhead)
+    return common.estimate(c, p, gpu, rate * busy)
   end,
 
   workspace = common.workspace,

@@ -2,6 +2,10 @@
 local common = include("common.lua")
 local product = include("product.lua")
 
+-- The cost model, for one multiprocessor.
+local MULTIPLY_ADDS_PER_CLOCK = 1000 -- in f16
+local CLOCKS_SAVED_PER_LINE, USEFUL_LINES = 100, 8 -- of a prefetch
+
 local function threads(tile_n, warp_n, warps_k)
   return 32 * tile_n // warp_n * warps_k
 end
@@ -19,7 +23,7 @@ return {
   template = "../../templates/gemm/skinny.cu",
   view = product.of_gemm,
   applies = function(p, gpu)
-    return largest(p.m) <= 64 and p.a.k_inner and p.b.k_inner and min(p.a.align, p.b.align) == 16
+    return largest(p.m) <= 64 and p.a.k_major and p.b.k_major and min(p.a.align, p.b.align) == 16
       and divides(16 // p.type.bytes, p.k) and p.dtype ~= "f64" and product.has_tensor_cores(p, gpu)
   end,
 
@@ -46,7 +50,7 @@ return {
     ["only a split k is combined, and a cluster has up to 8 blocks"] = function(split_k, combine)
       return combine == "workspace" or split_k > 1 and (split_k <= 8 or combine == "atomic")
     end,
-    ["the sums fit shared memory, if they meet there"] = function(tile_m, tile_n, warps_k, combine, p, gpu)
+    ["the accumulators fit shared memory, if they meet there"] = function(tile_m, tile_n, warps_k, combine, p, gpu)
       return common.combining_shared(tile_m, tile_n, warps_k, combine, p) <= gpu.max_shared_per_block
     end,
     ["only overlapping kernels prefetch"] = function(overlap, prefetch)
@@ -89,7 +93,8 @@ return {
   end,
 
   estimate = function(c, p, gpu)
-    return common.estimate(c, p, gpu, 1000 * p.type.rate) - 100 * min(c.prefetch, 8)
+    return common.estimate(c, p, gpu, MULTIPLY_ADDS_PER_CLOCK * p.type.rate)
+      - CLOCKS_SAVED_PER_LINE * min(c.prefetch, USEFUL_LINES)
   end,
 
   workspace = common.workspace,

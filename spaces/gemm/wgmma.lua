@@ -5,27 +5,35 @@ local product = include("product.lua")
 
 local ROW_BYTES = 128 -- a step of k is one swizzled row
 
+-- The cost model, for one multiprocessor.
+local MULTIPLY_ADDS_PER_CLOCK = 2048 -- in f16
+local FULL_RATE_WIDTH = 128 -- columns; a narrower instruction waits for shared memory
+local LONE_CONSUMER_SHARE = 0.8 -- of that rate, since nothing hides its epilogue
+local BF16_CORRECTIONS_GAIN = 1.5
+local TMA_LOAD_SHARE, MULTICAST_LOAD_SHARE = 0.75, 0.56 -- of the time that cp.async takes for the same tile
+local UNSTAGED_STORE_COST = 1.05
+
 local function view(problem)
   local p = product.of_gemm(problem)
   local splits = p.dtype == "f32x3"
   p.promotes = splits or p.dtype == "e4m3"
   return product.repacked(p, function(operand)
-    return splits or operand.align < 16 or p.type.bytes ~= 2 and not operand.k_inner
+    return splits or operand.align < 16 or operand.type.bytes ~= 2 and not operand.k_major
   end, splits and 2 or 1)
 end
 
--- Whether the copy engine can store C, which it does in whole 16-byte units.
-local function engine_stores(p)
-  return p.c.align == 16 and divides(16 // p.out_type.bytes, p.n)
+-- Whether TMA can store C, which it does in whole 16-byte units.
+local function tma_stores(p)
+  return p.c.align == 16 and divides(16 // p.c.type.bytes, p.n)
 end
 
 -- Columns in one box of C.
 local function store_width(tile_n, p)
-  return min(tile_n & -tile_n, ROW_BYTES // p.out_type.bytes)
+  return min(tile_n & -tile_n, ROW_BYTES // p.c.type.bytes)
 end
 
 local function rows_of_a(tile_m, tile_n, cluster_m, cluster_n, p)
-  local short = tile_m == 64 and cluster_m == 1 and p.a.k_inner
+  local short = tile_m == 64 and cluster_m == 1 and p.a.k_major
   return short and min(64, round_up(max(largest(p.m), 64 - tile_n), 8 * cluster_n)) or tile_m
 end
 
@@ -34,17 +42,17 @@ local function ring_bytes(tile_m, tile_n, cluster_m, cluster_n, stages, p)
 end
 
 local function bytes_after_ring(tile_n, consumers, staging, stages, p)
-  return 4 * consumers * staging * 16 * store_width(tile_n, p) * p.out_type.bytes + 16 * (stages + 1)
+  return 4 * consumers * staging * 16 * store_width(tile_n, p) * p.c.type.bytes + 16 * (stages + 1)
 end
 
--- The sums, and those of one step if they are promoted.
+-- The accumulators, and those of one step if they are promoted.
 local function registers(tile_m, tile_n, consumers, pingpong, p)
   return tile_m * tile_n // (128 * (pingpong and 1 or consumers)) + (p.promotes and tile_n // 2 or 0)
 end
 
 -- `box` is columns x rows, as stored. A matrix may bring a layout of its own.
 local function tensor_map_of(c, p, matrix, columns, rows, box)
-  local bytes = matrix == p.c and p.out_type.bytes or p.type.bytes
+  local bytes = matrix.type.bytes
   local recipe = matrix.tensor and matrix.tensor(box) or {
     extent = { columns, rows, p.batch },
     stride = { bytes * matrix.leading, max(bytes * matrix.batch_stride, 16) },
@@ -57,7 +65,7 @@ local function tensor_map_of(c, p, matrix, columns, rows, box)
 end
 
 local function operand_map(c, p, operand, positions, extent, sharers)
-  if operand.k_inner then
+  if operand.k_major then
     local k = p.planes == 2 and 2 * round_up(p.k, c.tile_k) or p.k
     return tensor_map_of(c, p, operand, k, positions, { c.tile_k, extent // sharers })
   end
@@ -82,7 +90,7 @@ return {
     { "tile_m", { 64, 128, 192, 256 } },
     { "tile_n", range(16, 256, 16) },
     { "consumers", { 1, 2, 3 } }, -- warpgroups
-    { "pingpong", { false, true } }, -- whether they take turns at whole patches, or divide each
+    { "pingpong", { false, true } }, -- whether they take turns at whole tiles, or divide each
     { "cluster_m", { 1, 2 } }, -- blocks along m, which share B
     { "cluster_n", { 1, 2 } }, -- blocks along n, which share A
     { "staging", { 0, 1, 2, 4 } }, -- boxes of C in shared memory for each warp; 0 stores from registers
@@ -103,23 +111,23 @@ return {
       local rows = pingpong and tile_m or tile_m / consumers
       return (rows == 64 or rows == 128) and (consumers == 2 or not pingpong)
     end,
-    ["the sums fit the registers"] = function(tile_m, tile_n, consumers, pingpong, p)
+    ["the accumulators fit the registers"] = function(tile_m, tile_n, consumers, pingpong, p)
       return registers(tile_m, tile_n, consumers, pingpong, p) <= (consumers == 3 and 96 or 192)
     end,
     ["B stored k x n comes in panels of 64 columns"] = function(tile_n, p)
-      return tile_n % 64 == 0 or p.b.k_inner
+      return tile_n % 64 == 0 or p.b.k_major
     end,
     ["a cluster shares one operand, or else k"] = function(cluster_m, cluster_n, combine)
       return cluster_m * cluster_n <= (combine == "cluster" and 1 or 2)
     end,
     ["stores by the lanes need one box"] = function(staging, p)
-      return staging <= 1 or engine_stores(p)
+      return staging <= 1 or tma_stores(p)
     end,
     ["shared memory fits"] = function(tile_m, tile_n, consumers, cluster_m, cluster_n, staging, stages, p, gpu)
       return ring_bytes(tile_m, tile_n, cluster_m, cluster_n, stages, p)
         + bytes_after_ring(tile_n, consumers, staging, stages, p) <= gpu.max_shared_per_block
     end,
-    ["a cluster's sums fit the stages"] = function(tile_m, tile_n, stages, combine, p)
+    ["a cluster's accumulators fit the stages"] = function(tile_m, tile_n, stages, combine, p)
       return common.combining_shared(tile_m, tile_n, 1, combine, p) <= ring_bytes(tile_m, tile_n, 1, 1, stages, p)
     end,
     ["ping-pong and streams are persistent, and a cluster along k is not"] = function(
@@ -179,10 +187,10 @@ return {
       threads = threads,
       shared_bytes = shared,
       rows_of_a = rows_of_a(c.tile_m, c.tile_n, c.cluster_m, c.cluster_n, p),
-      fits_box = is_range(p.m) and smallest(p.m) < c.tile_m and p.a.k_inner and c.cluster_n == 1
+      fits_box = is_range(p.m) and smallest(p.m) < c.tile_m and p.a.k_major and c.cluster_n == 1
         and not p.own_addressing,
       store_width = store_width(c.tile_n, p),
-      engine_stores = c.staging > 0 and engine_stores(p),
+      tma_stores = c.staging > 0 and tma_stores(p),
       consumer_registers = trades and (c.consumers == 2 and 232 or 152),
       producer_registers = 40,
       resident = trades and 1 or common.resident(gpu, threads, needed + 56, shared),
@@ -190,10 +198,12 @@ return {
   end,
 
   estimate = function(c, p, gpu)
-    local rate = 2048 * p.type.rate * min(1, c.tile_n / 128 + 0.25) * (c.consumers * c.resident > 1 and 1 or 0.8)
-    local clocks = common.estimate(c, p, gpu, rate * (c.corrections == "bf16" and 1.5 or 1),
-      c.cluster_m * c.cluster_n > 1 and 0.56 or 0.75)
-    return clocks * (c.staging == 0 and 1.05 or 1)
+    local width_share = min(1, c.tile_n / FULL_RATE_WIDTH + 1 / 4)
+    local rate = MULTIPLY_ADDS_PER_CLOCK * p.type.rate * width_share
+      * (c.consumers * c.resident > 1 and 1 or LONE_CONSUMER_SHARE)
+    local clocks = common.estimate(c, p, gpu, rate * (c.corrections == "bf16" and BF16_CORRECTIONS_GAIN or 1),
+      c.cluster_m * c.cluster_n > 1 and MULTICAST_LOAD_SHARE or TMA_LOAD_SHARE)
+    return clocks * (c.staging == 0 and UNSTAGED_STORE_COST or 1)
   end,
 
   workspace = common.workspace,
@@ -201,7 +211,7 @@ return {
   launch = function(c, p)
     local map_a = operand_map(c, p, p.a, p.m, c.fits_box and min(p.m, c.rows_of_a) or c.rows_of_a, c.cluster_n)
     local map_b = operand_map(c, p, p.b, p.n, c.tile_n, c.cluster_m)
-    local map_c = c.engine_stores and tensor_map_of(c, p, p.c, p.n, p.m, { c.store_width, 16 })
+    local map_c = c.tma_stores and tensor_map_of(c, p, p.c, p.n, p.m, { c.store_width, 16 })
     return common.launch(c, p, c.threads, map_a, map_b, map_c or map_a)
   end,
 }

@@ -1,6 +1,4 @@
 -- An STFT as four launches, fused a step at a time. It needs --layout frequency_major.
-local common = include("../stft/common.lua")
-
 local function applies(p)
   return p.layout == "frequency_major" and p.output == "complex" and p.out_dtype == "f32" and p.onesided == 1
     and p.pad_mode == "reflect" and p.nfft & (p.nfft - 1) == 0 and p.win == p.nfft
@@ -8,7 +6,7 @@ end
 
 local function rung(name, entries)
   local function bytes(p, needed, each)
-    return needed and largest(common.all_frames(p)) * each or 0
+    return needed and largest(p.frames * p.batch) * each or 0
   end
   local function cut_bytes(p)
     return bytes(p, #entries == 4, 4 * p.nfft)
@@ -23,16 +21,13 @@ local function rung(name, entries)
         return 8 * frames * (p.nfft + 1) <= 48 * 1024
       end,
     },
-    derive = function(_, p)
-      return { frames_each = common.frames_each(p) }
-    end,
     workspace = function(_, p)
       return cut_bytes(p) + bytes(p, #entries > 1, 4 * p.nfft + 8)
     end,
     launch = function(c, p)
       local cut, spectra = #entries == 4 and workspace() or u64(0), #entries > 1 and workspace(cut_bytes(p)) or u64(0)
       local args = { "signal", "window", "out", cut, spectra, f32(p.scale), i32(p.length), i32(p.batch) }
-      local blocks, steps = ceil_div(common.all_frames(p), c.frames), {}
+      local blocks, steps = ceil_div(p.frames * p.batch, c.frames), {}
       for i, entry in ipairs(entries) do
         steps[i] = { entry = entry, grid = { blocks }, block = { c.threads }, args = args }
       end

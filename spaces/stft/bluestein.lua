@@ -86,6 +86,7 @@ return {
   derive = function(c, p, gpu)
     local derived = common.derive({ passes = passes_for(c.size, c.radix) }, c, p)
     local most = BLOCKS_PER_MULTIPROCESSOR * gpu.multiprocessors
+    derived.shared_bytes = c.exchange == "shared" and buffer_bytes(c.size, c.frames) or 0
     derived.blocks = c.exchange == "shared" and derived.groups or min(derived.groups, most)
     return derived
   end,
@@ -103,7 +104,7 @@ return {
         entry = "stft",
         grid = { c.blocks },
         block = { c.block },
-        shared = in_shared and buffer_bytes(c.size, c.frames) or 0,
+        shared = c.shared_bytes,
         args = common.arguments(p, table, chirp, response, in_shared and u64(0) or workspace()),
       },
     }

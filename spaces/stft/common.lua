@@ -1,14 +1,6 @@
 -- What the STFT families share. It mirrors templates/stft/problem.cuh.
 local common = {}
 
-function common.frames_each(p)
-  return 1 + (p.length + p.center * 2 * (p.nfft // 2) - p.nfft) // p.hop
-end
-
-function common.all_frames(p)
-  return common.frames_each(p) * p.batch
-end
-
 -- The frames that one thread applies a mel filter to.
 function common.mel_frames(p)
   return p.mels > 0 and { 1, 2, 4 } or { 1 }
@@ -20,9 +12,8 @@ end
 
 -- Adds the values that problem.cuh reads, besides `frames`, `mel_frames` and `block`.
 function common.derive(derived, c, p)
-  derived.frames_each = common.frames_each(p)
-  derived.whole_blocks = divides(c.frames, common.all_frames(p))
-  derived.groups = ceil_div(common.all_frames(p), c.frames)
+  derived.whole_blocks = divides(c.frames, p.frames * p.batch)
+  derived.groups = ceil_div(p.frames * p.batch, c.frames)
   return derived
 end
 

@@ -5,6 +5,14 @@ local fft = include("fft.lua")
 
 local LARGEST_RADIX = 32
 
+-- The cost model counts each point's trips through the L1 cache, which are what bind after memory itself.
+local TRIPS = {
+  load_and_store = 4, scattered = 8, exchange = 2, second_read = 1.5, mel_levels = 2, mel_weights = 8,
+  twiddles = { table = 1, products = 0.5 },
+}
+local THREADS_TO_HIDE_LATENCY = 200
+local BARRIER_SHARE = 0.5 -- of a lone block's time
+
 local function points_of(p)
   return p.nfft % 2 == 0 and p.nfft // 2 or p.nfft
 end
@@ -53,7 +61,7 @@ local function load_of(p, threads, store, ...)
 end
 
 local function level_bytes(frames, mel_frames, p)
-  return p.mels > 0 and 4 * (p.nfft // 2 + 1) * (frames // mel_frames | 1) * mel_frames or 0
+  return p.mels > 0 and 4 * p.bins * (frames // mel_frames | 1) * mel_frames or 0
 end
 
 local function shared_bound(frames, mel_frames, p)
@@ -159,13 +167,15 @@ return {
     }, c, p)
   end,
 
-  -- Trips through the L1 cache for each point, which are what bind after memory itself.
   estimate = function(c, p)
-    local scattered = 8 / min(c.threads, 16)
-    local storing = { registers = (p.mels > 0 and 0 or 2 * scattered) - 2, pairs = 0, run = 1.5 }
-    local trips = 4 + scattered + storing[c.store] + (p.mels > 0 and 2 / c.mel_frames + 8 / c.frames or 0)
-      + #c.passes * (c.twiddles == "table" and 3 or 2.5)
-    return trips / c.busy * round_up(c.block, 32) / c.block * (1 + 200 / (c.block * c.resident) + 0.5 / c.resident)
+    local scattered = TRIPS.scattered / min(c.threads, 16)
+    local storing = c.store == "run" and TRIPS.second_read or c.store == "pairs" and 0
+      or (p.mels > 0 and 0 or 2 * scattered) - TRIPS.exchange
+    local mel = p.mels > 0 and TRIPS.mel_levels / c.mel_frames + TRIPS.mel_weights / c.frames or 0
+    local trips = TRIPS.load_and_store + scattered + storing + mel
+      + #c.passes * (TRIPS.exchange + TRIPS.twiddles[c.twiddles])
+    local stalling = 1 + THREADS_TO_HIDE_LATENCY / (c.block * c.resident) + BARRIER_SHARE / c.resident
+    return trips / c.busy * round_up(c.block, 32) / c.block * stalling
   end,
 
   launch = function(c, p)

@@ -70,7 +70,7 @@ struct TileCopy {
     }
 };
 
-// The same for rows at any address. It copies the aligned 16-byte units that hold each row, so a row
+// Copies a tile whose rows may start at any address. It copies the aligned 16-byte units that hold each row, so a row
 // lands up to 15 bytes late, by its own misalignment; ROW_STEP leaves room for that.
 template <int ROWS, int COLUMNS, int THREADS, int ROW_STEP, typename T>
 INLINE void copy_shifted_tile(T *shared, const T *global, int stride, int rows, int columns, unsigned thread) {

@@ -63,7 +63,7 @@ template <int WIDTH, int N, typename T> INLINE void write_run(T *address, const 
     }
 }
 
-// Of memory that the kernel never writes, so that repeated reads are merged and may pass its stores.
+// Reads memory that the kernel never writes, so that repeated reads are merged and may pass its stores.
 template <typename T> INLINE T read_constant(const T *address) {
     T value;
     if constexpr (sizeof(T) == 2) asm("ld.global.nc.b16 %0, [%1];" : "=h"(value.bits) : "l"(address));

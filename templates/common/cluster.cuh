@@ -5,7 +5,7 @@
 // A barrier for all the threads of a cluster. It orders no ordinary memory accesses.
 INLINE void cluster_meet() { asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory"); }
 
-// This one does.
+// A barrier for all the threads of a cluster, after which each sees what the others wrote before it.
 INLINE void cluster_sync() { asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory"); }
 
 // Where a block of the cluster has what this block has at `address`.

@@ -2,8 +2,8 @@
 // being a register's worth of elements. Of A (16 x 8 words), lane l holds word l % 4 of rows l / 4 and
 // l / 4 + 8, then word l % 4 + 4 of each. Of B (8 words x 8), it holds those two words of column l / 4.
 //
-// Of a 16 x 8 block of sums, lane l holds four: columns 2 * (l % 4) and the next, in row l / 4 and
-// then in row l / 4 + 8. wgmma lays its sums out the same way.
+// Of a 16 x 8 block of accumulators, lane l holds four: columns 2 * (l % 4) and the next, in row l / 4 and
+// then in row l / 4 + 8. wgmma lays its accumulators out the same way.
 #pragma once
 #include "basics.cuh"
 #include "narrow.cuh"
@@ -19,59 +19,59 @@ template <bool TRANSPOSE> INLINE void load_matrices(unsigned (&to)[4], const voi
 }
 
 //% local function instruction(name, type, k)
-INLINE void @(name)(float *sums, const unsigned *a, const unsigned *b) {
+INLINE void @(name)(float *accumulators, const unsigned *a, const unsigned *b) {
     asm("mma.sync.aligned.m16n8k@(k).row.col.f32.@(type).@(type).f32 "
         "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "+f"(accumulators[0]), "+f"(accumulators[1]), "+f"(accumulators[2]), "+f"(accumulators[3])
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
 }
 
 //% end
-//% -- Writes Word, and mma(sums, a, b), which adds a * b to the sums.
+//% -- Writes Word, and mma(accumulators, a, b), which adds a * b to the accumulators.
 //% function define_mma(dtype, capability)
 typedef @(dtype == "f64" and "double" or "unsigned") Word;
 
 //%   if dtype == "f64" and capability >= 90 then
-INLINE void mma(double *sums, const Word *a, const Word *b) {
+INLINE void mma(double *accumulators, const Word *a, const Word *b) {
     asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-        : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
+        : "+d"(accumulators[0]), "+d"(accumulators[1]), "+d"(accumulators[2]), "+d"(accumulators[3])
         : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b[0]), "d"(b[1]));
 }
 //%   elseif dtype == "f64" then
-INLINE void mma(double *sums, const Word *a, const Word *b) {
+INLINE void mma(double *accumulators, const Word *a, const Word *b) {
 #pragma unroll
     for (int i = 0; i < 4; i++)
         asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
-            : "+d"(sums[i % 2 * 2]), "+d"(sums[i % 2 * 2 + 1]) : "d"(a[i]), "d"(b[i / 2]));
+            : "+d"(accumulators[i % 2 * 2]), "+d"(accumulators[i % 2 * 2 + 1]) : "d"(a[i]), "d"(b[i / 2]));
 }
 //%   elseif capability < 80 then
-INLINE void mma(float *sums, const Word *a, const Word *b) {
+INLINE void mma(float *accumulators, const Word *a, const Word *b) {
 #pragma unroll
     for (int i = 0; i < 2; i++)
         asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-            : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) : "r"(a[2 * i]), "r"(a[2 * i + 1]), "r"(b[i]));
+            : "+f"(accumulators[0]), "+f"(accumulators[1]), "+f"(accumulators[2]), "+f"(accumulators[3]) : "r"(a[2 * i]), "r"(a[2 * i + 1]), "r"(b[i]));
 }
 //%   elseif dtype == "e4m3" then
 //%     instruction("mma_e4m3", "e4m3", 32)
-// The instruction keeps only about 14 bits of a sum, so the running sums stay outside it.
-INLINE void mma(float *sums, const Word *a, const Word *b) {
+// The instruction keeps only about 14 bits of a sum, so the running accumulators stay outside it.
+INLINE void mma(float *accumulators, const Word *a, const Word *b) {
     float part[4] = {};
     mma_e4m3(part, a, b);
 #pragma unroll
-    for (int i = 0; i < 4; i++) sums[i] += part[i];
+    for (int i = 0; i < 4; i++) accumulators[i] += part[i];
 }
 //%   elseif dtype == "tf32" then
 //%     instruction("mma_tf32", "tf32", 8)
-INLINE void mma(float *sums, const Word *a, const Word *b) {
+INLINE void mma(float *accumulators, const Word *a, const Word *b) {
     Word rounded[6];
 #pragma unroll
     for (int i = 0; i < 6; i++) rounded[i] = to_tf32(__uint_as_float(i < 4 ? a[i] : b[i - 4]));
-    mma_tf32(sums, rounded, rounded + 4);
+    mma_tf32(accumulators, rounded, rounded + 4);
 }
 //%   elseif dtype == "f32x3" then
 //%     instruction("mma_tf32", "tf32", 8)
-// The instruction rounds towards zero, so the small terms come first and the running sums stay outside it.
-INLINE void mma(float *sums, const Word *a, const Word *b) {
+// The instruction rounds towards zero, so the small terms come first and the running accumulators stay outside it.
+INLINE void mma(float *accumulators, const Word *a, const Word *b) {
     Word high[6], low[6];
 #pragma unroll
     for (int i = 0; i < 6; i++) {
@@ -83,7 +83,7 @@ INLINE void mma(float *sums, const Word *a, const Word *b) {
     mma_tf32(part, high, low + 4);
     mma_tf32(part, high, high + 4);
 #pragma unroll
-    for (int i = 0; i < 4; i++) sums[i] += part[i];
+    for (int i = 0; i < 4; i++) accumulators[i] += part[i];
 }
 //%   else
 //%     instruction("mma", dtype, 16)

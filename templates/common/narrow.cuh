@@ -14,7 +14,7 @@ INLINE float to_float(f16 value) {
     return wide;
 }
 
-// Its bits, put at the bottom of f32's exponent, are the value over 2^120.
+// An e4m3's bits, put at the bottom of f32's exponent, are the value over 2^120.
 INLINE float to_float(e4m3 value) {
     const unsigned size = value.bits & 0x7f;
     return __uint_as_float(size == 0x7f ? ~0u : unsigned(value.bits & 0x80) << 24 | size << 20) * 0x1p120f;
@@ -22,7 +22,7 @@ INLINE float to_float(e4m3 value) {
 
 template <typename T> INLINE T from_float(float value) { return value; }
 
-// For values up to 448, the largest.
+// Right for values up to 448, which is the largest e4m3.
 template <> INLINE e4m3 from_float<e4m3>(float value) {
     const unsigned bits = __float_as_uint(value * 0x1p-120f), size = bits & 0x7fffffff;
     return {(unsigned char)(bits >> 31 << 7 | (size + 0x7ffff + (size >> 20 & 1)) >> 20)};
@@ -64,14 +64,14 @@ template <> INLINE unsigned pack<bf16>(float first, float second) {
 }
 #endif
 
-// To and from the type in which values are summed, which is f32 for all but f64.
+// Convert to and from the accumulator's type, which is f32 for all but f64.
 template <typename T> INLINE float widened(T value) { return to_float(value); }
 INLINE double widened(double value) { return value; }
 template <typename T> INLINE T narrowed(float value) { return from_float<T>(value); }
 template <typename T> INLINE T narrowed(double value) { return value; }
 
 // Narrow values are converted two at a time.
-template <typename T, typename Sum, int N> INLINE Vector<T, N> narrowed(const Sum (&values)[N]) {
+template <typename T, typename Accumulator, int N> INLINE Vector<T, N> narrowed(const Accumulator (&values)[N]) {
     Vector<T, N> result;
     if constexpr (sizeof(T) == 2 && N % 2 == 0) {
         Vector<unsigned, N / 2> pairs;

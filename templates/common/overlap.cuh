@@ -1,5 +1,6 @@
 // Programmatic dependent launch (sm_90 and later): a kernel starts, and gets ready, while the one
 // before it in the stream is still running.
+// Reads: overlap.
 #pragma once
 #include "basics.cuh"
 

@@ -2,7 +2,7 @@
 #pragma once
 #include "basics.cuh"
 
-// To nearest. Tensor cores themselves would drop the low bits.
+// Rounds to nearest. Tensor cores themselves would drop the low bits.
 INLINE unsigned to_tf32(float value) {
     unsigned bits;
     asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));

@@ -1,4 +1,4 @@
-// Hopper's copy engine (TMA) and the barriers that it signals. Shared memory is named by its 32-bit
+// Hopper's Tensor Memory Accelerator (TMA) and the barriers that it signals. Shared memory is named by its 32-bit
 // address throughout.
 #pragma once
 #include "basics.cuh"
@@ -10,10 +10,10 @@ struct alignas(64) TensorMap {
 
 INLINE void prefetch_map(const TensorMap &map) { asm volatile("prefetch.tensormap [%0];" :: "l"(&map) : "memory"); }
 
-// Makes this thread's writes to shared memory visible to the copy engine and the tensor cores.
+// Makes this thread's writes to shared memory visible to TMA and the tensor cores.
 INLINE void fence_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
-// Makes new barriers visible to the cluster and the copy engine.
+// Makes new barriers visible to the cluster and TMA.
 INLINE void fence_barriers() {
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     fence_async();
@@ -32,7 +32,7 @@ struct Barrier {
         asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" :: "r"(address) : "memory");
     }
 
-    // At this barrier's twin in a block of the cluster.
+    // Arrives at this barrier's twin in a block of the cluster.
     INLINE void arrive_in(unsigned block) const {
         asm volatile("{ .reg .b32 twin; mapa.shared::cluster.u32 twin, %0, %1;\n"
                      "  mbarrier.arrive.shared::cluster.b64 _, [twin]; }" :: "r"(address), "r"(block) : "memory");
@@ -42,7 +42,7 @@ struct Barrier {
         asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" :: "r"(address), "r"(bytes) : "memory");
     }
 
-    // Until the phase of this parity has ended. A new barrier counts as having ended an odd one.
+    // Waits until the phase of this parity has ended. A new barrier counts as having ended an odd one.
     INLINE void wait(unsigned parity) const {
         asm volatile("{ .reg .pred ended;\n"
                      "  AGAIN: mbarrier.try_wait.parity.shared::cta.b64 ended, [%0], %1;\n"
@@ -100,7 +100,7 @@ template <int PENDING> INLINE void await_stores() {
     asm volatile("cp.async.bulk.wait_group.read %0;" :: "n"(PENDING) : "memory");
 }
 
-// Where the engine keeps a byte of a box whose rows have ROW_BYTES, swizzled by that width.
+// Where TMA keeps a byte of a box whose rows have ROW_BYTES, swizzled by that width.
 template <int ROW_BYTES> INLINE unsigned swizzled(unsigned offset) {
     return offset ^ (offset >> 3 & (ROW_BYTES - 16));
 }

@@ -16,13 +16,13 @@ template <int PENDING> INLINE void wgmma_await() {
     asm volatile("wgmma.wait_group.sync.aligned %0;" :: "n"(PENDING) : "memory");
 }
 
-// Keeps the compiler from moving a use of the sums across this point, into a product in flight.
-template <int COUNT> INLINE void pin(float (&sums)[COUNT]) {
+// Keeps the compiler from moving a use of the accumulators across this point, into a product in flight.
+template <int COUNT> INLINE void pin(float (&accumulators)[COUNT]) {
 #pragma unroll
-    for (int i = 0; i < COUNT; i++) asm volatile("" : "+f"(sums[i]) :: "memory");
+    for (int i = 0; i < COUNT; i++) asm volatile("" : "+f"(accumulators[i]) :: "memory");
 }
 
-// Warpgroups can trade registers, so that those with the sums have more than an equal share.
+// Warpgroups can trade registers, so that those with the accumulators have more than an equal share.
 template <int COUNT> INLINE void shrink_registers() { asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" :: "n"(COUNT)); }
 template <int COUNT> INLINE void grow_registers() { asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" :: "n"(COUNT)); }
 
@@ -48,8 +48,8 @@ INLINE void store_matrices(unsigned row, const unsigned (&from)[4]) {
 //%   end
 //%   local k = ({ e4m3 = 32, tf32 = 8 })[type] or 16
 //%   local transposes = k == 16 and (", %d, %d"):format(transpose_a and 1 or 0, transpose_b and 1 or 0) or ""
-// sums (64 x @(n)) = a (64 x @(k)) * b (@(k) x @(n)), plus the old sums if it `adds`.
-INLINE void @(name)(float *sums, unsigned long long a, unsigned long long b, bool adds) {
+// accumulators (64 x @(n)) = a (64 x @(k)) * b (@(k) x @(n)), plus the old accumulators if it `adds`.
+INLINE void @(name)(float *accumulators, unsigned long long a, unsigned long long b, bool adds) {
     asm volatile("{ .reg .pred adds; setp.ne.u32 adds, %@(n // 2 + 2), 0;\n"
                  "wgmma.mma_async.sync.aligned.m64n@(n)k@(k).f32.@(type).@(type) {"
     //% for i = 0, n // 2 - 1, 4 do
@@ -57,7 +57,7 @@ INLINE void @(name)(float *sums, unsigned long long a, unsigned long long b, boo
     //% end
                  "}, %@(n // 2), %@(n // 2 + 1), adds, 1, 1@(transposes); }"
     //% for i = 0, n // 2 - 1, 4 do
-                 @(i == 0 and ":" or ",") @(four('"+f"(sums[%d])', i))
+                 @(i == 0 and ":" or ",") @(four('"+f"(accumulators[%d])', i))
     //% end
                  : "l"(a), "l"(b), "r"(unsigned(adds)));
 }

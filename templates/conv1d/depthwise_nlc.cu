@@ -5,9 +5,10 @@
 
 constexpr int VECTOR = @(vector), ACROSS = @(across), DOWN = @(down), RUN = @(run), CHANNELS = ACROSS * VECTOR;
 constexpr int CHUNK = @(chunk); // taps that share their inputs
+static_assert(CHANNELS * TAPS * sizeof(float) == SHARED_BYTES, "shared memory holds the block's weights");
 
 // `column` is the thread's channels at position 0, and `first` the position for the first output and tap.
-template <int COUNT> INLINE void apply(const T *column, int first, int length, const float *weights, float (&sums)[RUN][VECTOR]) {
+template <int COUNT> INLINE void apply(const T *column, int first, int length, const float *weights, float (&accumulators)[RUN][VECTOR]) {
     constexpr int WIDTH = (RUN - 1) * STRIDE + (COUNT - 1) * DILATION + 1;
     column += (long long)first * CIN;
     Vector<T, VECTOR> inputs[WIDTH]; // those that go unused are never read
@@ -18,7 +19,7 @@ template <int COUNT> INLINE void apply(const T *column, int first, int length, c
         const Vector<float, VECTOR> weight = read_run<VECTOR, least(VECTOR, 4)>(weights + t * CHANNELS, VECTOR);
 #pragma unroll
         for (int i = 0; i < RUN * VECTOR; i++)
-            sums[i / VECTOR][i % VECTOR] += weight.at[i % VECTOR] * to_float(inputs[i / VECTOR * STRIDE + t * DILATION].at[i % VECTOR]);
+            accumulators[i / VECTOR][i % VECTOR] += weight.at[i % VECTOR] * to_float(inputs[i / VECTOR * STRIDE + t * DILATION].at[i % VECTOR]);
     }
 }
 
@@ -38,19 +39,19 @@ extern "C" __global__ void __launch_bounds__(ACROSS * DOWN) conv1d(PROBLEM_PARAM
 
     const T *const column = x + (long long)signal * problem.length * CIN + channel;
     const int first = first_output * STRIDE - PAD;
-    float sums[RUN][VECTOR] = {};
+    float accumulators[RUN][VECTOR] = {};
 #pragma unroll 1
-    for (int tap = 0; tap + CHUNK <= TAPS; tap += CHUNK) apply<CHUNK>(column, first + tap * DILATION, problem.length, weights + tap * CHANNELS + own, sums);
+    for (int tap = 0; tap + CHUNK <= TAPS; tap += CHUNK) apply<CHUNK>(column, first + tap * DILATION, problem.length, weights + tap * CHANNELS + own, accumulators);
     //% if p.taps % chunk > 0 then
     constexpr int LAST = TAPS - TAPS % CHUNK;
-    apply<TAPS - LAST>(column, first + LAST * DILATION, problem.length, weights + LAST * CHANNELS + own, sums);
+    apply<TAPS - LAST>(column, first + LAST * DILATION, problem.length, weights + LAST * CHANNELS + own, accumulators);
     //% end
 
     T *const out = y + ((long long)signal * problem.outputs + first_output) * COUT + channel;
 #pragma unroll
     for (int i = 0; i < RUN; i++) {
 #pragma unroll
-        for (int j = 0; j < VECTOR; j++) sums[i][j] = problem.finish(sums[i][j], channel + j);
-        if (first_output + i < problem.outputs) vector_at<VECTOR>(out + (long long)i * COUT) = narrowed<T>(sums[i]);
+        for (int j = 0; j < VECTOR; j++) accumulators[i][j] = problem.finish(accumulators[i][j], channel + j);
+        if (first_output + i < problem.outputs) vector_at<VECTOR>(out + (long long)i * COUT) = narrowed<T>(accumulators[i]);
     }
 }

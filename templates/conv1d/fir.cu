@@ -13,6 +13,8 @@ constexpr bool HALO = @(window == "halo"), SHARED_TAPS = @(taps_in == "shared");
 constexpr bool X_ALIGNED = @(p.x_row_align == 16), Y_ALIGNED = @(p.y_row_align == 16);
 constexpr int N = 16 / sizeof(T), HALO_UNITS = @(halo_units), TEAM_BYTES = @(team_bytes);
 static_assert(RUN % N == 0, "a run is whole vectors");
+static_assert(16 * HALO_UNITS + (SHARED_TAPS ? 4 * TAPS : 0) <= TEAM_BYTES && THREADS / TEAM * TEAM_BYTES == SHARED_BYTES, "each team's halo and taps fit");
+static_assert(!HALO || HALO_UNITS * N >= (SEGMENT - 1) * STRIDE + (TAPS - 1LL) * DILATION + N, "the halo holds a segment's inputs at any skew");
 
 typedef Vector<T, N> Unit;
 
@@ -94,7 +96,7 @@ struct Segment {
     INLINE int run_start(int repeat) const { return (repeat * TEAM + member) * RUN; }
 
     // All the windows are asked for before any is used, to keep more bytes in flight.
-    template <int COUNT> INLINE void apply(int first_tap, float (&sums)[REPEAT][RUN]) const {
+    template <int COUNT> INLINE void apply(int first_tap, float (&accumulators)[REPEAT][RUN]) const {
         const unsigned offset = skew + first_tap * DILATION, shift = offset % N;
         Window<(RUN - 1) * STRIDE + (COUNT - 1) * DILATION + 1> windows[REPEAT];
 #pragma unroll
@@ -112,15 +114,15 @@ struct Segment {
 #pragma unroll
             for (int t = 0; t < COUNT; t++) {
 #pragma unroll
-                for (int i = 0; i < RUN; i++) sums[repeat][i] += weights[t] * windows[repeat].at(i * STRIDE + t * DILATION);
+                for (int i = 0; i < RUN; i++) accumulators[repeat][i] += weights[t] * windows[repeat].at(i * STRIDE + t * DILATION);
             }
         }
     }
 
-    INLINE void store(int at, const float *sums) const {
+    INLINE void store(int at, const float *accumulators) const {
         float values[N];
 #pragma unroll
-        for (int i = 0; i < N; i++) values[i] = problem.finish(sums[i], row.channel);
+        for (int i = 0; i < N; i++) values[i] = problem.finish(accumulators[i], row.channel);
         const Unit unit = narrowed<T>(values);
         if (at >= 0 && at <= problem.outputs - N) {
             vector_at<N>(row.y + at) = unit;
@@ -145,16 +147,16 @@ extern "C" __global__ void __launch_bounds__(THREADS) conv1d(PROBLEM_PARAMETERS)
     }
     if (!exists) return;
 
-    float sums[REPEAT][RUN] = {};
+    float accumulators[REPEAT][RUN] = {};
 #pragma unroll @(p.taps * run * repeats <= 1024 and p.taps or 1)
-    for (int tap = 0; tap + CHUNK <= TAPS; tap += CHUNK) segment.apply<CHUNK>(tap, sums);
+    for (int tap = 0; tap + CHUNK <= TAPS; tap += CHUNK) segment.apply<CHUNK>(tap, accumulators);
     //% if p.taps % chunk > 0 then
-    segment.apply<TAPS % CHUNK>(TAPS - TAPS % CHUNK, sums);
+    segment.apply<TAPS % CHUNK>(TAPS - TAPS % CHUNK, accumulators);
     //% end
 
 #pragma unroll
     for (int repeat = 0; repeat < REPEAT; repeat++) {
 #pragma unroll
-        for (int i = 0; i < RUN; i += N) segment.store(segment.first_output + segment.run_start(repeat) + i, sums[repeat] + i);
+        for (int i = 0; i < RUN; i += N) segment.store(segment.first_output + segment.run_start(repeat) + i, accumulators[repeat] + i);
     }
 }

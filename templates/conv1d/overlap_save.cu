@@ -8,6 +8,7 @@
 #include "problem.cuh"
 
 constexpr int SIZE = @(size), POINTS = @(points), THREADS = SIZE / POINTS, KEPT = SIZE - (TAPS - 1) * DILATION;
+static_assert(KEPT > 0 && (SIZE + SIZE / POINTS) * sizeof(Complex) == SHARED_BYTES, "the exchange has a gap after each POINTS points");
 
 //% for _, pass in ipairs(passes) do
 //%   define_dft(pass.radix)

@@ -1,14 +1,17 @@
 // What the conv1d families share. Output o of a channel sums weight t times input
 // o * STRIDE + t * DILATION - PAD, over the taps and the channels of its group; other inputs are zero.
+// Reads: shared_bytes, p.type, p.cin, p.cout, p.groups, p.taps, p.stride, p.dilation, p.pad_left,
+//   p.flip, p.bias, p.batch, p.length, p.outputs, p.activation.
 #pragma once
 #include "../common/activation.cuh"
 #include "../common/narrow.cuh"
 #include "../common/overlap.cuh"
 
-typedef @(p.type.name) T;
+typedef @(p.type.cuda) T;
 
 constexpr int CIN = @(p.cin), COUT = @(p.cout), GROUPS = @(p.groups), GROUP_CIN = CIN / GROUPS, GROUP_COUT = COUT / GROUPS;
 constexpr int TAPS = @(p.taps), STRIDE = @(p.stride), DILATION = @(p.dilation), PAD = @(p.pad_left);
+constexpr int SHARED_BYTES = @(shared_bytes); // that the launch gives a block
 constexpr bool FLIP = @(p.flip), BIAS = @(p.bias);
 
 // A size that is not a range is compiled in, and its parameter goes unused.
@@ -20,7 +23,7 @@ struct Problem {
     T *y;
     int batch, length, outputs;
 
-    // Of a filter with one input channel.
+    // A tap of a filter that has one input channel.
     INLINE float weight(int channel, int tap) const { return to_float(read_constant(w + (long long)channel * TAPS + (FLIP ? TAPS - 1 - tap : tap))); }
 
     INLINE float finish(float sum, int channel) const {

@@ -1,17 +1,21 @@
 // A convolution as a batch of products, one for each signal and group, for GEMM's tensor-core families.
 //
 // With channels last, the inputs under one position of the filter are a row of a matrix whose rows
-// overlap: row o starts at input o * STRIDE, and k runs through RUN channels for each tap. So the only
-// work before the product is to put the weights in that order, and to turn and pad the signal. The copy
-// engine pads by itself, and reads a signal that already has its channels last where it lies.
+// overlap: row o starts at input o * STRIDE, and k runs through TAP_CHANNELS channels for each tap. So the only
+// work before the product is to put the weights in that order, and to turn and pad the signal. TMA
+// pads by itself, and reads a signal that already has its channels last where it lies.
+// Reads: p.convolution, p.repack_shared_bytes, p.tap_channels, p.in_place.
 #pragma once
 #include "../common/overlap.cuh"
 #include "../common/repack.cuh"
 #include "../gemm/problem.cuh"
 
+typedef TypeA T;
+static_assert(OPERANDS_ALIKE && REPACK_SHARED_BYTES<T> == @(p.repack_shared_bytes), "the space counts the same bytes");
+
 //% local conv = p.convolution
 constexpr int CIN = @(conv.cin), COUT = @(conv.cout), GROUPS = @(conv.groups), GROUP_CIN = CIN / GROUPS, GROUP_COUT = COUT / GROUPS;
-constexpr int TAPS = @(conv.taps), STRIDE = @(conv.stride), DILATION = @(conv.dilation), PAD = @(conv.pad_left), RUN = @(p.run);
+constexpr int TAPS = @(conv.taps), STRIDE = @(conv.stride), DILATION = @(conv.dilation), PAD = @(conv.pad_left), TAP_CHANNELS = @(p.tap_channels);
 constexpr bool FLIP = @(conv.flip), CHANNELS_LAST = @(conv.channels_last), IN_PLACE = @(p.in_place);
 
 // The output's rows are C's, so the layout decides which operand is which.
@@ -23,12 +27,12 @@ struct Addressing {
         return (M == WEIGHTS ? batch % GROUPS : batch) * problem.batch_stride[M];
     }
 
-    template <Matrix M> static INLINE int along_row(int k) { return M == SIGNAL && DILATION > 1 ? k + unsigned(k) / RUN * ((DILATION - 1) * RUN) : k; }
+    template <Matrix M> static INLINE int along_row(int k) { return M == SIGNAL && DILATION > 1 ? k + unsigned(k) / TAP_CHANNELS * ((DILATION - 1) * TAP_CHANNELS) : k; }
     static INLINE int first_bias(int batch) { return batch % GROUPS * GROUP_COUT; }
 
     template <Matrix M> static INLINE Corner<4> corner(const Problem &, int batch, int row, int column) {
         const int group = batch % GROUPS, signal = M == WEIGHTS ? 0 : batch / GROUPS;
-        if (M == SIGNAL && IN_PLACE) return {int(unsigned(column) % RUN), row * STRIDE + int(unsigned(column) / RUN) * DILATION - PAD, group, signal};
+        if (M == SIGNAL && IN_PLACE) return {int(unsigned(column) % TAP_CHANNELS), row * STRIDE + int(unsigned(column) / TAP_CHANNELS) * DILATION - PAD, group, signal};
         return {along_row<M>(column), row, group, signal};
     }
 };
@@ -36,25 +40,25 @@ struct Addressing {
 // A thread gathers 16 bytes of channels. Its neighbours take the next taps, which lie between them.
 INLINE void repack_weights(const T *w, T *copy, unsigned long long index) {
     constexpr int N = 16 / sizeof(T);
-    const int tap = index % TAPS, channel = index / TAPS % (RUN / N) * N;
-    const long long filter = index / TAPS / (RUN / N);
+    const int tap = index % TAPS, channel = index / TAPS % (TAP_CHANNELS / N) * N;
+    const long long filter = index / TAPS / (TAP_CHANNELS / N);
     if (filter >= COUT) return;
-    Vector<T, N> run = {};
+    Vector<T, N> channels = {};
 #pragma unroll
     for (int i = 0; i < N; i++)
-        if (channel + i < GROUP_CIN) run.at[i] = w[(filter * GROUP_CIN + channel + i) * TAPS + (FLIP ? TAPS - 1 - tap : tap)];
-    vector_at<N>(copy + (filter * TAPS + tap) * RUN + channel) = run;
+        if (channel + i < GROUP_CIN) channels.at[i] = w[(filter * GROUP_CIN + channel + i) * TAPS + (FLIP ? TAPS - 1 - tap : tap)];
+    vector_at<N>(copy + (filter * TAPS + tap) * TAP_CHANNELS + channel) = channels;
 }
 
 INLINE void repack_signal(const T *x, T *copy, int length, int padded, unsigned tile) {
-    constexpr unsigned ACROSS = ceil_div(RUN, REPACK_TILE);
+    constexpr unsigned ACROSS = ceil_div(TAP_CHANNELS, REPACK_TILE);
     const unsigned down = ceil_div(padded, REPACK_TILE);
     const long long matrix = tile / ACROSS / down;
     x += CHANNELS_LAST ? matrix / GROUPS * length * CIN + matrix % GROUPS * GROUP_CIN : matrix * GROUP_CIN * length;
     repack_tile<CHANNELS_LAST>(x, CHANNELS_LAST ? CIN : length, length, GROUP_CIN, int(tile / ACROSS % down * REPACK_TILE) - PAD, tile % ACROSS * REPACK_TILE,
-                               [&](int position, int channel, const Vector<T, 16 / sizeof(T)> &run) {
-                                   if (position + PAD < padded && channel < RUN)
-                                       vector_at<16 / sizeof(T)>(copy + (matrix * padded + position + PAD) * RUN + channel) = run;
+                               [&](int position, int channel, const Vector<T, 16 / sizeof(T)> &channels) {
+                                   if (position + PAD < padded && channel < TAP_CHANNELS)
+                                       vector_at<16 / sizeof(T)>(copy + (matrix * padded + position + PAD) * TAP_CHANNELS + channel) = channels;
                                });
 }
 

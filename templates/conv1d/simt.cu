@@ -1,6 +1,6 @@
 // Implicit GEMM on CUDA cores, for any convolution. A block owns tile_m output channels of one group at
 // tile_n positions. Each step brings some input channels' weights and a halo of their inputs into shared
-// memory, and every tap is a shifted view of that halo. A thread keeps thread_m x thread_n sums. Its
+// memory, and every tap is a shifted view of that halo. A thread keeps thread_m x thread_n accumulators. Its
 // positions come in runs, side by side with those of the other lanes, and a run's taps share a window of
 // inputs in registers.
 #include "../common/async_copy.cuh"
@@ -10,13 +10,14 @@
 constexpr int TILE_M = @(tile_m), TILE_N = @(tile_n), THREAD_M = @(thread_m), THREAD_N = @(thread_n);
 constexpr int RUN = @(run), LANES_N = @(lanes_n), THREADS = @(threads), STAGES = @(stages);
 constexpr int CHANNELS = @(channels), CHUNK = @(chunk), DEPTH = CHANNELS * CHUNK, CHUNKS = TAPS / CHUNK; // a step's k
-constexpr int SPACING = @(spacing), HALO = @(halo), HALO_ROW = @(halo_row); // it holds every SPACING-th input
-constexpr int COPY = @(copy_width), SKEW = @(skew); // it starts SKEW inputs early, to be copied in aligned vectors
+constexpr int SPACING = @(spacing), HALO = @(halo), HALO_ROW = @(halo_row); // the halo holds every SPACING-th input
+constexpr int COPY = @(copy_width), SKEW = @(skew); // the halo starts SKEW inputs early, to be copied in aligned vectors
 constexpr int WEIGHT_ROW = TILE_M + 4, VECTOR = gcd(THREAD_M, 4), START_OF_HALO = ceil_div(DEPTH * WEIGHT_ROW, 4) * 4, STAGE = @(stage_elements);
 constexpr bool CHANNELS_LAST = @(p.channels_last), RAGGED_M = GROUP_COUT % TILE_M != 0, RAGGED_K = GROUP_CIN % CHANNELS != 0;
 static_assert(TAPS % CHUNK == 0 && (CHUNKS == 1 || CHANNELS == 1), "a step's weights for an output channel lie together");
+static_assert(HALO <= HALO_ROW && START_OF_HALO + CHANNELS * HALO_ROW <= STAGE && STAGES * STAGE * sizeof(T) == SHARED_BYTES, "the stages fit");
 
-// Of a thread's j-th output, from its first.
+// How far a thread's j-th output lies from its first.
 INLINE constexpr int position(int j) { return j / RUN * LANES_N * RUN + j % RUN; }
 
 // The inputs of a run's outputs, as one tap follows another. Each vector is read once.
@@ -69,8 +70,8 @@ struct Tile {
         }
     }
 
-    // In pieces of ACROSS channels or ALONG positions, whichever lie together.
-    INLINE void store(int own_m, int own_n, const float (&sums)[THREAD_M * THREAD_N]) const {
+    // Stores in pieces of ACROSS channels or ALONG positions, whichever lie together.
+    INLINE void store(int own_m, int own_n, const float (&accumulators)[THREAD_M * THREAD_N]) const {
         constexpr int ACROSS = CHANNELS_LAST ? VECTOR : 1, ALONG = CHANNELS_LAST ? 1 : RUN, PIECE = ACROSS * ALONG;
         const int channel = group * GROUP_COUT + first_channel + own_m;
         const long long channel_step = CHANNELS_LAST ? 1 : problem.outputs, position_step = CHANNELS_LAST ? COUT : 1;
@@ -84,7 +85,7 @@ struct Tile {
 #pragma unroll
                 for (int v = 0; v < PIECE; v++) {
                     const int row = i + v % ACROSS;
-                    values[v] = problem.finish(sums[row * THREAD_N + j + v % ALONG], RAGGED_M ? min(channel + row, COUT - 1) : channel + row);
+                    values[v] = problem.finish(accumulators[row * THREAD_N + j + v % ALONG], RAGGED_M ? min(channel + row, COUT - 1) : channel + row);
                 }
                 write_run<gcd(PIECE, @(p.y_group_align) / sizeof(T))>(out + i * channel_step + position(j) * position_step, narrowed<T>(values),
                                                                      channels <= 0 || positions <= 0 ? 0 : CHANNELS_LAST ? channels : positions);
@@ -107,7 +108,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, @(resident)) conv1d(PROBLE
     Vector<T, VECTOR> weights[2][THREAD_M / VECTOR];
     Window windows[THREAD_N / RUN];
     T inputs[2][THREAD_N];
-    float sums[THREAD_M * THREAD_N] = {};
+    float accumulators[THREAD_M * THREAD_N] = {};
 
     await_previous_kernel();
     run_pipeline<STAGES, DEPTH + DEPTH % 2>(
@@ -128,9 +129,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, @(resident)) conv1d(PROBLE
         },
         [&](int k) {
             if (k == DEPTH) return;
-            add_outer_product<THREAD_M, THREAD_N, true>(sums, [&](int i) { return to_float(weights[k % 2][i / VECTOR].at[i % VECTOR]); },
+            add_outer_product<THREAD_M, THREAD_N, true>(accumulators, [&](int i) { return to_float(weights[k % 2][i / VECTOR].at[i % VECTOR]); },
                                                         [&](int j) { return to_float(inputs[k % 2][j]); });
         });
-    if (!BIAS && (CHANNELS_LAST || RUN > 1)) free_banks(sums);
-    tile.store(own_m, own_n, sums);
+    if (!BIAS && (CHANNELS_LAST || RUN > 1)) free_banks(accumulators);
+    tile.store(own_m, own_n, accumulators);
 }

@@ -1,5 +1,6 @@
-// How sums become C, in every family:
-//   C = activation(alpha * scale_a * scale_b * sums + beta * C + bias) + residual
+// How accumulators become C, in every family:
+//   C = activation(alpha * scale_a * scale_b * accumulators + beta * C + bias) + residual
+// Reads: p.reads_c, p.residual, p.bias, p.scales, p.activation.
 #pragma once
 #include "../common/activation.cuh"
 #include "problem.cuh"
@@ -11,20 +12,20 @@ constexpr Per BIAS = Per::@(p.bias), SCALES = Per::@(p.scales);
 constexpr Activation ACTIVATION = Activation::@(p.activation);
 
 // N neighbours in a row of C, from a column that N divides.
-template <int N> struct Run {
+template <int N> struct OutputVector {
     static constexpr int WIDTH = gcd(N, ALIGN_C);
     const Problem &problem;
     int batch, row, column;
     long long offset;
     int inside; // how many of them exist
 
-    INLINE Run(const Problem &problem, int batch, int row, int column)
+    INLINE OutputVector(const Problem &problem, int batch, int row, int column)
         : problem(problem), batch(batch), row(row), column(column),
           offset(Addressing::start<C>(problem, batch) + (long long)row * problem.leading[C] + column),
           inside(RAGGED_M && row >= problem.m ? 0 : RAGGED_N ? problem.n - column : N) {}
 
     // Scales and biases are read at the nearest place inside C, which needs no branch.
-    INLINE Sum term(Sum sum, int i) const {
+    INLINE Accumulator term(Accumulator sum, int i) const {
         const int r = RAGGED_M ? min(row, problem.m - 1) : row, c = RAGGED_N ? min(column + i, problem.n - 1) : column + i;
         if constexpr (SCALES != Per::none)
             sum *= read_constant(problem.scale_a + (SCALES == Per::row ? r : 0)) * read_constant(problem.scale_b + (SCALES == Per::row ? c : 0));
@@ -33,28 +34,28 @@ template <int N> struct Run {
         return sum;
     }
 
-    INLINE Vector<Out, N> finish(const Sum *sums) const {
-        const Vector<Out, N> old = read_run<N, WIDTH>(problem.c + offset, READS_C ? inside : 0);
-        const Vector<Out, N> residual = read_run<N, WIDTH>(problem.residual + offset, RESIDUAL ? inside : 0);
-        Sum values[N];
+    INLINE Vector<TypeC, N> finish(const Accumulator *accumulators) const {
+        const Vector<TypeC, N> old = read_run<N, WIDTH>(problem.c + offset, READS_C ? inside : 0);
+        const Vector<TypeC, N> residual = read_run<N, WIDTH>(problem.residual + offset, RESIDUAL ? inside : 0);
+        Accumulator values[N];
 #pragma unroll
         for (int i = 0; i < N; i++) {
-            values[i] = term(sums[i], i);
+            values[i] = term(accumulators[i], i);
             if (READS_C) values[i] += problem.beta * widened(old.at[i]);
             values[i] = activate(ACTIVATION, values[i]);
             if (RESIDUAL) values[i] += widened(residual.at[i]);
         }
-        return narrowed<Out>(values);
+        return narrowed<TypeC>(values);
     }
 
-    INLINE void put(const Vector<Out, N> &values) const { write_run<WIDTH>(problem.c + offset, values, inside); }
-    INLINE void store(const Sum *sums) const { put(finish(sums)); }
+    INLINE void put(const Vector<TypeC, N> &values) const { write_run<WIDTH>(problem.c + offset, values, inside); }
+    INLINE void store(const Accumulator *accumulators) const { put(finish(accumulators)); }
 };
 
-// Stores a warp's 16 x COLUMNS strip of tensor-core sums, whose corner is (row, column).
+// Stores a warp's 16 x COLUMNS strip of tensor-core accumulators, whose corner is (row, column).
 template <int COLUMNS>
-INLINE void store_strip(const Problem &problem, int batch, int row, int column, const Sum *sums, unsigned lane) {
+INLINE void store_strip(const Problem &problem, int batch, int row, int column, const Accumulator *accumulators, unsigned lane) {
 #pragma unroll
     for (int i = 0; i < COLUMNS / 2; i += 2)
-        Run<2>(problem, batch, row + lane / 4 + i % 4 * 4, column + i / 4 * 8 + lane % 4 * 2).store(sums + i);
+        OutputVector<2>(problem, batch, row + lane / 4 + i % 4 * 4, column + i / 4 * 8 + lane % 4 * 2).store(accumulators + i);
 }

@@ -1,6 +1,6 @@
 // GEMM on tensor cores through mma.sync, for every type and any strides. A block owns a
-// tile_m x tile_n patch of C and walks k in steps of tile_k, fetching later steps into shared memory
-// while it multiplies the current one. A warp keeps a warp_m x warp_n part of the patch in registers.
+// tile_m x tile_n tile of C and walks k in steps of tile_k, fetching later steps into shared memory
+// while it multiplies the current one. A warp keeps a warp_m x warp_n part of the tile in registers.
 #include "../common/mma.cuh"
 #include "../common/overlap.cuh"
 #include "combine.cuh"
@@ -9,6 +9,9 @@
 
 //% define_mma(p.dtype, gpu.capability)
 
+typedef TypeA T;
+static_assert(OPERANDS_ALIKE, "one instruction takes both operands as they are stored");
+
 constexpr int THREADS = @(threads), WARP_M = @(warp_m), WARP_N = @(warp_n), STAGES = @(stages);
 constexpr int PER_WORD = sizeof(Word) / sizeof(T), DEPTH = 8 * PER_WORD; // k in one instruction
 static_assert(WARP_M % 16 == 0 && WARP_N % 16 == 0 && TILE_K % (2 * DEPTH) == 0, "blocks are 16 positions, and alternate");
@@ -16,6 +19,7 @@ static_assert(WARP_M % 16 == 0 && WARP_N % 16 == 0 && TILE_K % (2 * DEPTH) == 0,
 // cp.async moves 4 aligned bytes at the least, so rows that are not even so aligned are shifted.
 typedef Operand<A, false, ALIGN_A * sizeof(T) < 4, ALIGN_A, @(pad_a), THREADS> OperandA;
 typedef Operand<B, false, ALIGN_B * sizeof(T) < 4, ALIGN_B, @(pad_b), THREADS> OperandB;
+static_assert(STAGES * (OperandA::ELEMENTS + OperandB::ELEMENTS) * sizeof(T) <= SHARED_BYTES, "the stages fit");
 
 // A warp's EXTENT positions of one operand, DEPTH deep, in blocks of 16 positions. A block is four
 // quarters, of which mma wants A's to go along the positions first, and B's along k first.
@@ -33,7 +37,7 @@ template <typename Tile, int EXTENT, bool K_FIRST> struct Fragment {
         Vector<T, PER_WORD> elements;
 #pragma unroll
         for (int i = 0; i < PER_WORD; i++) {
-            const unsigned row = Tile::K_INNER ? own_position + position % (16 / sizeof(T)) : own_k + (k + i) % (16 / sizeof(T));
+            const unsigned row = Tile::K_MAJOR ? own_position + position % (16 / sizeof(T)) : own_k + (k + i) % (16 / sizeof(T));
             elements.at[i] = (tile + Tile::offset(own_position, own_k) + source.shift(row))[Tile::offset(position, k + i)];
         }
         return bits_as<Word>(elements);
@@ -42,9 +46,9 @@ template <typename Tile, int EXTENT, bool K_FIRST> struct Fragment {
     INLINE void load(const T *tile, int slice) {
 #pragma unroll
         for (int i = 0; i < EXTENT / 16; i++) {
-            if constexpr (!Tile::SHIFTED && (sizeof(T) == 2 || (Tile::K_INNER && sizeof(T) < 8))) {
+            if constexpr (!Tile::SHIFTED && (sizeof(T) == 2 || (Tile::K_MAJOR && sizeof(T) < 8))) {
                 const T *const mine = tile + Tile::offset(first + position_of(lane / 8), k_of(lane / 8)) + lane % 8 * Tile::STRIDE;
-                load_matrices<!Tile::K_INNER>(blocks[slice % 2][i], mine + Tile::offset(16 * i, DEPTH * slice));
+                load_matrices<!Tile::K_MAJOR>(blocks[slice % 2][i], mine + Tile::offset(16 * i, DEPTH * slice));
             } else {
 #pragma unroll
                 for (int quarter = 0; quarter < 4; quarter++)
@@ -62,8 +66,8 @@ INLINE void run_piece(const Problem &problem, const Piece &piece, T *tiles_a) {
     const unsigned thread = threadIdx.x, warp = thread / 32, lane = thread % 32;
     Fragment<OperandA, WARP_M, false> rows = {source_a, warp / (TILE_N / WARP_N) * WARP_M, lane};
     Fragment<OperandB, WARP_N, true> columns = {source_b, warp % (TILE_N / WARP_N) * WARP_N, lane};
-    constexpr int STRIP = WARP_N / 2; // a lane's sums for 16 rows
-    Sum sums[WARP_M / 16 * STRIP] = {};
+    constexpr int STRIP = WARP_N / 2; // a lane's accumulators for 16 rows
+    Accumulator accumulators[WARP_M / 16 * STRIP] = {};
 
     run_pipeline<STAGES, TILE_K / DEPTH>(
         piece.steps,
@@ -80,15 +84,15 @@ INLINE void run_piece(const Problem &problem, const Piece &piece, T *tiles_a) {
             for (int i = 0; i < WARP_M / 16; i++) {
 #pragma unroll
                 for (int j = 0; j < WARP_N / 8; j++)
-                    mma(sums + i * STRIP + 4 * j, rows.blocks[slice % 2][i], columns.blocks[slice % 2][j / 2] + j % 2 * 2);
+                    mma(accumulators + i * STRIP + 4 * j, rows.blocks[slice % 2][i], columns.blocks[slice % 2][j / 2] + j % 2 * 2);
             }
         });
 
-    if (!combine<THREADS, 1>(problem, piece, sums, thread, true, tiles_a, sync_block)) return;
+    if (!combine<THREADS, 1>(problem, piece, accumulators, thread, true, tiles_a, sync_block)) return;
 
 #pragma unroll
     for (int i = 0; i < WARP_M / 16; i++)
-        store_strip<WARP_N>(problem, piece.batch, piece.row + rows.first + 16 * i, piece.column + columns.first, sums + i * STRIP, lane);
+        store_strip<WARP_N>(problem, piece.batch, piece.row + rows.first + 16 * i, piece.column + columns.first, accumulators + i * STRIP, lane);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, @(resident)) @(p.entry)(PROBLEM_PARAMETERS) {

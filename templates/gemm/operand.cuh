@@ -4,14 +4,15 @@
 #include "../common/async_copy.cuh"
 #include "schedule.cuh"
 
-// A tile keeps its stored orientation, unless TURN makes k the outer index of one that had it inner;
+// A tile keeps its stored orientation, unless TURN transposes a K-major one;
 // that copies an element at a time. With SHIFT, each row keeps the misalignment that it has in global
 // memory. PAD elements follow each row.
 template <Matrix M, bool TURN, bool SHIFT, int VECTOR, int PAD, int THREADS> struct Operand {
+    typedef typename Stored<M>::Type T;
     static constexpr int EXTENT = M == A ? TILE_M : TILE_N;
-    static constexpr bool RAGGED = M == A ? RAGGED_M : RAGGED_N, STORED_K_INNER = M == A ? A_K_INNER : B_K_INNER;
-    static constexpr bool K_INNER = STORED_K_INNER && !TURN, SHIFTED = SHIFT;
-    static constexpr int ROWS = K_INNER ? EXTENT : TILE_K, COLUMNS = K_INNER ? TILE_K : EXTENT;
+    static constexpr bool RAGGED = M == A ? RAGGED_M : RAGGED_N, STORED_K_MAJOR = M == A ? A_K_MAJOR : B_K_MAJOR;
+    static constexpr bool K_MAJOR = STORED_K_MAJOR && !TURN, SHIFTED = SHIFT;
+    static constexpr int ROWS = K_MAJOR ? EXTENT : TILE_K, COLUMNS = K_MAJOR ? TILE_K : EXTENT;
     static constexpr int STRIDE = COLUMNS + PAD, ELEMENTS = ROWS * STRIDE;
 
     const T *origin;
@@ -21,11 +22,11 @@ template <Matrix M, bool TURN, bool SHIFT, int VECTOR, int PAD, int THREADS> str
         : stride(problem.leading[M]), first_k(piece.first_k), k_left(problem.k - piece.first_k) {
         const int position = M == A ? piece.row : piece.column;
         positions_left = (M == A ? problem.m : problem.n) - position;
-        origin = (M == A ? problem.a : problem.b) + Addressing::start<M>(problem, piece.batch) +
-                 (STORED_K_INNER ? (long long)position * stride + Addressing::along_row<M>(first_k) : (long long)first_k * stride + position);
+        origin = problem.operand<M>() + Addressing::start<M>(problem, piece.batch) +
+                 (STORED_K_MAJOR ? (long long)position * stride + Addressing::along_row<M>(first_k) : (long long)first_k * stride + position);
     }
 
-    static INLINE int offset(int position, int k) { return K_INNER ? position * STRIDE + k : k * STRIDE + position; }
+    static INLINE int offset(int position, int k) { return K_MAJOR ? position * STRIDE + k : k * STRIDE + position; }
 
     // How many elements late a row of the tile lies.
     INLINE unsigned shift(unsigned row) const {
@@ -33,7 +34,7 @@ template <Matrix M, bool TURN, bool SHIFT, int VECTOR, int PAD, int THREADS> str
     }
 
     template <bool LIMIT, bool LIMIT_K> INLINE void copy(T *tile, const T *corner, int depth, unsigned thread) const {
-        if constexpr (!STORED_K_INNER)
+        if constexpr (!STORED_K_MAJOR)
             TileCopy<TILE_K, EXTENT, THREADS, gcd(VECTOR, EXTENT), STRIDE, 1>::template run<LIMIT_K, LIMIT>(tile, corner, stride, depth, positions_left, thread);
         else if constexpr (TURN) // 8 along k by 4 positions: whole sectors, and with PAD = 4 all 32 banks
             TileCopy<EXTENT, TILE_K, THREADS, 1, 1, STRIDE, 8>::template run<LIMIT, LIMIT_K>(tile, corner, stride, positions_left, depth, thread);
@@ -44,10 +45,10 @@ template <Matrix M, bool TURN, bool SHIFT, int VECTOR, int PAD, int THREADS> str
     // Only a tile on the matrix's edge pays for limits.
     INLINE void fetch(T *tile, int step, unsigned thread) const {
         const int k = step * TILE_K, depth = k_left - k;
-        const T *const corner = STORED_K_INNER ? origin + (Addressing::along_row<M>(first_k + k) - Addressing::along_row<M>(first_k))
+        const T *const corner = STORED_K_MAJOR ? origin + (Addressing::along_row<M>(first_k + k) - Addressing::along_row<M>(first_k))
                                                : origin + (long long)k * stride;
         if constexpr (SHIFT)
-            copy_shifted_tile<ROWS, COLUMNS, THREADS, STRIDE>(tile, corner, stride, K_INNER ? positions_left : depth, K_INNER ? depth : positions_left, thread);
+            copy_shifted_tile<ROWS, COLUMNS, THREADS, STRIDE>(tile, corner, stride, K_MAJOR ? positions_left : depth, K_MAJOR ? depth : positions_left, thread);
         else if ((RAGGED && positions_left < EXTENT) || (RAGGED_K && depth < TILE_K))
             copy<RAGGED, RAGGED_K>(tile, corner, depth, thread);
         else

@@ -2,6 +2,7 @@
 //
 // Split k cuts every tile into SPLIT_K pieces. Stream k deals the steps of the first tiles evenly among
 // the blocks, wherever tiles end, so that the rest fill whole waves.
+// Reads: split_k, streams, raster, persistent, cluster_m, cluster_n.
 #pragma once
 #include "problem.cuh"
 

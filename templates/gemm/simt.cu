@@ -1,12 +1,15 @@
-// GEMM on CUDA cores. A block owns a tile_m x tile_n patch of C and walks k in steps of tile_k,
+// GEMM on CUDA cores. A block owns a tile_m x tile_n tile of C and walks k in steps of tile_k,
 // fetching later steps into shared memory while it multiplies the current one. A warp owns a
-// warp_m x warp_n part of the patch, and a thread keeps thread_m x thread_n sums in registers.
-// A small patch gets more threads by having block_z groups of them share each step.
+// warp_m x warp_n part of the tile, and a thread keeps thread_m x thread_n accumulators in registers.
+// A small tile gets more threads by having block_z groups of them share each step.
 #include "../common/outer_product.cuh"
 #include "../common/overlap.cuh"
 #include "combine.cuh"
 #include "epilogue.cuh"
 #include "operand.cuh"
+
+typedef TypeA T;
+static_assert(OPERANDS_ALIKE, "a stage is one array");
 
 constexpr int BLOCK_X = @(block_x), GROUP = @(block_x * block_y), SLICES = @(block_z), THREADS = GROUP * SLICES;
 constexpr int THREAD_M = @(thread_m), THREAD_N = @(thread_n), WARP_M = @(warp_m), WARP_N = @(warp_n);
@@ -14,35 +17,36 @@ constexpr int LANES_M = WARP_M / THREAD_M, LANES_N = WARP_N / THREAD_N, WARPS_N 
 constexpr int STAGES = @(stages), VECTOR = @(vector), PAD = @(smem_pad), SLICE_K = TILE_K / SLICES;
 static_assert(PAD % VECTOR == 0 && SLICE_K % (2 * VECTOR) == 0, "vectors must stay aligned, and alternate");
 
-typedef Operand<A, @(transpose), false, least(VECTOR, ALIGN_A), A_K_INNER ? PAD : 0, THREADS> OperandA;
-typedef Operand<B, @(transpose), false, least(VECTOR, ALIGN_B), B_K_INNER ? PAD : 0, THREADS> OperandB;
+typedef Operand<A, @(transpose), false, least(VECTOR, ALIGN_A), A_K_MAJOR ? PAD : 0, THREADS> OperandA;
+typedef Operand<B, @(transpose), false, least(VECTOR, ALIGN_B), B_K_MAJOR ? PAD : 0, THREADS> OperandB;
 
 // A stage holds a tile of each, on lines of their own.
 constexpr int LINE = 128 / sizeof(T), START_OF_B = ceil_div(OperandA::ELEMENTS, LINE) * LINE;
 constexpr int STAGE = START_OF_B + ceil_div(OperandB::ELEMENTS, LINE) * LINE;
+static_assert(STAGES * STAGE * sizeof(T) <= SHARED_BYTES, "the stages fit");
 
 // A thread's COUNT positions of one operand, in registers. A vector read runs along the tile's rows,
 // so it brings either several positions for one k, or several k for one position. Neighbouring
 // lanes take neighbouring vectors, which keeps them in different banks.
 template <typename Tile, int COUNT, int LANES> struct Fragment {
-    static constexpr int RUN = Tile::K_INNER ? 1 : gcd(VECTOR, COUNT), DEPTH = Tile::K_INNER ? VECTOR : 1;
+    static constexpr int WIDTH = Tile::K_MAJOR ? 1 : gcd(VECTOR, COUNT), DEPTH = Tile::K_MAJOR ? VECTOR : 1;
     int first, first_k;
-    Vector<T, RUN * DEPTH> vectors[2][COUNT / RUN];
+    Vector<T, WIDTH * DEPTH> vectors[2][COUNT / WIDTH];
 
-    INLINE Fragment(int warp, int lane, int slice) : first(warp * LANES * COUNT + lane * RUN), first_k(slice * SLICE_K) {}
+    INLINE Fragment(int warp, int lane, int slice) : first(warp * LANES * COUNT + lane * WIDTH), first_k(slice * SLICE_K) {}
 
-    static INLINE int past_first(int i) { return i / RUN * LANES * RUN + i % RUN; }
+    static INLINE int past_first(int i) { return i / WIDTH * LANES * WIDTH + i % WIDTH; }
     INLINE int position(int i) const { return first + past_first(i); }
 
     INLINE void load(const T *tile, int k) {
         if (k % DEPTH != 0) return;
         const T *mine = tile + Tile::offset(first, first_k);
 #pragma unroll
-        for (int i = 0; i < COUNT; i += RUN)
-            vectors[k / DEPTH % 2][i / RUN] = vector_at<RUN * DEPTH>(mine + Tile::offset(past_first(i), k));
+        for (int i = 0; i < COUNT; i += WIDTH)
+            vectors[k / DEPTH % 2][i / WIDTH] = vector_at<WIDTH * DEPTH>(mine + Tile::offset(past_first(i), k));
     }
 
-    INLINE Sum at(int i, int k) const { return widened(vectors[k / DEPTH % 2][i / RUN].at[i % RUN + k % DEPTH]); }
+    INLINE Accumulator at(int i, int k) const { return widened(vectors[k / DEPTH % 2][i / WIDTH].at[i % WIDTH + k % DEPTH]); }
 };
 
 // A lane's place in its warp's tile, counted along the rows. Shared memory serves a vector read in half
@@ -61,7 +65,7 @@ INLINE void run_piece(const Problem &problem, const Piece &piece, T *stages) {
     const unsigned slice = SLICES > 1 ? threadIdx.z : 0, thread = slice * GROUP + member;
     Fragment<OperandA, THREAD_M, LANES_M> rows(warp / WARPS_N, lane / LANES_N, slice);
     Fragment<OperandB, THREAD_N, LANES_N> columns(warp % WARPS_N, lane % LANES_N, slice);
-    Sum sums[THREAD_M * THREAD_N] = {};
+    Accumulator accumulators[THREAD_M * THREAD_N] = {};
 
     run_pipeline<STAGES, SLICE_K>(
         piece.steps,
@@ -74,19 +78,19 @@ INLINE void run_piece(const Problem &problem, const Piece &piece, T *stages) {
             columns.load(stages + stage * STAGE + START_OF_B, k);
         },
         [&](int k) {
-            add_outer_product<THREAD_M, THREAD_N, (decltype(rows)::RUN > decltype(columns)::RUN)>(
-                sums, [&](int i) { return rows.at(i, k); }, [&](int j) { return columns.at(j, k); });
+            add_outer_product<THREAD_M, THREAD_N, (decltype(rows)::WIDTH > decltype(columns)::WIDTH)>(
+                accumulators, [&](int i) { return rows.at(i, k); }, [&](int j) { return columns.at(j, k); });
         });
 
-    if (SLICES * SPLIT_K > 1 || STREAMS > 0) free_banks(sums);
-    if (!combine<GROUP, SLICES>(problem, piece, sums, thread, true, stages, sync_block)) return;
+    if (SLICES * SPLIT_K > 1 || STREAMS > 0) free_banks(accumulators);
+    if (!combine<GROUP, SLICES>(problem, piece, accumulators, thread, true, stages, sync_block)) return;
 
-    constexpr int RUN = decltype(columns)::RUN;
+    constexpr int WIDTH = decltype(columns)::WIDTH;
 #pragma unroll
     for (int i = 0; i < THREAD_M; i++) {
 #pragma unroll
-        for (int j = 0; j < THREAD_N; j += RUN)
-            Run<RUN>(problem, piece.batch, piece.row + rows.position(i), piece.column + columns.position(j)).store(sums + i * THREAD_N + j);
+        for (int j = 0; j < THREAD_N; j += WIDTH)
+            OutputVector<WIDTH>(problem, piece.batch, piece.row + rows.position(i), piece.column + columns.position(j)).store(accumulators + i * THREAD_N + j);
     }
 }
 

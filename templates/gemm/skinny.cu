@@ -11,15 +11,18 @@
 
 //% define_mma(p.dtype, gpu.capability)
 
+typedef TypeA T;
+static_assert(OPERANDS_ALIKE, "one instruction takes both operands as they are stored");
+
 constexpr int WARP_N = @(warp_n), SLICES = @(warps_k), GROUP = TILE_N / WARP_N * 32, THREADS = GROUP * SLICES;
 constexpr int LOADS = @(loads), PREFETCH = @(prefetch) * 128;
 constexpr int PER_LANE = 16 / sizeof(T), PER_LOAD = 4 * PER_LANE; // of k
-constexpr int STRIP = WARP_N / 2;                                // a lane's sums for 16 rows
+constexpr int STRIP = WARP_N / 2;                                // a lane's accumulators for 16 rows
 static_assert(TILE_K == SLICES * LOADS * PER_LOAD && sizeof(Word) == 4, "a step is LOADS loads a row for each slice");
 
 typedef Vector<Word, 4> Words;
 
-// Past the L1 cache, which is left to A.
+// Reads weights past the L1 cache, which is left to A.
 INLINE Words read_once(const T *address) {
     Words words;
     asm volatile("ld.global.L1::no_allocate@(gpu.capability >= 80 and ".L2::256B" or "").v4.b32 {%0, %1, %2, %3}, [%4];"
@@ -50,7 +53,7 @@ INLINE void run_piece(const Problem &problem, const Piece &piece, void *shared) 
     if (PREFETCH > 0) prefetch_weights(problem, piece, b);
     await_previous_kernel();
 
-    Sum sums[TILE_M / 16 * STRIP] = {};
+    Accumulator accumulators[TILE_M / 16 * STRIP] = {};
 #pragma unroll 1
     for (int k = 0; k < piece.steps * TILE_K; k += TILE_K) {
         Words weights[LOADS][WARP_N / 8] = {}, inputs[LOADS][TILE_M / 8] = {};
@@ -71,15 +74,15 @@ INLINE void run_piece(const Problem &problem, const Piece &piece, void *shared) 
                 const Word *upper = inputs[half / 2][2 * i].at + half % 2 * 2, *lower = inputs[half / 2][2 * i + 1].at + half % 2 * 2;
                 const Word a[] = {upper[0], lower[0], upper[1], lower[1]};
 #pragma unroll
-                for (int j = 0; j < WARP_N / 8; j++) mma(sums + i * STRIP + 4 * j, a, weights[half / 2][j].at + half % 2 * 2);
+                for (int j = 0; j < WARP_N / 8; j++) mma(accumulators + i * STRIP + 4 * j, a, weights[half / 2][j].at + half % 2 * 2);
             }
         }
     }
 
-    if (!combine<GROUP, SLICES>(problem, piece, sums, threadIdx.x, true, shared, sync_block)) return;
+    if (!combine<GROUP, SLICES>(problem, piece, accumulators, threadIdx.x, true, shared, sync_block)) return;
 
 #pragma unroll
-    for (int i = 0; i < TILE_M / 16; i++) store_strip<WARP_N>(problem, piece.batch, piece.row + 16 * i, column, sums + i * STRIP, lane);
+    for (int i = 0; i < TILE_M / 16; i++) store_strip<WARP_N>(problem, piece.batch, piece.row + 16 * i, column, accumulators + i * STRIP, lane);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, @(resident)) @(p.entry)(PROBLEM_PARAMETERS) {

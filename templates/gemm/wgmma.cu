@@ -1,34 +1,37 @@
-// GEMM on Hopper's tensor cores. Blocks stay resident and take one tile_m x tile_n patch of C after
-// another. In each, one producer thread has the copy engine fill a ring of stages, and the consumer
-// warpgroups multiply straight from there. They either divide each patch, or play ping-pong: one
-// multiplies a patch while the other stores the last. Two blocks in a cluster take neighbouring
-// patches, and each loads half of the operand that they share for both.
+// GEMM on Hopper's tensor cores. Blocks stay resident and take one tile_m x tile_n tile of C after
+// another. In each, one producer thread has TMA fill a ring of stages, and the consumer
+// warpgroups multiply straight from there. They either divide each tile, or play ping-pong: one
+// multiplies a tile while the other stores the last. Two blocks in a cluster take neighbouring
+// tiles, and each loads half of the operand that they share for both.
 #include "../common/overlap.cuh"
 #include "../common/tma.cuh"
 #include "../common/wgmma.cuh"
 #include "combine.cuh"
 #include "epilogue.cuh"
 
+typedef TypeA T;
+static_assert(OPERANDS_ALIKE, "one instruction takes both operands as they are stored");
+
 constexpr int CONSUMERS = @(consumers), THREADS = @(threads), STAGES = @(stages), PREFETCH = @(prefetch);
 constexpr bool PINGPONG = @(pingpong);
-constexpr int TEAM = PINGPONG ? 1 : CONSUMERS; // warpgroups to a patch
+constexpr int TEAM = PINGPONG ? 1 : CONSUMERS; // warpgroups to a tile
 constexpr int STRIPS = TILE_M / TEAM / 64;     // of 16 rows, for each consumer warp
-constexpr int STRIP = TILE_N / 2;              // a lane's sums in one
+constexpr int STRIP = TILE_N / 2;              // a lane's accumulators for one strip
 constexpr int PLANES = @(p.planes);            // two if the operands are split
 constexpr int STAGING = @(staging), STORE_WIDTH = @(store_width);
-constexpr bool ENGINE_STORES = @(engine_stores);
-static_assert(TILE_K * sizeof(T) == 128 && (CLUSTER_M == 1 || CLUSTER_N == 1), "see Operand");
+constexpr bool TMA_STORES = @(tma_stores);
+static_assert(TILE_K * sizeof(T) == 128 && (CLUSTER_M == 1 || CLUSTER_N == 1), "a step is one swizzled row, and a cluster shares one operand");
 
 //% define_tma(p.rank)
 
-//% define_wgmma("wgmma", p.planes == 2 and "tf32" or p.dtype, tile_n, not p.a.k_inner, not p.b.k_inner)
+//% define_wgmma("wgmma", p.planes == 2 and "tf32" or p.dtype, tile_n, not p.a.k_major, not p.b.k_major)
 //% if corrections == "bf16" then define_wgmma("wgmma_pairs", "bf16", tile_n) end
 
-// A tile of EXTENT positions (rows of A, columns of B), as panels of 128-byte rows. With k inner that
-// is a panel for each plane, with a row for each position; otherwise a panel has 64 positions and a row
+// A tile of EXTENT positions (rows of A, columns of B), as panels of 128-byte rows. A K-major tile
+// has a panel for each plane, with a row for each position; otherwise a panel has 64 positions and a row
 // for each k. Each of the SHARERS blocks that need the tile loads some rows of every panel.
-template <Matrix M, int EXTENT, bool K_INNER, int SHARERS> struct Operand {
-    static constexpr int BYTES = PLANES * EXTENT * 128, ROWS = K_INNER ? EXTENT : TILE_K, PANEL_BYTES = ROWS * 128;
+template <Matrix M, int EXTENT, bool K_MAJOR, int SHARERS> struct Operand {
+    static constexpr int BYTES = PLANES * EXTENT * 128, ROWS = K_MAJOR ? EXTENT : TILE_K, PANEL_BYTES = ROWS * 128;
     static_assert(BYTES % PANEL_BYTES == 0 && ROWS % (8 * SHARERS) == 0, "the swizzle repeats every 8 rows");
 
     // Calls visit(offset in the tile, corner) for each of this block's boxes.
@@ -37,31 +40,33 @@ template <Matrix M, int EXTENT, bool K_INNER, int SHARERS> struct Operand {
         const int k = piece.first_k + step * TILE_K;
 #pragma unroll
         for (int panel = 0; panel < BYTES / PANEL_BYTES; panel++)
-            visit(panel * PANEL_BYTES + row * 128, Addressing::corner<M>(problem, piece.batch, (K_INNER ? position : k) + row,
-                                                                         (K_INNER ? PLANES * k : position) + TILE_K * panel));
+            visit(panel * PANEL_BYTES + row * 128, Addressing::corner<M>(problem, piece.batch, (K_MAJOR ? position : k) + row,
+                                                                         (K_MAJOR ? PLANES * k : position) + TILE_K * panel));
     }
 
     static INLINE void fetch(unsigned tile, const TensorMap &map, const Problem &problem, const Piece &piece, int step, Barrier full) {
         for_each_box(problem, piece, step, [&](int offset, Corner<@(p.rank)> corner) { tma_load<SHARERS>(tile + offset, map, corner, full); });
     }
 
-    // One instruction's quarter of a step. `position` is a multiple of 64.
+    // The descriptor for one instruction, which takes a quarter of a step. `position` is a multiple of 64.
     static INLINE unsigned long long describe(unsigned tile, int position, int quarter, int plane) {
-        return operand_descriptor(tile + position * 128, PANEL_BYTES) + ((plane * PANEL_BYTES + quarter * (K_INNER ? 32 : 16 * 128)) >> 4);
+        return operand_descriptor(tile + position * 128, PANEL_BYTES) + ((plane * PANEL_BYTES + quarter * (K_MAJOR ? 32 : 16 * 128)) >> 4);
     }
 };
 
-// If m is below 64, only its rows are loaded. The product reads on into B, for sums that go unused.
-typedef Operand<A, @(rows_of_a), A_K_INNER, CLUSTER_N> OperandA;
-typedef Operand<B, TILE_N, B_K_INNER, CLUSTER_M> OperandB;
+// If m is below 64, only its rows are loaded. The product reads on into B, for accumulators that go unused.
+typedef Operand<A, @(rows_of_a), A_K_MAJOR, CLUSTER_N> OperandA;
+typedef Operand<B, TILE_N, B_K_MAJOR, CLUSTER_M> OperandB;
 
-// The engine takes longer to fill a row with zeros than to load it. So where m is a range, A's box has
+// TMA takes longer to fill a row with zeros than to load it. So where m is a range, A's box has
 // at most m rows, and a stage comes this many bytes short.
 INLINE int bytes_left_out(const Problem &problem) { return @(fits_box) ? max(OperandA::ROWS - problem.m, 0) * PLANES * 128 : 0; }
 
 // Shared memory: the stages, each consumer warp's STAGING boxes of C, then the barriers.
 struct Layout {
-    static constexpr int STAGE_BYTES = OperandA::BYTES + OperandB::BYTES, BOX_BYTES = 16 * STORE_WIDTH * sizeof(Out);
+    static constexpr int STAGE_BYTES = OperandA::BYTES + OperandB::BYTES, BOX_BYTES = 16 * STORE_WIDTH * sizeof(TypeC);
+    static_assert(STAGES * STAGE_BYTES + 4 * CONSUMERS * STAGING * BOX_BYTES + (2 * STAGES + 2) * Barrier::BYTES == SHARED_BYTES, "the space counts the same bytes");
+    static_assert(STAGE_BYTES % 1024 == 0, "each stage starts where the swizzle does");
     unsigned char *memory;
     unsigned base;
 
@@ -125,9 +130,9 @@ struct Consumer {
 
     //% if p.promotes then
     // Tensor cores round sums towards zero, and keep few bits of those of 8-bit products. So each step
-    // starts from nothing, smallest terms first, and is added to the sums outside them. The other
+    // starts from nothing, smallest terms first, and is added to the accumulators outside them. The other
     // warpgroup has them meanwhile.
-    INLINE void multiply(int steps, float (&sums)[STRIPS * STRIP]) {
+    INLINE void multiply(int steps, float (&accumulators)[STRIPS * STRIP]) {
         float part[STRIP] = {};
 #pragma unroll 1
         for (int step = 0; step < steps; step++, ring.advance()) {
@@ -154,16 +159,16 @@ struct Consumer {
                 pin(part);
                 if (i == STRIPS - 1) release(ring.stage);
 #pragma unroll
-                for (int j = 0; j < STRIP; j++) sums[i * STRIP + j] += part[j];
+                for (int j = 0; j < STRIP; j++) accumulators[i * STRIP + j] += part[j];
             }
         }
         pass_turn();
     }
     //% else
     // One step stays in flight, so a stage is released a step late.
-    INLINE void multiply(int steps, float (&sums)[STRIPS * STRIP]) {
+    INLINE void multiply(int steps, float (&accumulators)[STRIPS * STRIP]) {
         unsigned previous = 0;
-        pin(sums);
+        pin(accumulators);
 #pragma unroll 1
         for (int step = 0; step < steps; step++, ring.advance()) {
             layout.full(ring.stage).wait(ring.parity);
@@ -171,7 +176,7 @@ struct Consumer {
 #pragma unroll
             for (int quarter = 0; quarter < 4; quarter++) {
 #pragma unroll
-                for (int i = 0; i < STRIPS; i++) wgmma(sums + i * STRIP, a(i, quarter), b(quarter), true);
+                for (int i = 0; i < STRIPS; i++) wgmma(accumulators + i * STRIP, a(i, quarter), b(quarter), true);
             }
             wgmma_commit();
             wgmma_await<1>();
@@ -180,7 +185,7 @@ struct Consumer {
         }
         pass_turn();
         wgmma_await<0>();
-        pin(sums);
+        pin(accumulators);
         if (steps > 0) release(previous);
     }
     //% end
@@ -195,14 +200,14 @@ struct Consumer {
                 if (count++ % 2 != team) return ring.skip(piece.steps);
                 layout.turn(team).wait(((count - 1) / 2 + team + 1) % 2); // the first does not wait
             }
-            float sums[STRIPS * STRIP] = {};
-            multiply(piece.steps, sums);
+            float accumulators[STRIPS * STRIP] = {};
+            multiply(piece.steps, accumulators);
             const int row = piece.row + warp % 4 * 16;
-            if (!combine<128 * TEAM, 1>(problem, piece, sums, threadIdx.x % (128 * TEAM), !RAGGED_M || row + first_row(0) < problem.m,
+            if (!combine<128 * TEAM, 1>(problem, piece, accumulators, threadIdx.x % (128 * TEAM), !RAGGED_M || row + first_row(0) < problem.m,
                                         layout.memory, [&](bool vote) { return sync_some<128 * TEAM>(PINGPONG ? 1 + team : 1, vote); }))
                 return;
 #pragma unroll
-            for (int i = 0; i < STRIPS; i++) storer.store(problem, map_c, piece.batch, row + first_row(i), piece.column, sums + i * STRIP);
+            for (int i = 0; i < STRIPS; i++) storer.store(problem, map_c, piece.batch, row + first_row(i), piece.column, accumulators + i * STRIP);
         });
         storer.finish();
     }
@@ -220,7 +225,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, @(resident))
     if (produces) {
         prefetch_map(map_a);
         prefetch_map(map_b);
-        if (ENGINE_STORES) prefetch_map(map_c);
+        if (TMA_STORES) prefetch_map(map_c);
         for (int stage = 0; stage < STAGES; stage++) {
             layout.full(stage).init(1);
             layout.empty(stage).init(4 * TEAM * CLUSTER);

@@ -1,4 +1,5 @@
 // What the conv1d rungs share. A block makes SPAN neighbouring outputs of one signal.
+// Reads: threads, span, p.taps, p.pad_left, p.pad_right.
 #pragma once
 
 constexpr int TAPS = @(p.taps), PAD = @(p.pad_left), THREADS = @(threads), SPAN = @(span);

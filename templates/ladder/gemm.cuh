@@ -1,4 +1,5 @@
 // What the GEMM rungs share: the arguments, and access to the matrices that is safe at their edges.
+// Reads: p.reads_c, p.m, p.n, p.k.
 #pragma once
 
 struct Product {

@@ -1,5 +1,6 @@
 // The steps that the STFT rungs share. The rungs differ only in where values wait between steps: in
 // global memory, or on the chip. In every kernel a block takes FRAMES frames.
+// Reads: frames, threads, p.frames, p.nfft, p.hop, p.center, p.length, p.batch.
 #pragma once
 
 constexpr int NFFT = @(p.nfft), HOP = @(p.hop), PAD = @(p.center * p.nfft // 2), BINS = NFFT / 2 + 1;
@@ -36,7 +37,7 @@ struct Block {
 
 #define PARAMETERS const float *signal, const float *window, float2 *out, float (*cut)[NFFT], float2 (*spectra)[BINS], \
                    float scale, int length, int batch
-#define BLOCK {@(p.length), unsigned(@(frames_each)), unsigned(@(frames_each * p.batch))}
+#define BLOCK {@(p.length), unsigned(@(p.frames)), unsigned(@(frames_each * p.batch))}
 
 // The transform wants its input in bit-reversed order.
 __device__ void put(float2 *row, int i, float value) { row[__brev(i) / (0x100000000 / NFFT)] = {value, 0}; }

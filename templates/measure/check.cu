@@ -1,19 +1,27 @@
 // The worker's own kernels: they make data, compare results and measure the GPU's ceilings.
+// Reads: types.
 // Memory that holds no value is "poison", all bits set, which is a NaN in every float type.
 #include "../common/narrow.cuh"
 
 typedef unsigned long long u64;
 
-enum Type { F32, F16, BF16, E4M3, F64, I8, U8, I16, U16, I32, U32, I64, U64 };
+enum Type {
+//% for _, type in ipairs(types) do
+    @(type.name:upper()) = @(type.code),
+//% end
+};
 
 #define FOR_EACH(i, count) \
     for (u64 i = blockIdx.x * u64(blockDim.x) + threadIdx.x; i < (count); i += u64(gridDim.x) * blockDim.x)
+
+__device__ __forceinline__ bool is_integer(int type) { return type >= I8 && type <= U64; }
+__device__ __forceinline__ bool is_long(int type) { return type == I64 || type == U64; }
 
 __device__ __forceinline__ bool is_poison(const void *data, int type, u64 i) {
     if (type == F32) return ((const unsigned *)data)[i] == ~0u;
     if (type == F64) return ((const u64 *)data)[i] == ~0ull;
     if (type == E4M3) return ((const unsigned char *)data)[i] == 0xff;
-    return type < F64 && ((const unsigned short *)data)[i] == 0xffff;
+    return (type == F16 || type == BF16) && ((const unsigned short *)data)[i] == 0xffff;
 }
 
 __device__ __forceinline__ double load(const void *data, int type, u64 i) {
@@ -87,14 +95,14 @@ extern "C" __global__ void fill(void *data, u64 type, u64 count, u64 columns, u6
         const u64 position = dense ? i : i / columns / rows * plane_stride + i / columns % rows * stride + i % columns;
         const double share = (mix(mix(seed) + position * 0x9e3779b97f4a7c15ull) >> 11) * 0x1p-53;
         const double value = ends_only ? (share < 0.5 ? low : high) : low + share * (high - low);
-        store(data, type, position, type > F64 ? floor(value) : value);
+        store(data, type, position, is_integer(type) ? floor(value) : value);
     }
 }
 
 // Poison stays poison, and 64-bit integers keep every bit.
 extern "C" __global__ void convert(const void *from, u64 from_type, void *to, u64 to_type, u64 count) {
     FOR_EACH(i, count) {
-        if (from_type >= I64 && to_type >= I64) {
+        if (is_long(from_type) && is_long(to_type)) {
             ((u64 *)to)[i] = ((const u64 *)from)[i];
         } else if (to_type == F64 && is_poison(from, from_type, i)) {
             ((u64 *)to)[i] = ~0ull;
@@ -133,7 +141,7 @@ extern "C" __global__ void compare(const void *actual, u64 type, const void *exp
             const double slack = finite ? absolute + relative * fabs(wanted) : 0;
             right = exact ? rounded(wanted - slack, type) <= got && got <= rounded(wanted + slack, type)
                           : got == rounded(wanted, type) || (finite && error <= slack);
-            if (type >= I64) right = ((const u64 *)actual)[i] == ((const u64 *)expected)[i];
+            if (is_long(type)) right = ((const u64 *)actual)[i] == ((const u64 *)expected)[i];
             mine.written++;
             mine.squared_error += finite ? error * error : 0;
             mine.squared_expected += finite ? wanted * wanted : 0;

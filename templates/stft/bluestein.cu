@@ -5,6 +5,8 @@
 #include "problem.cuh"
 
 constexpr int SIZE = @(size), PER_BLOCK = 2 * FRAMES * SIZE;
+static_assert(@(exchange == "workspace") || PER_BLOCK * sizeof(Complex) == @(shared_bytes), "shared memory holds both buffers");
+static_assert(Output::LEVEL_BYTES <= FRAMES * SIZE * sizeof(Complex), "the mel bank's levels fit the spare buffer");
 
 //% for _, pass in ipairs(passes) do
 //%   define_dft(pass.radix)

@@ -1,12 +1,14 @@
 // What the STFT families share: the problem, where a frame's samples are, and how bins become output.
 // A block takes FRAMES consecutive frames, counted through all the signals of the batch.
+// Reads: frames, block, mel_frames, whole_blocks, p.mels, p.out_dtype, p.nfft, p.win, p.hop, p.padding,
+//   p.onesided, p.pad_mode, p.layout, p.output, p.mel_of, p.length, p.frames, p.batch.
 #pragma once
 #include "../common/fft.cuh"
 #include "../common/narrow.cuh"
 
-typedef @(p.out_dtype == "f32" and "float" or "f16") T;
+typedef @(types[p.out_dtype].cuda) T;
 
-constexpr int NFFT = @(p.nfft), WIN = @(p.win), HOP = @(p.hop), PAD = @(p.center * (p.nfft // 2));
+constexpr int NFFT = @(p.nfft), WIN = @(p.win), HOP = @(p.hop), PAD = @(p.padding);
 constexpr int WINDOW_START = (NFFT - WIN) / 2, HALF_BINS = NFFT / 2 + 1, BINS = @(p.onesided == 1 and "HALF_BINS" or "NFFT");
 constexpr int MELS = @(p.mels), FRAMES = @(frames), BLOCK = @(block);
 constexpr bool REFLECT = @(p.pad_mode == "reflect"), FRAME_MAJOR = @(p.layout == "frame_major");
@@ -30,7 +32,7 @@ struct Problem {
     const int *__restrict__ mel_bands, const float *__restrict__ mel_weights, float scale,            \
     float log_base, float clamp, int length, int batch
 #define PROBLEM {signal, window, out, mel_bands, mel_weights, scale, log_base, clamp, @(p.length), \
-                 unsigned(@(frames_each)), unsigned(@(frames_each)) * @(p.batch)}
+                 unsigned(@(p.frames)), unsigned(@(p.frames)) * @(p.batch)}
 
 INLINE float window_at(const Problem &problem, int i) {
     return WIN == NFFT || unsigned(i - WINDOW_START) < WIN ? __ldg(problem.window + (i - WINDOW_START)) : 0;
@@ -92,6 +94,7 @@ INLINE float log2_above(float value, float clamp) {
 // `finish`, with a row for each bin. A row is an odd number of vectors, to spread rows over the banks.
 struct Output {
     static constexpr int TOGETHER = @(mel_frames), LEVEL_STRIDE = (FRAMES / TOGETHER | 1) * TOGETHER;
+    static constexpr int LEVEL_BYTES = MELS > 0 ? HALF_BINS * LEVEL_STRIDE * sizeof(float) : 0;
     typedef Vector<T, COMPLEX ? 2 : 1> Value;
     const Problem &problem;
     unsigned first;
@@ -147,21 +150,21 @@ struct Output {
         for_each<MELS, false, FRAMES / TOGETHER>([&](unsigned vector, unsigned mel) {
             const Vector<int, 2> band = vector_at<2>(problem.mel_bands + 2 * mel); // first bin, and count
             const float *level = levels + band.at[0] * LEVEL_STRIDE + vector * TOGETHER, *weight = problem.mel_weights + mel;
-            float sums[TOGETHER] = {};
+            float accumulators[TOGETHER] = {};
 #pragma unroll 1
             for (int left = band.at[1]; left > 0; left -= 2, level += 2 * LEVEL_STRIDE, weight += 2 * MELS) {
                 typedef Vector<float, TOGETHER> Row;
                 const Row row = vector_at<TOGETHER>(level), next = left > 1 ? vector_at<TOGETHER>(level + LEVEL_STRIDE) : Row{};
                 const float share = __ldg(weight), next_share = left > 1 ? __ldg(weight + MELS) : 0;
 #pragma unroll
-                for (int i = 0; i < TOGETHER; i++) sums[i] = sums[i] + share * row.at[i] + next_share * next.at[i];
+                for (int i = 0; i < TOGETHER; i++) accumulators[i] = accumulators[i] + share * row.at[i] + next_share * next.at[i];
             }
             const Place start = place(vector * TOGETHER, mel);
 #pragma unroll
             for (int i = 0; i < TOGETHER; i++) {
                 Place own = place(vector * TOGETHER + i, mel);
                 if (FRAME_MAJOR) own.out = start.out + i * ROW;
-                store(own, 0, {}, LOGARITHM ? log2_above(scale * sums[i], problem.clamp) * per_bit : scale * sums[i]);
+                store(own, 0, {}, LOGARITHM ? log2_above(scale * accumulators[i], problem.clamp) * per_bit : scale * accumulators[i]);
             }
         });
         //% end

@@ -12,7 +12,10 @@ constexpr bool HALVED = POINTS < NFFT, PRODUCTS = @(twiddles == "products");
 // so that the second finds its mirrored butterflies in the same banks as the others.
 constexpr bool FOLDED = @(store == "registers" and #passes == 2);
 
-//% local _, levels_offset = lay_out(c, p)
+//% local shared_bytes, levels_offset = lay_out(c, p)
+constexpr int SHARED_BYTES = @(shared_bytes), LEVELS_OFFSET = @(levels_offset);
+static_assert(LEVELS_OFFSET + Output::LEVEL_BYTES <= SHARED_BYTES, "the mel bank's levels fit");
+
 //% local last = passes[#passes]
 //% for _, pass in ipairs(passes) do
 //%   define_dft(pass.radix)
@@ -124,6 +127,7 @@ template <int RADIX, int SPAN, bool MIRRORED> struct Butterflies {
     }
 
     template <int STRIDE, int GAP> INLINE void write(Complex *exchange) {
+        static_assert(POINTS + (POINTS / (SPAN * RADIX) - 1) * GAP <= STRIDE && FRAMES * STRIDE * sizeof(Complex) <= SHARED_BYTES, "the exchange fits");
         each([&](Complex (&v)[RADIX], unsigned j) {
             Complex ordered[RADIX];
 #pragma unroll
@@ -182,7 +186,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK, @(resident)) stft(PROBLEM_PA
     Complex *const exchange = reinterpret_cast<Complex *>(shared);
     const Problem problem = PROBLEM;
     const unsigned first = blockIdx.x * FRAMES;
-    const Output output = {problem, first, reinterpret_cast<float *>(shared + @(levels_offset))};
+    const Output output = {problem, first, reinterpret_cast<float *>(shared + LEVELS_OFFSET)};
 
     //% for i, pass in ipairs(passes) do
     //%   local mirrored = i == #passes and store == "registers"

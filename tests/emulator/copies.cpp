@@ -1,4 +1,4 @@
-// cp.async, the copy engine and its barriers.
+// cp.async, TMA and its barriers.
 #include "formats.h"
 #include "machine.h"
 
@@ -70,7 +70,7 @@ void try_wait(const Step &step) {
     step.set(0, ended);
 }
 
-// ---- The copy engine ----
+// ---- TMA ----
 
 struct Box {
     TensorMap map;

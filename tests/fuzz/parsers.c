@@ -3,8 +3,9 @@
 #include "runtime/plan/plan.h"
 #include "tuner/cli/shapes.h"
 #include "tuner/codegen/candidate.h"
+#include "tuner/codegen/parameters.h"
 #include "tuner/codegen/resources.h"
-#include "tuner/export/plan_c.h"
+#include "tuner/export/launchers.h"
 #include "tuner/export/plan_json.h"
 #include "tuner/report/sass.h"
 #include "tuner/space/npy.h"
@@ -56,19 +57,19 @@ static void fuzz_plan(const text *input) {
     if (!parsed) return;
     plan_free(parsed);
     json_decref(resources_describe(&(candidate){.plan = input->data}, &hopper, &failure));
-    json_t *plan = plan_to_json(input->data);
-    text written = {0};
-    plan_c_declare(plan, "name", "NAME", &written);
-    plan_c_define(plan, "name", 1, "", 1, &written);
-    text_free(&written);
-    json_decref(plan);
+    json_decref(plan_to_json(input->data));
+    parameters_compare(input->data, input->data, &failure);
+    launchers launchers = {.name = "name"};
+    const variant only = {.candidate = &(candidate){.plan = input->data, .config = ""}};
+    require(launchers_add(&launchers, (const char *[]){"label", NULL}, "key", &only, 1, &failure));
+    launchers_free(&launchers);
 }
 
 static void fuzz_npy(const text *input) {
     char *exact = duplicate(input->data, input->length);
     npy_array array;
     if (npy_parse(exact, input->length, &array, &failure))
-        require((const char *)array.data + (size_t)array.count * element_bytes(array.type) <=
+        require((const char *)array.data + (size_t)array.count * type_bytes(array.type) <=
                 exact + input->length);
     free(exact);
 }
@@ -76,7 +77,7 @@ static void fuzz_npy(const text *input) {
 static void fuzz_template(const text *input) {
     lua_State *lua = interpreter_open("fuzzed", &failure);
     require(lua);
-    candidate *made = candidate_of_template(lua, as_file(input), &hopper, &failure);
+    candidate *made = candidate_of_template(lua, as_file(input), json_object(), &hopper, &failure);
     if (made) free(source_locate(&made->source, SOURCE_NAME "(2): error"));
     candidate_free(made);
     interpreter_close(lua);

@@ -80,7 +80,7 @@ TEST(npy_headers_are_checked) {
     }
     assert_true(parse_npy("{'descr': '<f2', 'fortran_order': False, 'shape': (3, 4), }", 24, &array,
                           &error));
-    assert_true(array.type == TYPE_F16 && array.count == 12);
+    assert_true(array.type == TUNE_F16 && array.count == 12);
 }
 
 int test_tools(void) {

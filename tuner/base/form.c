@@ -4,12 +4,14 @@
 
 #include <string.h>
 
-bool form_fill(const char *path, const char *const *pairs, text *out, error *error) {
+bool form_fill(const char *path, const char *const pairs[][2], text *out, error *error) {
     char *form = file_read_text(path, MAX_SOURCE_BYTES, error);
     if (!form) return false;
     for (const char *next = form; *next;) {
-        const char *const *pair = pairs;
-        while (*pair && (*next != '$' || strncmp(next + 1, *pair, strlen(*pair)) != 0)) pair += 2;
+        const char *const *pair = pairs[0];
+        for (int i = 1; *pair && (*next != '$' || strncmp(next + 1, *pair, strlen(*pair)) != 0);
+             i++)
+            pair = pairs[i];
         const size_t plain = 1 + strcspn(next + 1, "$");
         text_add_bytes(out, *pair ? pair[1] : next, *pair ? strlen(pair[1]) : plain);
         next += *pair ? 1 + strlen(*pair) : plain;

@@ -4,7 +4,8 @@
 
 #include "tuner/base/memory.h"
 
-/* `pairs` has each name and then its value, and ends with NULL. Values are not searched in turn. */
-bool form_fill(const char *path, const char *const *pairs, text *out, error *error);
+/* `pairs` has each name with its value, and ends with a NULL name. Values are not searched in turn.
+ */
+bool form_fill(const char *path, const char *const pairs[][2], text *out, error *error);
 
 #endif

@@ -75,6 +75,8 @@ static const struct flag {
     {"no-resume", NULL, TUNE, "measure again what earlier runs have tried"},
     {"cache", "cold|warm", TUNE | COMPARE | DB,
      "whether inputs are in the L2 cache when timed (cold)"},
+    {"reference", "NAME", TUNE | COMPARE,
+     "what results are checked against: vendor (the default) or plain, the f64 loop"},
     {"timeout", "TIME", TUNE | COMPARE, "the longest that one launch may take (5s)"},
     {"compile-timeout", "TIME", TUNE | EXPORT | EXPLAIN,
      "the longest that one compilation may take (60s)"},
@@ -111,7 +113,7 @@ static const struct flag {
 /* ---- Parsing ---- */
 
 static bool is_op(const char *word) {
-    return operation_named(word) || strcmp(word, USER_KERNEL) == 0;
+    return operation_called(word) || strcmp(word, USER_KERNEL) == 0;
 }
 
 static bool takes(const arguments *arguments, const struct flag *flag) {
@@ -125,7 +127,8 @@ static const operation *operation_with_flags(const arguments *arguments) {
 
 static bool refuse_word(const char *word, bool as_command, error *error) {
     spelling spelling = {.typed = word};
-    for (int i = 0; operations[i]; i++) spelling_offer(&spelling, operations[i]->name);
+    for (int i = 0; operations[i]; i++)
+        spelling_offer(&spelling, operation_short_name(operations[i]));
     spelling_offer(&spelling, USER_KERNEL);
     for (int i = 1; as_command && i < COUNT_OF(commands); i++)
         spelling_offer(&spelling, i < COMMAND_DB_CHECK ? commands[i].name : "db");
@@ -153,9 +156,9 @@ static bool parse_command(char ***next, arguments *arguments, error *error) {
     *next += arguments->command == COMMAND_TUNE ? 0 : 1 + of_db;
     const subject_need need = commands[arguments->command].need;
     if ((need != MAY_NAME_OP && need != NEEDS_OP) || !**next || ***next == '-') return true;
-    arguments->subject = *(*next)++;
-    return is_op(arguments->subject) ||
-           refuse_word(arguments->subject, arguments->command == COMMAND_TUNE, error);
+    const char *word = *(*next)++;
+    arguments->subject = operation_called(word) ? operation_called(word)->name : word;
+    return is_op(word) || refuse_word(word, arguments->command == COMMAND_TUNE, error);
 }
 
 static void replace_all(char *text, char from, char to) {
@@ -170,8 +173,8 @@ static bool refuse_flag(const arguments *arguments, const char *name, error *err
         if (takes(arguments, &flags[i])) spelling_offer(&spelling, flags[i].name);
         exists = exists || strcmp(flags[i].name, name) == 0;
     }
-    for (int i = 0; operation && i < operation->spec_count; i++)
-        spelling_offer(&spelling, operation->specs[i].name);
+    for (int i = 0; operation && operation->fields[i].name; i++)
+        spelling_offer(&spelling, operation->fields[i].name);
     if (exists) return refuse(error, "this command does not take --%s; see its --help", name);
     error_set(error, TUNE_BAD_ARGUMENT, "unknown flag --%s", name);
     spelling_advise(&spelling, "--", error);
@@ -204,8 +207,8 @@ static bool parse_flag(arguments *arguments, char *name, char ***next, error *er
     const struct flag *flag = NULL;
     const field_spec *field = NULL;
     replace_all(name, '-', '_');
-    for (int i = 0; operation && i < operation->spec_count; i++)
-        if (strcmp(operation->specs[i].name, name) == 0) field = &operation->specs[i];
+    for (int i = 0; operation && operation->fields[i].name; i++)
+        if (strcmp(operation->fields[i].name, name) == 0) field = &operation->fields[i];
     replace_all(name, '_', '-');
     for (int i = 0; i < COUNT_OF(flags); i++)
         if (takes(arguments, &flags[i]) && strcmp(flags[i].name, name) == 0) flag = &flags[i];
@@ -213,7 +216,7 @@ static bool parse_flag(arguments *arguments, char *name, char ***next, error *er
 
     const bool has_value = field || flag->value;
     if (has_value && !value && **next && strncmp(**next, "--", 2) != 0) value = *(*next)++;
-    const bool is_switch = field && field->type == FIELD_INTEGER && field->high == 1;
+    const bool is_switch = field && field_is_switch(field);
     if (is_switch && !value) return record(arguments->fields, "--", field->name, "1", error);
     if (has_value ? !value || !*value : value != NULL)
         return refuse(error, "--%s %s value", name, has_value ? "needs a" : "takes no");
@@ -320,16 +323,15 @@ static void print_flag(const char *name, const char *value, const char *help) {
 
 static void print_problem_flags(const operation *operation) {
     printf("\n%s: %s\nA size is a number, or a range such as 1..64 that one kernel must serve.\n",
-           operation->name, operation->summary);
-    for (const field_spec *spec = operation->specs; spec < operation->specs + operation->spec_count;
-         spec++) {
+           operation_short_name(operation), operation->summary);
+    for (const field_spec *spec = operation->fields; spec->name; spec++) {
         print_flag(spec->name,
                    spec->type == FIELD_WORD   ? "WORD"
                    : spec->type == FIELD_REAL ? "X"
                                               : "N",
                    spec->help);
-        for (int i = 0; spec->words && spec->words[i]; i++)
-            printf("%s %s", i ? "," : ":", spec->words[i]);
+        for (int i = 0; spec->choices && spec->choices[i].word; i++)
+            printf("%s %s", i ? "," : ":", spec->choices[i].word);
         if (spec->fallback) printf(" (%s)", spec->fallback);
         printf("\n");
     }
@@ -343,7 +345,7 @@ static void print_overview(void) {
     printf("  tune %-17s %s\n", "--missed FILE", "tune what a program recorded with TUNE_RECORD");
     printf("\nOP is one of:\n");
     for (int i = 0; operations[i]; i++)
-        printf("  %-22s %s\n", operations[i]->name, operations[i]->summary);
+        printf("  %-22s %s\n", operation_short_name(operations[i]), operations[i]->summary);
     printf("  %-22s your own, described by --space FILE\n\n"
            "For example:\n  tune gemm --m 4096 --n 4096 --k 4096 --dtype bf16 --layout nt\n\n"
            "Add --help to a command for its flags; `tune --version` shows the version.\n"

@@ -1,9 +1,9 @@
 /* `tune db`: export, import, merge, check and prune. */
-#include "runtime/winners/lookup.h"
 #include "runtime/plan/plan.h"
+#include "runtime/winners/lookup.h"
 #include "tuner/cli/commands.h"
-#include "tuner/report/summary.h"
 #include "tuner/export/trial_export.h"
+#include "tuner/report/summary.h"
 #include "tuner/run/priors.h"
 #include "tuner/store/archive.h"
 
@@ -59,8 +59,7 @@ typedef struct listing {
 
 static bool write_prior(void *context, const winner_row *winner) {
     const listing *listing = context;
-    return !winner_is_named(listing->arguments, winner) ||
-           priors_write_line(listing->out, winner);
+    return !winner_is_named(listing->arguments, winner) || priors_write_line(listing->out, winner);
 }
 
 static bool write_archive(const arguments *arguments, target *target, text *written, error *error) {

@@ -5,6 +5,7 @@
 #include "tuner/codegen/cache.h"
 #include "tuner/codegen/compiler.h"
 #include "tuner/measure/device.h"
+#include "tuner/vendor/library.h"
 
 #include <stdio.h>
 
@@ -63,7 +64,9 @@ static bool probe_vendors(examination *examination, error *finding) {
     error all = {0};
     for (int i = 0; operations[i]; i++) {
         char version[WORD_SIZE];
-        if (!op_of(operations[i])->load(examination->device.stream, version, finding)) return false;
+        const vendor_library *vendor = op_of(operations[i])->vendor;
+        if (!vendor) continue;
+        if (!vendor->load(examination->device.stream, version, finding)) return false;
         error_append(&all, "%s%s", i ? ", " : "", version);
     }
     return found(finding, "%s", all.message);

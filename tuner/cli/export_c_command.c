@@ -27,7 +27,7 @@ static void choose(bundle *bundle, int64_t id, const gpu_model *gpu, const char 
                    const char *label) {
     for (const chosen *each = bundle->winners.items;
          each < bundle->winners.items + bundle->winners.count; each++)
-        if (each->id == id) return;
+        if (each->id == id && strcmp(each->label, *label ? label : key) == 0) return;
     LIST_ADD(bundle->winners,
              (chosen){id, *gpu, duplicate_text(key), duplicate_text(*label ? label : key)});
 }
@@ -94,27 +94,34 @@ static bool gather_variant(void *context, const winner_row *winner) {
     return false;
 }
 
-/* Takes the winners from `lead` on that have its key. */
+/* Takes the winners from `lead` on that have its key. Rows that share a winner each get a function.
+ */
 static bool add_problem(bundle *bundle, const chosen *lead, error *error) {
     database *db = &bundle->target->db;
     gathering found = {.error = error};
+    LIST(const char *) labels = {0};
     bool ok = true;
     for (const chosen *each = lead; ok && each < bundle->winners.items + bundle->winners.count;
-         each++)
-        ok = strcmp(each->key, lead->key) != 0 ||
-             (database_ok(db,
-                          winners_visit(db, &(winner_filter){.id = each->id, .with_code = true},
-                                        gather_variant, &found),
-                          error) &&
-              !found.damaged);
+         each++) {
+        if (strcmp(each->key, lead->key) != 0) continue;
+        if (each->id == lead->id) LIST_ADD(labels, each->label);
+        const chosen *first = lead;
+        while (first->id != each->id) first++;
+        const winner_filter filter = {.id = each->id, .with_code = true};
+        if (first == each)
+            ok = database_ok(db, winners_visit(db, &filter, gather_variant, &found), error);
+        ok = ok && !found.damaged;
+    }
+    LIST_ADD(labels, NULL);
     ok = ok &&
          (found.variants.count > 0 ||
           fail(error, TUNE_MISS, "a tuner has just replaced the winner of %s", lead->key)) &&
-         launchers_add(&bundle->launchers, lead->label, lead->key, found.variants.items,
+         launchers_add(&bundle->launchers, labels.items, lead->key, found.variants.items,
                        found.variants.count, error);
     for (int i = 0; i < found.variants.count; i++)
         candidate_free(found.variants.items[i].candidate);
     free(found.variants.items);
+    free(labels.items);
     return ok;
 }
 
@@ -159,7 +166,7 @@ bool run_export_c(const arguments *arguments, target *target, error *error) {
     const bool ok =
         (!(flag_text(arguments, "config") || flag_text(arguments, "arch")) ||
          refuse(error, "--format c takes verified winners, so neither --config nor --arch")) &&
-        (is_name(name) ||
+        ((is_name(name) && !launcher_is_keyword(name)) ||
          refuse(error, "\"%s\" starts each function's name, so it must be a C identifier", name)) &&
         choose_all(&bundle, error) && write_bundle(&bundle, stem, error);
     for (int i = 0; i < bundle.winners.count; i++) {

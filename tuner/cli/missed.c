@@ -16,9 +16,8 @@ typedef struct miss {
 
 typedef LIST(miss) miss_list;
 
-/* The size that is cut into bands, each with a kernel of its own. A batch gets one range. */
-static const char *main_size(const problem *problem) {
-    return problem_field(problem, "m") ? "m" : "length";
+static size_span span_at(const problem *problem, int index) {
+    return problem->operation ? problem->operation->fields[index].span : SPAN_FIXED;
 }
 
 static void set_range(problem *problem, const char *name, int64_t low, int64_t high) {
@@ -29,9 +28,7 @@ static void set_range(problem *problem, const char *name, int64_t low, int64_t h
 /* ---- Reading ---- */
 
 static bool is_wanted(const problem *problem, const space *space) {
-    return space
-               ? strcmp(problem->name, get_text(space->description, space->op ? "op" : "name")) == 0
-               : problem->operation != NULL;
+    return space ? strcmp(problem->name, space_subject(space)) == 0 : problem->operation != NULL;
 }
 
 /* Adds up the counts of each problem's text. */
@@ -59,10 +56,8 @@ static bool read_counts(const char *path, json_t *counts, error *error) {
 
 /* Equal for problems that one kernel with ranges could serve. */
 static void kin_of(problem problem, char text[PROBLEM_TEXT_SIZE]) {
-    if (problem.operation) {
-        set_range(&problem, main_size(&problem), 1, 1);
-        set_range(&problem, "batch", 1, 1);
-    }
+    for (int i = 0; i < problem.count; i++)
+        if (span_at(&problem, i) >= SPAN_FOLDED) set_range(&problem, problem.fields[i].name, 1, 1);
     problem_format(&problem, problem.operation ? PROBLEM_SHAPE : PROBLEM_KEY, text);
 }
 
@@ -81,7 +76,7 @@ static bool settle(problem *made) {
     if (problem_complete(&copy, &unsuited)) return *made = copy, true;
     for (int i = 0; i < made->count; i++)
         if (made->fields[i].role == FIELD_ARGUMENT && made->fields[i].type == FIELD_INTEGER)
-            made->fields[i].low = made->fields[i].high = made->operation->specs[i].low;
+            made->fields[i].low = made->fields[i].high = made->operation->fields[i].low;
     return problem_complete(made, &unsuited);
 }
 
@@ -116,9 +111,9 @@ static problem span_of(const miss *kin, int count) {
     return all;
 }
 
-static void add_bands(const problem *all, const miss *kin, int count, miss_list *out) {
-    const char *name = main_size(all);
-    const field *whole = problem_field(all, name);
+static void add_bands(const problem *all, int banded, const miss *kin, int count, miss_list *out) {
+    const field *whole = &all->fields[banded];
+    const char *name = whole->name;
     for (int64_t low = whole->low, edge = FIRST_BAND; low <= whole->high; edge *= BAND_RATIO) {
         if (edge < 2 * low && edge < whole->high) continue; /* a sliver joins the next band */
         miss band = {*all, 0, out->count};
@@ -143,9 +138,16 @@ static void fold(const miss *kin, int count, miss_list *out) {
         if (!folds || (2 * kin[i].count > total && problem_is_ranged(&all)))
             LIST_ADD(*out, (miss){kin[i].problem, kin[i].count, out->count});
     if (!folds) return;
-    widen(&all, main_size(&all));
-    widen(&all, "batch");
-    add_bands(&all, kin, count, out);
+    int banded = 0;
+    while (banded < all.count && span_at(&all, banded) != SPAN_BANDED) banded++;
+    if (banded < all.count) widen(&all, all.operation->fields[banded].name);
+    for (int i = 0; i < all.count; i++)
+        if (span_at(&all, i) == SPAN_FOLDED) widen(&all, all.operation->fields[i].name);
+    if (banded < all.count) {
+        add_bands(&all, banded, kin, count, out);
+    } else {
+        LIST_ADD(*out, (miss){all, total, out->count});
+    }
 }
 
 static int most_missed_first(const void *left, const void *right) {

@@ -157,6 +157,24 @@ bool shapes_read(const char *path, const problem *base, request_list *requests, 
     return ok;
 }
 
+static bool is_main_size(const field_spec *spec) { return spec->main && spec->role == FIELD_SIZE; }
+
+/* How well the columns suit an operation. Those that hold all of its main sizes break a tie. */
+static int fit_of(const csv *table, const problem *problem) {
+    const csv_row *header = &table->rows.items[find_header(table, problem)];
+    int known = 0, main_sizes = 0;
+    for (int column = 0; column < header->cells.count; column++) {
+        const int meaning = column_meaning(problem, csv_cell(header, column));
+        known += meaning >= 0;
+        main_sizes += meaning >= 0 && is_main_size(&problem->operation->fields[meaning]);
+    }
+    for (int i = 0; i < problem->count; i++)
+        main_sizes -= is_main_size(&problem->operation->fields[i]);
+    return 2 * known + (main_sizes >= 0);
+}
+
+/* Of several that have all their main sizes, the earliest wins, so a new operation takes no table
+ * from an older one. */
 const operation *shapes_guess_operation(const char *path, error *error) {
     csv table;
     const operation *best = NULL;
@@ -165,12 +183,10 @@ const operation *shapes_guess_operation(const char *path, error *error) {
     for (int i = 0; ok && operations[i]; i++) {
         problem problem;
         ok = problem_start(&problem, operations[i]->name, error);
-        const csv_row *header = &table.rows.items[find_header(&table, &problem)];
-        int known = 0;
-        for (int column = 0; column < header->cells.count; column++)
-            known += column_meaning(&problem, csv_cell(header, column)) >= 0;
-        if (known >= most) best = known > most ? operations[i] : NULL;
-        most = max_int(most, known);
+        const int fit = ok ? fit_of(&table, &problem) : 0;
+        if (fit > most) best = operations[i];
+        if (fit == most && fit % 2 == 0) best = NULL;
+        most = max_int(most, fit);
     }
     csv_free(&table);
     if (ok && !best)

@@ -20,7 +20,8 @@ static bool load_space(const arguments *arguments, const char *subject, target *
     const op *op = op_of(operation_named(subject));
     const char *path = flag_text(arguments, "space");
     if (!path && !op) return refuse(error, "your own kernel needs --space FILE");
-    target->space = path ? load_named_space(path, error) : space_load(op->default_space, error);
+    target->space =
+        path ? load_named_space(path, error) : space_load_built_in(op->operation, error);
     if (!target->space || target->space->op == op) return target->space;
     return refuse(error, "%s:%d: this space is for `%s`, not `%s`", path,
                   (int)get_integer(target->space->description, "line"),
@@ -86,7 +87,7 @@ bool target_use_space_for(target *target, const problem *problem, error *error) 
     const op *op = op_of(problem->operation);
     if (target->space && target->space->op == op) return true;
     space_free(target->space);
-    target->space = space_load(op->default_space, error);
+    target->space = space_load_built_in(op->operation, error);
     return target->space;
 }
 

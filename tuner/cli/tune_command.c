@@ -13,7 +13,7 @@ enum { DRY_RUN_TRIALS = 8 };
 bool read_settings(const arguments *arguments, settings *settings, error *error) {
     const bool dry_run = flag_text(arguments, "dry-run");
     static const char *const groupings[] = {"family", NULL};
-    int strategy = STRATEGY_MODEL, warm = 0, seed = 0, grouping;
+    int strategy = STRATEGY_MODEL, warm = 0, plain = 0, seed = 0, grouping;
     *settings = (struct settings){.config = flag_text(arguments, "config"),
                                   .jobs = max_int(processor_count() - !dry_run, 1),
                                   .budget_s = 10,
@@ -30,6 +30,8 @@ bool read_settings(const arguments *arguments, settings *settings, error *error)
         flag_choice(arguments, "strategy", strategy_names, &strategy, error) &&
         flag_choice(arguments, "by", groupings, &grouping, error) &&
         flag_choice(arguments, "cache", cache_names, &warm, error) &&
+        flag_choice(arguments, "reference", (const char *[]){"vendor", "plain", NULL}, &plain,
+                    error) &&
         flag_integer(arguments, "seed", 0, INT32_MAX, &seed, error) &&
         flag_integer(arguments, "max-trials", 1, INT32_MAX, &settings->max_trials, error) &&
         flag_integer(arguments, "jobs", 1, 512, &settings->jobs, error) &&
@@ -38,6 +40,7 @@ bool read_settings(const arguments *arguments, settings *settings, error *error)
     if (settings->max_trials > 0 || strategy == STRATEGY_EXHAUSTIVE) settings->budget_s = INFINITY;
     settings->strategy = (enum strategy)strategy;
     settings->warm = warm;
+    settings->plain_reference = plain;
     settings->seed = seed;
     return ok && flag_seconds(arguments, "budget", &settings->budget_s, error) &&
            flag_seconds(arguments, "timeout", &settings->timeout_s, error) &&

@@ -1,6 +1,8 @@
 #include "tuner/codegen/candidate.h"
 
 #include "runtime/plan/plan.h"
+#include "tuner/base/warning.h"
+#include "tuner/codegen/parameters.h"
 #include "tuner/space/config.h"
 
 #include <string.h>
@@ -78,18 +80,24 @@ candidate *candidate_generate(const family *family, const point *point, const di
 }
 
 static int expand_alone(lua_State *lua) {
-    candidate *candidate = lua_touserdata(lua, 1);
-    lua_pushglobaltable(lua);
-    template_expand(lua, candidate->place, NULL, &candidate->source);
+    const generation *generation = lua_touserdata(lua, 1);
+    interpreter_push_function(lua, "environment");
+    interpreter_push_json(lua, generation->prepared);
+    lua_call(lua, 1, 1);
+    template_expand(lua, generation->candidate->place, NULL, &generation->candidate->source);
     return 0;
 }
 
-candidate *candidate_of_template(lua_State *lua, const char *path, const gpu *gpu, error *error) {
+candidate *candidate_of_template(lua_State *lua, const char *path, json_t *names, const gpu *gpu,
+                                 error *error) {
     candidate *candidate = allocate(1, sizeof *candidate);
     candidate->place = duplicate_text(path);
     candidate->plan = duplicate_text("");
     candidate->recipe = recipe_for(gpu, NULL, NULL);
-    if (interpreter_protect(lua, expand_alone, candidate, error)) return candidate;
+    generation generation = {.candidate = candidate, .prepared = names};
+    const bool ok = interpreter_protect(lua, expand_alone, &generation, error);
+    json_decref(names);
+    if (ok) return candidate;
     candidate_free(candidate);
     return NULL;
 }
@@ -181,6 +189,14 @@ void candidate_accept(candidate *candidate, const message *reply) {
     char *plan = with_symbols(candidate->plan, json_object_get(reply->body, "symbols"));
     free(candidate->plan);
     candidate->plan = plan;
+    error finding;
+    const parameter_fit fit =
+        *plan && ptx ? parameters_compare(plan, ptx, &finding) : PARAMETERS_MATCH;
+    if (fit == PARAMETERS_EXCEEDED) warn("%s: %s", candidate->place, finding.message);
+    if (fit == PARAMETERS_UNMET) {
+        candidate_reject(candidate, finding.message);
+        return;
+    }
     text_add_bytes(&candidate->cubin, cubin, bytes);
     candidate->ptx = duplicate_text(ptx ? ptx : "");
     candidate->kernels = json_incref(json_object_get(reply->body, "kernels"));

@@ -32,8 +32,9 @@ typedef struct candidate {
 candidate *candidate_generate(const family *family, const point *point, const digest *context,
                               error *error);
 
-/* A built-in template that has no parameters and no plan. */
-candidate *candidate_of_template(lua_State *lua, const char *path, const gpu *gpu, error *error);
+/* A built-in template that has no plan. Takes over `names`, an object of what it reads. */
+candidate *candidate_of_template(lua_State *lua, const char *path, json_t *names, const gpu *gpu,
+                                 error *error);
 
 /* Built already, from the code that was stored. */
 candidate *candidate_of_winner(const winner_row *winner);

@@ -1,12 +1,14 @@
 #include "tuner/export/launchers.h"
 
-#include "runtime/plan/plan.h"
+#include "tuner/base/files.h"
 #include "tuner/base/form.h"
-#include "tuner/export/plan_c.h"
-#include "tuner/export/plan_json.h"
 
+#include <assert.h>
 #include <ctype.h>
+#include <stdio.h>
 #include <string.h>
+
+/* ---- Names ---- */
 
 static char *identifier(const char *text, int (*change_case)(int)) {
     char *name = duplicate_text(text), *end = name;
@@ -21,18 +23,68 @@ static char *identifier(const char *text, int (*change_case)(int)) {
     return name;
 }
 
+/* Takes the name and that of its struct, if both are free. */
+static bool claim(launchers *launchers, const char *name) {
+    char *args = formatted("%s_args", name);
+    const bool is_free = !json_object_get(launchers->identifiers, name) &&
+                         !json_object_get(launchers->identifiers, args);
+    if (is_free) put_flag(launchers->identifiers, name, true);
+    if (is_free) put_flag(launchers->identifiers, args, true);
+    free(args);
+    return is_free;
+}
+
+static void claim_fixed_names(launchers *launchers) {
+    static const char *const endings[] = {"", "_load", "_unload"};
+    launchers->identifiers = json_object();
+    for (int i = 0; i < COUNT_OF(endings); i++) {
+        char *name = formatted("%s%s", launchers->name, endings[i]);
+        put_flag(launchers->identifiers, name, true);
+        free(name);
+    }
+}
+
 static char *new_function_name(launchers *launchers, const char *label) {
     char *plain = identifier(label, tolower), *name = formatted("%s_%s", launchers->name, plain);
-    const bool reserved = !strcmp(plain, "load") || !strcmp(plain, "unload");
-    for (int number = 2; json_object_get(launchers->functions, name) || (reserved && number == 2);
-         number++) {
+    for (int number = 2; !claim(launchers, name); number++) {
         free(name);
         name = formatted("%s_%s_%d", launchers->name, plain, number);
     }
-    put_flag(launchers->functions, name, true);
     free(plain);
     return name;
 }
+
+/* The header is read as C and as C++. */
+bool launcher_is_keyword(const char *name) {
+    static const char keywords[] =
+        " NULL alignas alignof and and_eq asm auto bitand bitor bool break case catch char char16_t"
+        " char32_t char8_t class co_await co_return co_yield compl concept const const_cast"
+        " consteval constexpr constinit continue decltype default delete do double dynamic_cast"
+        " else enum errno explicit export extern false float for friend goto if inline int int64_t"
+        " linux long mutable namespace new noexcept not not_eq nullptr operator or or_eq private"
+        " protected public register reinterpret_cast requires restrict return short signed sizeof"
+        " static static_assert static_cast struct switch template this thread_local throw true try"
+        " typedef typeid typename typeof union unix unsigned using virtual void volatile wchar_t"
+        " while xor xor_eq ";
+    char word[WORD_SIZE + 2];
+    snprintf(word, sizeof word, " %s ", name);
+    return strstr(keywords, word);
+}
+
+bool launcher_member(const plan *plan, const plan_input *input, char name[WORD_SIZE]) {
+    copy_text(name, WORD_SIZE, input->name);
+    for (size_t length = strlen(name);
+         launcher_is_keyword(name) ||
+         (length > strlen(input->name) && plan_input_named(plan, name) >= 0);
+         name[++length] = '\0')
+        name[length] = '_';
+    if (input->type != TUNE_INTEGER || !input->optional) return true;
+    const expression_node *low = &plan->expressions.nodes[input->low - 1],
+                          *high = &plan->expressions.nodes[input->high - 1];
+    return low->kind != NODE_CONSTANT || high->kind != NODE_CONSTANT || low->value != high->value;
+}
+
+/* ---- Writing ---- */
 
 /* Nothing from a user may end the comment. */
 static void add_comment(text *out, const char *first, const char *second) {
@@ -42,80 +94,140 @@ static void add_comment(text *out, const char *first, const char *second) {
     free(words);
 }
 
-static void add_variant(launchers *launchers, const char *function, const variant *variant) {
-    const candidate *candidate = variant->candidate;
-    const int number = ++launchers->variants, problem = launchers->problems;
-    json_t *plan = plan_to_json(candidate->plan);
-    add_comment(&launchers->definitions, variant->gpu.name, candidate->config);
-    plan_c_define(plan, function, number, candidate->cubin.data, candidate->cubin.length,
-                  &launchers->definitions);
-    text_add(&launchers->loads, "    if (capability == %d", variant->gpu.capability);
-    if (variant->gpu.multiprocessors)
-        text_add(&launchers->loads, " && multiprocessors == %d", variant->gpu.multiprocessors);
-    text_add(&launchers->loads,
-             " && !all->problems[%d].variant)\n        TRY(load_%d(&all->problems[%d]));\n",
-             problem, number, problem);
-    text_add(
-        &launchers->bodies,
-        "    if (own->variant == %d) return run_%d(own, args, (uintptr_t)workspace, stream);\n",
-        number, number);
-    json_decref(plan);
+static void add_string(text *out, const char *string) {
+    text_add(out, "\n     \"");
+    for (const unsigned char *next = (const unsigned char *)string; *next; next++) {
+        if (*next == '\n') {
+            text_add(out, next[1] ? "\\n\"\n     \"" : "\\n");
+        } else if (*next < ' ' || *next > '~' || strchr("\"\\?", *next)) {
+            text_add(out, "\\%03o", *next);
+        } else {
+            text_add_bytes(out, next, 1);
+        }
+    }
+    text_add(out, "\"");
 }
 
-bool launchers_add(launchers *launchers, const char *label, const char *key,
-                   const variant *variants, int count, error *error) {
-    size_t workspace_bytes = 0;
-    for (int i = 0; i < count; i++) {
-        plan *plan = plan_parse(variants[i].candidate->plan, error);
-        if (!plan) return false;
-        if (plan->workspace_bytes > workspace_bytes) workspace_bytes = plan->workspace_bytes;
-        plan_free(plan);
+static void add_variant(launchers *launchers, const variant *variant) {
+    const candidate *candidate = variant->candidate;
+    const int number = ++launchers->variants;
+    add_comment(&launchers->cubins, variant->gpu.name, candidate->config);
+    text_add(&launchers->cubins, "static _Alignas(16) const unsigned char exported_cubin_%d[] = {",
+             number);
+    for (size_t i = 0; i < candidate->cubin.length; i++)
+        text_add(&launchers->cubins, "%s%u,", i % 32 ? "" : "\n    ",
+                 (unsigned char)candidate->cubin.data[i]);
+    text_add(&launchers->cubins, "};\n\n");
+    text_add(&launchers->table, "    {%d, %d, %d,", launchers->problems, variant->gpu.capability,
+             variant->gpu.multiprocessors);
+    add_string(&launchers->table, candidate->plan);
+    text_add(&launchers->table, ",\n     exported_cubin_%d},\n", number);
+}
+
+/* Each of these gets a piece for each of the plan's inputs. */
+typedef struct members {
+    text declarations, defaults, arguments;
+} members;
+
+static members members_of(const plan *plan) {
+    static const struct {
+        const char *c_type, *type, *field, *usual;
+    } kinds[] = {[TUNE_BUFFER] = {"const void *", "TUNE_BUFFER", "buffer", "NULL"},
+                 [TUNE_INTEGER] = {"int64_t ", "TUNE_INTEGER", "integer", "-1"},
+                 [TUNE_REAL] = {"double ", "TUNE_REAL", "real", NULL}};
+    members all = {0};
+    for (const plan_input *input = plan->inputs; input < plan->inputs + plan->input_count;
+         input++) {
+        char name[WORD_SIZE], real[NUMBER_SIZE];
+        if (!launcher_member(plan, input, name)) continue;
+        format_real(input->real, real);
+        text_add(&all.declarations, "    %s%s;\n", kinds[input->type].c_type, name);
+        text_add(&all.defaults, "%s%s", all.defaults.length ? ", " : "",
+                 input->type == TUNE_REAL ? real : kinds[input->type].usual);
+        text_add(&all.arguments, "        {\"%s\", %s, .%s = args->%s},\n", input->name,
+                 kinds[input->type].type, kinds[input->type].field, name);
     }
-    if (!launchers->functions) launchers->functions = json_object();
+    return all;
+}
+
+static void add_function(launchers *launchers, const char *label, const members *members,
+                         size_t workspace_bytes) {
     char *function = new_function_name(launchers, label), *macro = identifier(function, toupper);
     char *head = formatted(
         "CUresult %s(const %s *all, const %s_args *args,\n    void *workspace, CUstream stream)",
         function, launchers->name, function);
-    text_add(&launchers->bodies,
-             "\n%s {\n    REQUIRE(all && args);\n    const loaded *own = &all->problems[%d];\n",
-             head, launchers->problems);
-    for (int i = 0; i < count; i++) add_variant(launchers, function, &variants[i]);
-    text_add(&launchers->bodies, "    return CUDA_ERROR_NO_BINARY_FOR_GPU;\n}\n");
-
-    json_t *inputs = plan_to_json(variants->candidate->plan);
-    text_add(&launchers->declarations, "\n");
-    add_comment(&launchers->declarations, key, "");
-    plan_c_declare(inputs, function, macro, &launchers->declarations);
-    text_add(&launchers->declarations, "#define %s_WORKSPACE %zu\n%s;\n", macro, workspace_bytes,
-             head);
-    launchers->problems++;
-    json_decref(inputs);
+    text_add(&launchers->declarations,
+             "typedef struct %s_args {\n%s} %s_args;\n#define %s_DEFAULTS {%s}\n"
+             "#define %s_WORKSPACE %zu\n%s;\n",
+             function, members->declarations.data, function, macro, members->defaults.data, macro,
+             workspace_bytes, head);
+    text_add(
+        &launchers->bodies,
+        "\n%s {\n    if (!all || !args) return CUDA_ERROR_INVALID_VALUE;\n"
+        "    const tune_argument arguments[] = {\n%s    };\n"
+        "    return exported_run(&all->kernels[%d], arguments, COUNT_OF(arguments), workspace, "
+        "stream);\n}\n",
+        head, members->arguments.data, launchers->problems);
     free(head);
     free(macro);
     free(function);
+}
+
+bool launchers_add(launchers *launchers, const char *const *labels, const char *key,
+                   const variant *variants, int count, error *error) {
+    size_t workspace_bytes = 0;
+    plan *plan = NULL;
+    for (int i = 0; i < count; i++) {
+        plan_free(plan);
+        plan = plan_parse(variants[i].candidate->plan, error);
+        if (!plan) return false;
+        if (plan->workspace_bytes > workspace_bytes) workspace_bytes = plan->workspace_bytes;
+        add_variant(launchers, &variants[i]);
+    }
+    assert(plan);
+    if (!launchers->identifiers) claim_fixed_names(launchers);
+    members members = members_of(plan);
+    for (; *labels; labels++) {
+        text_add(&launchers->declarations, "\n");
+        add_comment(&launchers->declarations, key, "");
+        add_function(launchers, *labels, &members, workspace_bytes);
+    }
+    launchers->problems++;
+    text_free(&members.declarations);
+    text_free(&members.defaults);
+    text_free(&members.arguments);
+    plan_free(plan);
     return true;
 }
 
 bool launchers_write(const launchers *launchers, text *header, text *source, error *error) {
+    char *runtime = file_read_text("builtin:build/exported_runtime.c", MAX_SOURCE_BYTES, error);
+    if (!runtime) return false;
+    text hidden = {0}, shown = {0};
+    const char *name;
+    const json_t *unused;
+    json_object_foreach(launchers->identifiers, name, unused) {
+        text_add(&hidden, "#define %s tune_own_%s\n", name, name);
+        text_add(&shown, "#undef %s\n", name);
+    }
     char *count = formatted("%d", launchers->problems),
          *upper = identifier(launchers->name, toupper), *guard = formatted("%s_H", upper);
-    const char *const pairs[] = {"name",
-                                 launchers->name,
-                                 "guard",
-                                 guard,
-                                 "count",
-                                 count,
-                                 "declarations",
-                                 launchers->declarations.data,
-                                 "variants",
-                                 launchers->definitions.data,
-                                 "loads",
-                                 launchers->loads.data,
-                                 "launchers",
-                                 launchers->bodies.data,
-                                 NULL};
+    const char *const pairs[][2] = {{"name", launchers->name},
+                                    {"guard", guard},
+                                    {"count", count},
+                                    {"declarations", launchers->declarations.data},
+                                    {"hidden", hidden.data},
+                                    {"runtime", runtime},
+                                    {"cubins", launchers->cubins.data},
+                                    {"variants", launchers->table.data},
+                                    {"shown", shown.data},
+                                    {"launchers", launchers->bodies.data},
+                                    {0}};
     const bool ok = form_fill("builtin:templates/export/launchers.h.in", pairs, header, error) &&
                     form_fill("builtin:templates/export/launchers.c.in", pairs, source, error);
+    text_free(&hidden);
+    text_free(&shown);
+    free(runtime);
     free(guard);
     free(upper);
     free(count);
@@ -123,8 +235,8 @@ bool launchers_write(const launchers *launchers, text *header, text *source, err
 }
 
 void launchers_free(launchers *launchers) {
-    text *const texts[] = {&launchers->declarations, &launchers->definitions, &launchers->loads,
+    text *const texts[] = {&launchers->declarations, &launchers->cubins, &launchers->table,
                            &launchers->bodies};
     for (int i = 0; i < COUNT_OF(texts); i++) text_free(texts[i]);
-    json_decref(launchers->functions);
+    json_decref(launchers->identifiers);
 }

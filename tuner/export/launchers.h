@@ -1,5 +1,5 @@
-/* Kernels as a C file and a header that need only the driver: a function for each problem, which
- * runs the variant that was made for the GPU. */
+/* Kernels as a C file and a header that need only the driver: a function for each label, which runs
+ * the variant of its problem that was made for the GPU. */
 #ifndef TUNER_EXPORT_LAUNCHERS_H
 #define TUNER_EXPORT_LAUNCHERS_H
 
@@ -9,8 +9,8 @@
 typedef struct launchers {
     const char *name;
     int problems, variants;
-    json_t *functions; /* the names that are taken */
-    text declarations, definitions, loads, bodies;
+    json_t *identifiers; /* that the header has taken */
+    text declarations, cubins, table, bodies;
 } launchers;
 
 typedef struct variant {
@@ -18,11 +18,17 @@ typedef struct variant {
     candidate *candidate;
 } variant;
 
-/* The function is named after the label. There must be a variant, and each must be built. */
-bool launchers_add(launchers *launchers, const char *label, const char *key,
+/* Adds a problem, with a function for each of the labels, which end with NULL. There must be a
+ * variant, and each must be built. */
+bool launchers_add(launchers *launchers, const char *const *labels, const char *key,
                    const variant *variants, int count, error *error);
 
 bool launchers_write(const launchers *launchers, text *header, text *source, error *error);
 void launchers_free(launchers *launchers);
+
+bool launcher_is_keyword(const char *name);
+
+/* The input's name in a function's struct. False for a size that is compiled in, which has none. */
+bool launcher_member(const plan *plan, const plan_input *input, char name[WORD_SIZE]);
 
 #endif

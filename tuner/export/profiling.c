@@ -1,21 +1,19 @@
 #include "tuner/export/profiling.h"
 
 #include "tuner/base/form.h"
+#include "tuner/export/launchers.h"
 #include "tuner/measure/harness.h"
 #include "tuner/measure/points.h"
-#include "tuner/export/launchers.h"
-#include "tuner/export/plan_c.h"
-#include "tuner/export/plan_json.h"
 #include "tuner/space/contents.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 /* Integers may be indices, so they are zero unless the operation makes them. */
-static void add_buffer(const buffer_spec *spec, text *out) {
-    text_add(out, "    args.%s = buffer(%zu, %d, ", spec->name, buffer_bytes(spec),
-             is_floating(spec->type));
-    if (spec->start.kind != START_MADE || spec->type != TYPE_I32) {
+static void add_buffer(const char *member, const buffer_spec *spec, text *out) {
+    text_add(out, "    args.%s = buffer(%zu, %d, ", member, buffer_bytes(spec),
+             type_is_floating(spec->type));
+    if (spec->start.kind != START_MADE || spec->type != TUNE_I32) {
         text_add(out, "NULL);\n");
         return;
     }
@@ -28,20 +26,23 @@ static void add_buffer(const buffer_spec *spec, text *out) {
     free(values);
 }
 
-static void add_scalars(const problem *point, const char *plan_text, text *out) {
-    json_t *plan = plan_to_json(plan_text);
-    const json_t *input;
-    size_t index;
-    json_array_foreach(json_object_get(plan, "inputs"), index, input) {
-        const field *field = problem_field(point, get_text(input, "name"));
-        char value[WORD_SIZE];
-        if (!field || field->type == FIELD_WORD || field_is_unset(point, field) ||
-            plan_c_is_constant(input) || strcmp(get_text(input, "type"), "buffer") == 0)
-            continue; /* a field such as `bias` shares its name with the buffer that it asks for */
-        field_format(field, value);
-        text_add(out, "    args.%s = %s;\n", field->name, value);
+static bool add_members(const char *plan_text, const operands *operands, text *out, error *error) {
+    plan *plan = plan_parse(plan_text, error);
+    for (int i = 0; plan && i < plan->input_count; i++) {
+        const plan_input *input = &plan->inputs[i];
+        const field *field = problem_field(&operands->problem, input->name);
+        char member[WORD_SIZE], value[WORD_SIZE];
+        if (!launcher_member(plan, input, member)) continue;
+        if (input->type == TUNE_BUFFER) {
+            add_buffer(member, &operands->specs[i], out); /* A plan lists its buffers first. */
+        } else if (field && !field_is_unset(&operands->problem, field)) {
+            field_format(field, value);
+            text_add(out, "    args.%s = %s;\n", member, value);
+        }
     }
-    json_decref(plan);
+    const bool ok = plan;
+    plan_free(plan);
+    return ok;
 }
 
 static bool add_arguments(space *space, const problem *ranged, const gpu *gpu, const char *plan,
@@ -53,8 +54,7 @@ static bool add_arguments(space *space, const problem *ranged, const gpu *gpu, c
     bool ok = space->op || (instance && contents_gather(instance, &harness.request, error));
     harness.declared = json_object_get(harness.request.body, "harness");
     ok = ok && harness_operands(&harness, &point, &operands, error);
-    for (int i = 0; ok && i < operands.count; i++) add_buffer(&operands.specs[i], out);
-    add_scalars(&point, plan, out);
+    ok = ok && add_members(plan, &operands, out, error);
     message_free(&harness.request);
     instance_free(instance);
     return ok;
@@ -72,11 +72,12 @@ bool profiler_write(space *space, const problem *problem, const gpu *gpu,
     *profiler = (struct profiler){0};
     const bool ok =
         add_arguments(space, problem, gpu, candidate->plan, &arguments, error) &&
-        launchers_add(&launchers, "run", key, &variant, 1, error) &&
+        launchers_add(&launchers, (const char *[]){"run", NULL}, key, &variant, 1, error) &&
         launchers_write(&launchers, &profiler->header, &profiler->source, error) &&
-        form_fill("builtin:templates/export/profile.c.in",
-                  (const char *[]){"arguments", arguments.data ? arguments.data : "", NULL},
-                  &profiler->main, error);
+        form_fill(
+            "builtin:templates/export/profile.c.in",
+            (const char *const[][2]){{"arguments", arguments.data ? arguments.data : ""}, {0}},
+            &profiler->main, error);
     launchers_free(&launchers);
     text_free(&arguments);
     return ok;

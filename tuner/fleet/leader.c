@@ -29,8 +29,7 @@ static bool hand_out(leader *leader, int member, error *error) {
     text priors = {0};
     const winner_filter kin = {.op = request->problem.name};
     json_t *records =
-        database_ok(leader->db, winners_visit(leader->db, &kin, priors_write_line, &priors),
-                    error)
+        database_ok(leader->db, winners_visit(leader->db, &kin, priors_write_line, &priors), error)
             ? archive_read(leader->db, key, NULL, error)
             : NULL;
     if (records) {

@@ -9,7 +9,7 @@ static bool count_sets(bench *bench, bool warm, error *error) {
     for (int i = 0; i < bench->first.count; i++) {
         bench->pitches[i] = round_up(buffer_bytes(&bench->first.specs[i]), SET_ALIGNMENT);
         all += (double)bench->pitches[i];
-        if (bench->first.specs[i].role != ROLE_OUT) read += (double)bench->pitches[i];
+        if (bench->first.specs[i].role != TUNE_OUTPUT) read += (double)bench->pitches[i];
     }
     size_t available, total;
     if (!CU(error, cuMemGetInfo, &available, &total)) return false;
@@ -53,7 +53,8 @@ void bench_free(bench *bench) {
 
 bool bench_refresh(bench *bench, error *error) {
     for (int i = 0; i < bench->first.count; i++)
-        if (bench->first.specs[i].role == ROLE_INOUT && !fill_sets(bench, i, error)) return false;
+        if (bench->first.specs[i].role == TUNE_IN_PLACE && !fill_sets(bench, i, error))
+            return false;
     return true;
 }
 

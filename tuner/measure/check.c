@@ -36,7 +36,7 @@ static bool create_buffer(check *check, int i, bool has_reference, error *error)
     if (!start_buffer(check, i, error) ||
         !device_checksum(check->device, check->memory[i].start, check->memory[i].bytes, i, error))
         return false;
-    if (spec->role == ROLE_IN) return true;
+    if (spec->role == TUNE_INPUT) return true;
     return (!has_reference ||
             CU(error, cuMemAlloc, &check->expected[i], 8 * (size_t)buffer_span(spec))) &&
            (spec->start.kind == START_POISON ||
@@ -150,10 +150,10 @@ static bool describe_mismatch(check *check, int i, const findings *found, error 
         int64_t bits;
     } pair[2];
     if (!device_convert(check->device,
-                        check->operands.addresses[i] + (size_t)at * element_bytes(spec->type),
-                        spec->type, scratch, TYPE_F64, 1, error) ||
+                        check->operands.addresses[i] + (size_t)at * type_bytes(spec->type),
+                        spec->type, scratch, TUNE_F64, 1, error) ||
         !device_convert(check->device, check->expected[i] + 8 * (size_t)at,
-                        expected_type(spec->type), scratch + 8, TYPE_F64, 1, error) ||
+                        expected_type(spec->type), scratch + 8, TUNE_F64, 1, error) ||
         !device_read(check->device, scratch, pair, sizeof pair, error))
         return false;
     error_set(error, TUNE_OK, "%s", spec->name);
@@ -227,7 +227,7 @@ static bool judge_the_rest(check *check, CUdeviceptr workspace, size_t zeroed_by
               (!zeroed_bytes || device_checksum(device, workspace, round_up(zeroed_bytes, 8),
                                                 WORKSPACE_SLOT, error));
     for (int i = 0; ok && i < check->operands.count; i++)
-        ok = (check->operands.specs[i].role == ROLE_IN || reset_output(check, i, error)) &&
+        ok = (check->operands.specs[i].role == TUNE_INPUT || reset_output(check, i, error)) &&
              device_checksum(device, check->memory[i].start, check->memory[i].bytes, i, error);
     if (!ok || !device_read_findings(device, found, error)) return false;
     if (found[WORKSPACE_SLOT].checksum && verdict->outcome == OUTCOME_OK) {
@@ -239,7 +239,7 @@ static bool judge_the_rest(check *check, CUdeviceptr workspace, size_t zeroed_by
         if (found[i].checksum == check->checksums[i]) continue;
         verdict->outcome = OUTCOME_WRONG;
         error_set(error, TUNE_OK, "%s %s was overwritten",
-                  spec->role == ROLE_IN ? "the input" : "memory next to", spec->name);
+                  spec->role == TUNE_INPUT ? "the input" : "memory next to", spec->name);
         if (!start_buffer(check, i, error)) return false;
     }
     return true;

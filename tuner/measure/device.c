@@ -1,5 +1,6 @@
 #include "tuner/measure/device.h"
 
+#include <assert.h>
 #include <signal.h>
 #include <sys/time.h>
 #include <unistd.h>
@@ -61,19 +62,19 @@ void device_release(CUdeviceptr memory) {
     if (memory) driver.cuMemFree(memory);
 }
 
-/* Every parameter of these kernels has 8 bytes. */
-typedef union word {
-    uint64_t bits;
-    double real;
-} word;
-
-static bool launch(device *device, CUfunction function, size_t blocks, word *words, int count,
-                   error *error) {
-    void *parameters[12];
-    for (int i = 0; i < count; i++) parameters[i] = &words[i];
+static bool launch_with(device *device, CUfunction function, size_t blocks, void **parameters,
+                        error *error) {
     const CUlaunchConfig config = {
         blocks ? (unsigned)blocks : 1, 1, 1, THREADS, 1, 1, 0, device->stream, NULL, 0};
     return CU(error, cuLaunchKernelEx, &config, function, parameters, NULL);
+}
+
+static bool launch(device *device, CUfunction function, size_t blocks, kernel_word *words,
+                   int count, error *error) {
+    void *parameters[12];
+    assert(count <= COUNT_OF(parameters));
+    for (int i = 0; i < count; i++) parameters[i] = &words[i];
+    return launch_with(device, function, blocks, parameters, error);
 }
 
 /* For kernels that loop over their elements. */
@@ -89,7 +90,7 @@ bool device_set(device *device, CUdeviceptr memory, int byte, size_t bytes, erro
 }
 
 bool device_copy(device *device, CUdeviceptr from, CUdeviceptr to, size_t bytes, error *error) {
-    word words[] = {{from}, {to}, {bytes / 16}};
+    kernel_word words[] = {{from}, {to}, {bytes / 16}};
     return launch(device, device->copy, (bytes / 16 + THREADS - 1) / THREADS, words,
                   COUNT_OF(words), error);
 }
@@ -101,37 +102,37 @@ bool device_fill(device *device, const buffer_spec *spec, CUdeviceptr memory, da
     if (spec->start.kind == START_MADE) {
         double *values = allocate((size_t)count, sizeof *values);
         spec->start.make(spec, pass, values);
-        const bool ok = device_upload(device, values, TYPE_F64, memory, spec->type, count, error);
+        const bool ok = device_upload(device, values, TUNE_F64, memory, spec->type, count, error);
         free(values);
         return ok;
     }
     if (spec->start.kind == START_DATA)
         return device_upload(device, spec->start.data, spec->start.data_type, memory, spec->type,
                              count, error);
-    word words[] = {{memory},
-                    {spec->type},
-                    {(uint64_t)count},
-                    {(uint64_t)spec->columns},
-                    {(uint64_t)spec->stride},
-                    {(uint64_t)spec->rows},
-                    {(uint64_t)spec->plane_stride},
-                    {.real = spec->start.low},
-                    {.real = spec->start.high},
-                    {pass == PASS_SIGNS},
-                    {seed}};
+    kernel_word words[] = {{memory},
+                           {spec->type},
+                           {(uint64_t)count},
+                           {(uint64_t)spec->columns},
+                           {(uint64_t)spec->stride},
+                           {(uint64_t)spec->rows},
+                           {(uint64_t)spec->plane_stride},
+                           {.real = spec->start.low},
+                           {.real = spec->start.high},
+                           {pass == PASS_SIGNS},
+                           {seed}};
     return launch(device, device->fill, blocks_for(device, count), words, COUNT_OF(words), error);
 }
 
-bool device_convert(device *device, CUdeviceptr from, element_type from_type, CUdeviceptr to,
-                    element_type to_type, int64_t count, error *error) {
-    word words[] = {{from}, {from_type}, {to}, {to_type}, {(uint64_t)count}};
+bool device_convert(device *device, CUdeviceptr from, tune_dtype from_type, CUdeviceptr to,
+                    tune_dtype to_type, int64_t count, error *error) {
+    kernel_word words[] = {{from}, {from_type}, {to}, {to_type}, {(uint64_t)count}};
     return launch(device, device->convert, blocks_for(device, count), words, COUNT_OF(words),
                   error);
 }
 
-bool device_upload(device *device, const void *from, element_type from_type, CUdeviceptr to,
-                   element_type to_type, int64_t count, error *error) {
-    const size_t bytes = (size_t)count * element_bytes(from_type);
+bool device_upload(device *device, const void *from, tune_dtype from_type, CUdeviceptr to,
+                   tune_dtype to_type, int64_t count, error *error) {
+    const size_t bytes = (size_t)count * type_bytes(from_type);
     CUdeviceptr staged = 0;
     const bool ok = CU(error, cuMemAlloc, &staged, bytes) &&
                     CU(error, cuMemcpyHtoDAsync, staged, from, bytes, device->stream) &&
@@ -139,6 +140,18 @@ bool device_upload(device *device, const void *from, element_type from_type, CUd
                     device_sync(device, error);
     device_release(staged);
     return ok;
+}
+
+bool device_widen(device *device, const buffer_spec *spec, CUdeviceptr from, CUdeviceptr to,
+                  error *error) {
+    return device_convert(device, from, spec->type, to, expected_type(spec->type),
+                          buffer_span(spec), error);
+}
+
+bool device_run_reference(device *device, void **parameters, error *error) {
+    CUfunction reference;
+    return CU(error, cuModuleGetFunction, &reference, device->module, "reference") &&
+           launch_with(device, reference, blocks_for(device, INT32_MAX), parameters, error);
 }
 
 static CUdeviceptr findings_in(const device *device, int slot) {
@@ -150,37 +163,37 @@ bool device_clear_findings(device *device, error *error) {
 }
 
 bool device_checksum(device *device, CUdeviceptr memory, size_t bytes, int slot, error *error) {
-    word words[] = {{memory}, {bytes / 8}, {findings_in(device, slot)}};
+    kernel_word words[] = {{memory}, {bytes / 8}, {findings_in(device, slot)}};
     return launch(device, device->checksum, blocks_for(device, (int64_t)bytes / 8), words,
                   COUNT_OF(words), error);
 }
 
-bool device_compare(device *device, CUdeviceptr actual, element_type type, CUdeviceptr expected,
+bool device_compare(device *device, CUdeviceptr actual, tune_dtype type, CUdeviceptr expected,
                     int64_t count, tolerance tolerance, int slot, error *error) {
     if (tolerance.frame.bins) {
         const int64_t frames = count / tolerance.frame.bins / tolerance.frame.parts;
-        word words[] = {{actual},
-                        {type},
-                        {expected},
-                        {(uint64_t)frames},
-                        {(uint64_t)tolerance.frame.bins},
-                        {(uint64_t)tolerance.frame.parts},
-                        {(uint64_t)tolerance.frame.interleaved},
-                        {.real = tolerance.relative},
-                        {.real = tolerance.absolute},
-                        {findings_in(device, slot)}};
+        kernel_word words[] = {{actual},
+                               {type},
+                               {expected},
+                               {(uint64_t)frames},
+                               {(uint64_t)tolerance.frame.bins},
+                               {(uint64_t)tolerance.frame.parts},
+                               {(uint64_t)tolerance.frame.interleaved},
+                               {.real = tolerance.relative},
+                               {.real = tolerance.absolute},
+                               {findings_in(device, slot)}};
         return launch(device, device->compare_frames, blocks_for(device, 32 * frames), words,
                       COUNT_OF(words), error);
     }
-    word words[] = {{actual},
-                    {type},
-                    {expected},
-                    {expected_type(type)},
-                    {(uint64_t)count},
-                    {.real = tolerance.relative},
-                    {.real = tolerance.absolute},
-                    {tolerance.exact},
-                    {findings_in(device, slot)}};
+    kernel_word words[] = {{actual},
+                           {type},
+                           {expected},
+                           {expected_type(type)},
+                           {(uint64_t)count},
+                           {.real = tolerance.relative},
+                           {.real = tolerance.absolute},
+                           {tolerance.exact},
+                           {findings_in(device, slot)}};
     return launch(device, device->compare, blocks_for(device, count), words, COUNT_OF(words),
                   error);
 }
@@ -195,7 +208,7 @@ bool device_read_findings(device *device, findings found[MAX_FINDINGS], error *e
 }
 
 bool device_longest_gap(device *device, uint64_t span_ns, uint64_t *gap_ns, error *error) {
-    word words[] = {{span_ns}, {device->findings}};
+    kernel_word words[] = {{span_ns}, {device->findings}};
     return launch(device, device->watch, 1, words, COUNT_OF(words), error) &&
            device_read(device, device->findings, gap_ns, sizeof *gap_ns, error);
 }

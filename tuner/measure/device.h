@@ -2,6 +2,7 @@
 #ifndef TUNER_MEASURE_DEVICE_H
 #define TUNER_MEASURE_DEVICE_H
 
+#include "runtime/base/driver.h"
 #include "tuner/ops/op.h"
 
 enum { POISON = 0xff, MAX_SAMPLES_AT_ONCE = 8, TIMEOUT_EXIT_STATUS = 124 };
@@ -24,6 +25,12 @@ typedef struct device {
 } device;
 
 enum { MAX_FINDINGS = 2 * MAX_BUFFERS + 1 };
+
+/* Every parameter of those kernels has 8 bytes. */
+typedef union kernel_word {
+    uint64_t bits;
+    double real;
+} kernel_word;
 
 /* Everything here lasts until the worker ends. */
 bool device_open(device *device, int ordinal, error *error);
@@ -48,15 +55,22 @@ bool device_copy(device *device, CUdeviceptr from, CUdeviceptr to, size_t bytes,
 /* Gives a buffer its starting contents. Poison is left to the caller. */
 bool device_fill(device *device, const buffer_spec *spec, CUdeviceptr memory, data_pass pass,
                  uint64_t seed, error *error);
-bool device_convert(device *device, CUdeviceptr from, element_type from_type, CUdeviceptr to,
-                    element_type to_type, int64_t count, error *error);
-bool device_upload(device *device, const void *from, element_type from_type, CUdeviceptr to,
-                   element_type to_type, int64_t count, error *error);
+bool device_convert(device *device, CUdeviceptr from, tune_dtype from_type, CUdeviceptr to,
+                    tune_dtype to_type, int64_t count, error *error);
+bool device_upload(device *device, const void *from, tune_dtype from_type, CUdeviceptr to,
+                   tune_dtype to_type, int64_t count, error *error);
+
+/* Copies a buffer into its expected_type. */
+bool device_widen(device *device, const buffer_spec *spec, CUdeviceptr from, CUdeviceptr to,
+                  error *error);
+
+/* Launches the operation's reference.cu. */
+bool device_run_reference(device *device, void **parameters, error *error);
 
 /* These add to the findings in a slot. `bytes` is a multiple of 8. */
 bool device_clear_findings(device *device, error *error);
 bool device_checksum(device *device, CUdeviceptr memory, size_t bytes, int slot, error *error);
-bool device_compare(device *device, CUdeviceptr actual, element_type type, CUdeviceptr expected,
+bool device_compare(device *device, CUdeviceptr actual, tune_dtype type, CUdeviceptr expected,
                     int64_t count, tolerance tolerance, int slot, error *error);
 
 /* These wait. */
@@ -67,8 +81,8 @@ bool device_read(device *device, CUdeviceptr memory, void *host, size_t bytes, e
 bool device_longest_gap(device *device, uint64_t span_ns, uint64_t *gap_ns, error *error);
 
 /* Expected values are f64, unless that would lose bits. */
-static inline element_type expected_type(element_type type) {
-    return type >= TYPE_I64 ? type : TYPE_F64;
+static inline tune_dtype expected_type(tune_dtype type) {
+    return type == TUNE_I64 || type == TUNE_U64 ? type : TUNE_F64;
 }
 
 #endif

@@ -1,5 +1,7 @@
 #include "tuner/measure/harness.h"
 
+#include "tuner/measure/reference.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -45,23 +47,24 @@ static bool evaluate(const char *text, const problem *point, int64_t *value, err
 
 static bool read_buffer(const harness *harness, const json_t *buffer, const problem *point,
                         buffer_spec *spec, error *error) {
+    static const char *const roles[] = {
+        [TUNE_INPUT] = "in", [TUNE_OUTPUT] = "out", [TUNE_IN_PLACE] = "inout", NULL};
     const json_t *init = json_object_get(buffer, "init");
     const char *kind = get_text(init, "kind");
-    *spec = (buffer_spec){
-        .name = get_text(buffer, "name"),
-        .type = (element_type)word_index(element_type_names, get_text(buffer, "type")),
-        .role = (buffer_role)word_index(buffer_role_names, get_text(buffer, "role")),
-        .rows = 1,
-        .alignment = (int)get_integer(buffer, "align"),
-        .start = {.kind = !strcmp(kind, "poison")   ? START_POISON
-                          : !strcmp(kind, "random") ? START_RANDOM
-                                                    : START_DATA,
-                  .low = get_real(init, "low"),
-                  .high = get_real(init, "high"),
-                  .data = message_part(&harness->request, init, "data", NULL),
-                  .data_type = (element_type)get_integer(init, "type")}};
-    if (isnan(spec->start.low)) spec->start.low = is_floating(spec->type) ? -1 : 0;
-    if (isnan(spec->start.high)) spec->start.high = is_floating(spec->type) ? 1 : 100;
+    *spec = (buffer_spec){.name = get_text(buffer, "name"),
+                          .type = type_named(get_text(buffer, "type")),
+                          .role = (tune_role)word_index(roles, get_text(buffer, "role")),
+                          .rows = 1,
+                          .alignment = (int)get_integer(buffer, "align"),
+                          .start = {.kind = !strcmp(kind, "poison")   ? START_POISON
+                                            : !strcmp(kind, "random") ? START_RANDOM
+                                                                      : START_DATA,
+                                    .low = get_real(init, "low"),
+                                    .high = get_real(init, "high"),
+                                    .data = message_part(&harness->request, init, "data", NULL),
+                                    .data_type = (tune_dtype)get_integer(init, "type")}};
+    if (isnan(spec->start.low)) spec->start.low = type_is_floating(spec->type) ? -1 : 0;
+    if (isnan(spec->start.high)) spec->start.high = type_is_floating(spec->type) ? 1 : 100;
     if (!evaluate(get_text(buffer, "count"), point, &spec->columns, error)) return false;
     spec->stride = spec->columns;
     return true;
@@ -70,35 +73,12 @@ static bool read_buffer(const harness *harness, const json_t *buffer, const prob
 bool harness_operands(const harness *harness, const problem *point, operands *operands,
                       error *error) {
     *operands = (struct operands){.problem = *point};
-    if (harness->op) operands->count = harness->op->buffers(point, operands->specs);
+    if (harness->op) operands->count = op_buffers(point, operands->specs);
     for (const json_t *buffer; (buffer = declared_buffer(harness, operands->count));
          operands->count++)
         if (!read_buffer(harness, buffer, point, &operands->specs[operands->count], error))
             return false;
     return true;
-}
-
-static bool widen(device *device, const operands *operands, int index, CUdeviceptr wide,
-                  error *error) {
-    const buffer_spec *spec = &operands->specs[index];
-    return device_convert(device, operands->addresses[index], spec->type, wide,
-                          expected_type(spec->type), buffer_span(spec), error);
-}
-
-static bool expect_from_vendor(const op *op, device *device, const operands *operands,
-                               const CUdeviceptr *expected, error *error) {
-    CUdeviceptr wide[MAX_BUFFERS] = {0};
-    bool ok = true;
-    for (int i = 0; ok && i < operands->count; i++) {
-        wide[i] = expected[i];
-        ok = (wide[i] ||
-              CU(error, cuMemAlloc, &wide[i], 8 * (size_t)buffer_span(&operands->specs[i]))) &&
-             widen(device, operands, i, wide[i], error);
-    }
-    ok = ok && op->reference(&operands->problem, wide, error) && device_sync(device, error);
-    for (int i = 0; i < operands->count; i++)
-        if (!expected[i]) device_release(wide[i]);
-    return ok;
 }
 
 static bool expect_from_kernel(const subject *reference, device *device, const operands *operands,
@@ -114,20 +94,23 @@ static bool expect_from_kernel(const subject *reference, device *device, const o
     if (!ok && error->status != TUNE_OUT_OF_MEMORY) error->status = TUNE_BAD_ARGUMENT;
     if (!ok) return fail_in(error, "the reference failed: ");
     for (int i = 0; ok && i < operands->count; i++)
-        ok = !expected[i] || widen(device, operands, i, expected[i], error);
+        ok = !expected[i] ||
+             device_widen(device, &operands->specs[i], operands->addresses[i], expected[i], error);
     return ok;
 }
 
 bool harness_expect(const harness *harness, device *device, const operands *operands,
                     const CUdeviceptr *expected, error *error) {
-    if (harness->op) return expect_from_vendor(harness->op, device, operands, expected, error);
+    if (harness->op)
+        return reference_expect(
+            device, operands, get_flag(harness->request.body, "plain_reference"), expected, error);
     if (harness->reference.plan)
         return expect_from_kernel(&harness->reference, device, operands, expected, error);
     for (int i = 0; i < operands->count; i++) {
         const json_t *file = json_object_get(declared_buffer(harness, i), "expected");
         const buffer_spec *spec = &operands->specs[i];
         if (file && !device_upload(device, message_part(&harness->request, file, "data", NULL),
-                                   (element_type)get_integer(file, "type"), expected[i],
+                                   (tune_dtype)get_integer(file, "type"), expected[i],
                                    expected_type(spec->type), spec->columns, error))
             return false;
     }
@@ -137,12 +120,13 @@ bool harness_expect(const harness *harness, device *device, const operands *oper
 /* A user's kernel may sum in any order, so the usual bound leaves room for long sums in f32. */
 tolerance harness_tolerance(const harness *harness, const operands *operands, int buffer,
                             data_pass pass, double typical) {
-    static const double usual[] = {
-        [TYPE_F32] = 1e-4, [TYPE_F16] = 2e-3, [TYPE_BF16] = 1.6e-2, [TYPE_F64] = 1e-11};
-    if (harness->op) return harness->op->tolerance(&operands->problem, pass);
-    const element_type type = operands->specs[buffer].type;
+    static const double usual[TYPE_COUNT] = {
+        [TUNE_F32] = 1e-4, [TUNE_F16] = 2e-3, [TUNE_BF16] = 1.6e-2, [TUNE_F64] = 1e-11};
+    if (harness->op)
+        return harness->op->tolerance(&operands->problem, &operands->specs[buffer], pass);
+    const tune_dtype type = operands->specs[buffer].type;
     const json_t *stated = json_object_get(harness->declared, "tolerance");
-    if (!is_floating(type)) return (tolerance){.exact = true};
+    if (!type_is_floating(type)) return (tolerance){.exact = true};
     tolerance tolerance = {.relative = get_real(stated, "relative"),
                            .absolute = get_real(stated, "absolute")};
     if (isnan(tolerance.relative)) tolerance.relative = stated ? 0 : usual[type];

@@ -15,8 +15,7 @@ enum { FIRST_SAMPLES = 2, MORE_SAMPLES = 3, LEAST_ROUNDS = 3, MOST_ROUNDS = 31, 
 
 static check *create_check(rig *rig, int point, data_pass pass, placement placement, error *error) {
     check_recipe recipe = {check_point(&rig->harness.problem, point), pass, placement, ++rig->seed};
-    if (rig->harness.op && rig->harness.op->vary_arguments)
-        rig->harness.op->vary_arguments(&recipe.point, pass);
+    if (rig->harness.op) op_vary_arguments(&recipe.point, pass);
     return check_create(rig->device, &rig->harness, &recipe, error);
 }
 
@@ -37,7 +36,7 @@ static bool explain_memory(const rig *rig, error *error) {
     double bytes = 0;
     for (const buffer_spec *spec = operands.specs; spec < operands.specs + operands.count; spec++)
         bytes += (checks + 1.0) * (double)buffer_bytes(spec) +
-                 8.0 * (double)buffer_span(spec) * (spec->role == ROLE_IN ? checks - 2 : checks);
+                 8.0 * (double)buffer_span(spec) * (spec->role == TUNE_INPUT ? checks - 2 : checks);
     return fail(error, TUNE_OUT_OF_MEMORY,
                 "out of GPU memory: verifying and timing this problem "
                 "takes about %.1f GB, and the GPU has %.1f GB in all",

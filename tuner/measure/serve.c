@@ -1,4 +1,5 @@
 /* The worker's side: it answers the requests that worker.h lists. */
+#include "tuner/measure/reference.h"
 #include "tuner/measure/sharing.h"
 #include "tuner/measure/vendor.h"
 #include "tuner/measure/worker.h"
@@ -23,14 +24,13 @@ typedef struct server {
 static bool load_vendor(server *server, const char *name, char version[WORD_SIZE], error *error) {
     const op *op = op_of(operation_named(name));
     const device *device = &server->device;
-    return !op ||
-           (op->load(device->stream, version, error) &&
-            (!op->attach || !device->module || op->attach(device->module, &device->gpu, error)));
+    if (!op || !op->vendor) return true;
+    return op->vendor->load(device->stream, version, error) &&
+           (!device->module || op->vendor->attach(device->module, &device->gpu, error));
 }
 
 static void put_note(const server *server, size_t engines_left_out, json_t *reply) {
-    const op *op = server->rig.harness.op;
-    const char *notes[] = {op && op->take_note ? op->take_note() : "",
+    const char *notes[] = {reference_take_note(),
                            engines_left_out ? "variants of the vendor's that faulted were left out"
                                             : "",
                            server->vendor.absence.message};
@@ -155,7 +155,7 @@ static bool run_round(server *server, const message *request, json_t *reply, err
     const op *op = rig->harness.op;
     const int all =
         ours +
-        (op && server->vendor.point_count ? VENDOR_FINALISTS + (op->vendor_part != NULL) : 0);
+        (op && server->vendor.point_count ? VENDOR_FINALISTS + (op->vendor->part != NULL) : 0);
     subject subjects[MAX_FINALISTS] = {0};
     runner runners[MAX_FINALISTS + VENDOR_FINALISTS + 1] = {0};
     verdict verdict = {.rel_error = NAN};

@@ -26,14 +26,14 @@ size_t subject_zeroed_bytes(const subject *subject) {
 bool subject_run(const subject *subject, const operands *operands, CUdeviceptr workspace,
                  CUstream stream, error *error) {
     if (subject->baseline)
-        return subject->op->baseline_run(subject->baseline, subject->variant, operands->addresses,
-                                         error);
+        return subject->library->run(subject->baseline, subject->variant, operands->addresses,
+                                     error);
     tune_argument buffers[MAX_BUFFERS];
     for (int i = 0; i < operands->count; i++)
         buffers[i] =
             tune_buffer(operands->specs[i].name, (const void *)(uintptr_t)operands->addresses[i]);
     binding binding = {0};
-    binding_add_problem(&binding, subject->plan, &operands->problem);
+    problem_bind(&operands->problem, subject->plan, &binding);
     return binding_add(&binding, subject->plan, buffers, (size_t)operands->count, error) &&
            binding_finish(&binding, subject->plan, error) &&
            executor_run(subject->executor, &binding, workspace, stream, error);

@@ -4,12 +4,12 @@
 
 #include "runtime/plan/executor.h"
 #include "tuner/base/message.h"
-#include "tuner/ops/op.h"
+#include "tuner/vendor/library.h"
 
 typedef struct subject {
     plan *plan;
     executor *executor;
-    const op *op;
+    const vendor_library *library;
     baseline *baseline;
     int variant;
 } subject;

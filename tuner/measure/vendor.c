@@ -15,9 +15,8 @@ typedef struct entrant {
 typedef LIST(entrant) entrants;
 
 static int engine_of(const subject *subject) {
-    return subject->op->baseline_engine
-               ? subject->op->baseline_engine(subject->baseline, subject->variant)
-               : subject->variant;
+    return subject->library->engine ? subject->library->engine(subject->baseline, subject->variant)
+                                    : subject->variant;
 }
 
 static bool has_faulted(const rig *rig, int engine) {
@@ -93,10 +92,10 @@ static bool rank(vendor *vendor, rig *rig, bench *bench, entrants *entrants, err
 
 static bool choose_at(vendor *vendor, rig *rig, int point, double *best_us, error *error) {
     bench *bench = &rig->benches[point];
-    const op *op = rig->harness.op;
     const check_recipe recipe = {bench->first.problem, PASS_VENDOR, IN_MIDDLE, ++rig->seed};
     int variants = 0;
-    subject subject = {.op = op, .baseline = op->baseline_open(&recipe.point, &variants, error)};
+    subject subject = {.library = vendor_for(&recipe.point, error)};
+    if (subject.library) subject.baseline = subject.library->open(&recipe.point, &variants, error);
     for (int i = 0; i < VENDOR_FINALISTS; i++) vendor->best[i][point] = subject;
     check *check =
         subject.baseline ? check_create(rig->device, &rig->harness, &recipe, error) : NULL;
@@ -138,7 +137,7 @@ bool vendor_choose(vendor *vendor, rig *rig, error *error) {
 void vendor_free(vendor *vendor) {
     for (const subject *each = vendor->best[0]; each < vendor->best[0] + vendor->point_count;
          each++)
-        if (each->baseline) each->op->baseline_close(each->baseline);
+        if (each->baseline) each->library->close(each->baseline);
     *vendor = (struct vendor){0};
 }
 
@@ -155,5 +154,5 @@ bool vendor_runner(const vendor *vendor, rig *rig, int finalist, runner *runner,
 
 const char *vendor_name(const vendor *vendor, int finalist) {
     const subject *largest = &vendor->best[finalist][vendor->point_count - 1];
-    return largest->op->baseline_name(largest->baseline, largest->variant);
+    return largest->library->name(largest->baseline, largest->variant);
 }

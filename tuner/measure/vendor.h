@@ -22,7 +22,7 @@ typedef struct vendor {
 bool vendor_choose(vendor *vendor, rig *rig, error *error);
 void vendor_free(vendor *vendor);
 
-/* One past the finalists is the op's vendor_part. */
+/* One past the finalists is the library's `part`. */
 bool vendor_runner(const vendor *vendor, rig *rig, int finalist, runner *runner, error *error);
 const char *vendor_name(const vendor *vendor, int finalist);
 

@@ -168,8 +168,11 @@ static bool fill_page(const report *report, text *page, error *error) {
         file_read("builtin:templates/report/charts.js", MAX_SOURCE_BYTES, &script, error) &&
         file_read("builtin:templates/report/page.js", MAX_SOURCE_BYTES, &script, error) &&
         form_fill("builtin:templates/report/page.html",
-                  (const char *[]){"data", data, "style", style.data, "script", script.data,
-                                   "version", TUNE_VERSION, NULL},
+                  (const char *const[][2]){{"data", data},
+                                           {"style", style.data},
+                                           {"script", script.data},
+                                           {"version", TUNE_VERSION},
+                                           {0}},
                   page, error);
     text_free(&style);
     text_free(&script);

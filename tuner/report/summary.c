@@ -1,5 +1,7 @@
 #include "tuner/report/summary.h"
 
+#include "tuner/vendor/library.h"
+
 #include "tuner/space/config.h"
 
 #include <math.h>
@@ -48,7 +50,7 @@ static json_t *common_fields(const result *result, const char *gpu_name) {
 
 static const char *vendor_part_of(const result *result) {
     const op *op = op_of(result->request->problem.operation);
-    return op ? op->vendor_part : NULL;
+    return op && op->vendor ? op->vendor->part : NULL;
 }
 
 json_t *summary_json(const result *result) {

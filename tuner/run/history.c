@@ -1,6 +1,7 @@
 #include "tuner/run/history.h"
 
 #include "db/trials.h"
+#include "runtime/base/driver.h"
 #include "runtime/winners/lookup.h"
 #include "tuner/space/config.h"
 

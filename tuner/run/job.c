@@ -54,6 +54,7 @@ static bool describe_harness(job *job, error *error) {
     problem_format(&job->request->problem, PROBLEM_FULL, full);
     put_text(job->harness.body, "problem", full);
     put_text(job->harness.body, "op", job->request->problem.name);
+    put_flag(job->harness.body, "plain_reference", session->settings.plain_reference);
     put_flag(job->harness.body, "warm", session->settings.warm);
     put_integer(job->harness.body, "seed", session->settings.seed);
     if (job->reference) pool_submit(session->pool, job->reference);

@@ -63,7 +63,7 @@ static int nearest_first(const void *left, const void *right) {
 }
 
 bool priors_hint(database *db, const char *more, const instance *instance, search *search,
-                       error *error) {
+                 error *error) {
     priors priors = {.instance = instance};
     const winner_filter filter = {.op = instance->problem.name};
     const bool ok =

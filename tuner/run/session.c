@@ -2,6 +2,7 @@
 
 #include "runtime/winners/lookup.h"
 #include "tuner/codegen/compiler.h"
+#include "tuner/measure/reference.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -60,8 +61,8 @@ bool session_open(session *session, error *error) {
     if (settings->dry_run) return true;
     const op *op = session->space->op;
     session->checks = candidate_of_template(
-        session->space->lua, op && op->kernels ? op->kernels : "builtin:templates/measure/check.cu",
-        &session->gpu, error);
+        session->space->lua, "builtin:templates/measure/worker.cu",
+        reference_template_names(op ? op->operation : NULL), &session->gpu, error);
     if (session->checks) pool_submit(session->pool, session->checks);
     return session->checks;
 }

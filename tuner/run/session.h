@@ -13,8 +13,9 @@ typedef struct settings {
     int max_trials, jobs, device;
     double budget_s, timeout_s, compile_timeout_s;
     bool priors, resume, warm, dry_run;
-    bool compare_only; /* time the stored winner, and change nothing */
-    bool by_family;    /* or rather each family's best stored trial */
+    bool plain_reference; /* check against reference.cu, even where the vendor has a reference */
+    bool compare_only;    /* time the stored winner, and change nothing */
+    bool by_family;       /* or rather each family's best stored trial */
 } settings;
 
 /* By the value of `warm`. */

@@ -42,7 +42,7 @@ static bool attach_computed(const instance *instance, int index, json_t *buffer,
         ok = interpreter_protect(instance->space->lua, compute_stretch, &stretch, error);
     }
     json_t *init = json_object_get(buffer, "init");
-    put_integer(init, "type", TYPE_F64);
+    put_integer(init, "type", TUNE_F64);
     if (ok) message_attach(message, init, "data", stretch.values, (size_t)total * sizeof(double));
     free(stretch.values);
     return ok;
@@ -61,24 +61,27 @@ static bool attach_file(const char *path, const json_t *buffer, json_t *holder, 
     if (ok) {
         put_integer(holder, "type", array.type);
         message_attach(message, holder, "data", array.data,
-                       (size_t)wanted * element_bytes(array.type));
+                       (size_t)wanted * type_bytes(array.type));
     }
     text_free(&file);
     return ok || fail_in(error, "%s: ", get_text(buffer, "place"));
 }
 
+/* Not a way to multiply, such as tf32, nor a pair of numbers. */
+static bool is_buffer_type(int type) { return type != TUNE_AUTO && (int)types[type].part == type; }
+
 static bool check_buffer(const json_t *buffer, error *error) {
     const char *name = get_text(buffer, "name");
-    const int type = word_index(element_type_names, get_text(buffer, "type"));
+    const tune_dtype type = type_named(get_text(buffer, "type"));
     const int64_t alignment = get_integer(buffer, "align");
     if (!is_name(name)) return refuse(error, "the name \"%s\" is too long", name);
-    if (type < 0) {
+    if (!is_buffer_type(type)) {
         error_set(error, TUNE_BAD_ARGUMENT, "the type of \"%s\" must be one of", name);
-        for (int i = 0; element_type_names[i]; i++)
-            error_append(error, " %s", element_type_names[i]);
+        for (int i = 0; i < TYPE_COUNT; i++)
+            if (is_buffer_type(i)) error_append(error, " %s", types[i].name);
         return false;
     }
-    return (alignment >= (int64_t)element_bytes((element_type)type) && alignment <= 256 &&
+    return (alignment >= (int64_t)type_bytes(type) && alignment <= 256 &&
             !(alignment & (alignment - 1))) ||
            refuse(error,
                   "the align of \"%s\" must be a power of two from its element's size to 256",

@@ -1,6 +1,7 @@
 #include "tuner/space/interpreter.h"
 
 #include "runtime/base/words.h"
+#include "runtime/types.h"
 #include "tuner/base/files.h"
 
 #include <lualib.h>
@@ -165,7 +166,7 @@ json_t *interpreter_to_json(lua_State *lua, int index) {
     return value;
 }
 
-static void push_json(lua_State *lua, json_t *value) {
+void interpreter_push_json(lua_State *lua, json_t *value) {
     const char *key;
     json_t *member;
     size_t index;
@@ -174,16 +175,18 @@ static void push_json(lua_State *lua, json_t *value) {
         lua_pushinteger(lua, json_integer_value(value));
     } else if (json_is_real(value)) {
         lua_pushnumber(lua, json_real_value(value));
+    } else if (json_is_boolean(value)) {
+        lua_pushboolean(lua, json_is_true(value));
     } else if (json_is_string(value)) {
         lua_pushstring(lua, json_string_value(value));
     } else {
         lua_newtable(lua);
         json_array_foreach(value, index, member) {
-            push_json(lua, member);
+            interpreter_push_json(lua, member);
             lua_rawseti(lua, -2, (lua_Integer)index + 1);
         }
         json_object_foreach(value, key, member) {
-            push_json(lua, member);
+            interpreter_push_json(lua, member);
             lua_setfield(lua, -2, key);
         }
     }
@@ -239,6 +242,22 @@ static int native_print(lua_State *lua) {
     return 0;
 }
 
+/* The table of types, both in the order of their codes and by name. */
+static void push_types(lua_State *lua) {
+    lua_newtable(lua);
+    for (int code = 0; code < TYPE_COUNT; code++) {
+        const type_row *row = &types[code];
+        json_t *described =
+            json_pack("{ss si si ss ss}", "name", row->name, "code", code, "bytes", row->bits / 8,
+                      "part", types[row->part].name, "cuda", row->cuda);
+        interpreter_push_json(lua, described);
+        json_decref(described);
+        lua_pushvalue(lua, -1);
+        lua_setfield(lua, -3, row->name);
+        lua_rawseti(lua, -2, code + 1);
+    }
+}
+
 /* ---- Opening ---- */
 
 /* support(name) runs a support module once and returns its table. */
@@ -271,6 +290,8 @@ static int open_libraries(lua_State *lua) {
         luaL_requiref(lua, libraries[i].name, libraries[i].func, 1);
     lua_newtable(lua);
     luaL_setfuncs(lua, natives, 0);
+    push_types(lua);
+    lua_setfield(lua, -2, "types");
     lua_setglobal(lua, "native");
     lua_register(lua, "support", support);
     lua_pushcfunction(lua, support);
@@ -317,7 +338,7 @@ typedef struct call {
 static int call_with_json(lua_State *lua) {
     call *call = lua_touserdata(lua, 1);
     interpreter_push_function(lua, call->function);
-    push_json(lua, call->argument);
+    interpreter_push_json(lua, call->argument);
     lua_call(lua, 1, 1);
     call->result = interpreter_to_json(lua, -1);
     return 0;

@@ -22,6 +22,7 @@ void interpreter_push_function(lua_State *lua, const char *name);
 
 /* For tasks: an empty table becomes an array, and what JSON cannot hold becomes null. */
 json_t *interpreter_to_json(lua_State *lua, int index);
+void interpreter_push_json(lua_State *lua, json_t *value);
 
 /* For tasks: pushes the text that a value has in generated source, and returns it; or NULL, with
  * nothing pushed, if it has none. 64.0 is "64". */

@@ -13,19 +13,19 @@ static const char *value_of(const char *header, const char *key) {
     return found + strspn(found, "'\": ");
 }
 
-static bool read_type(const char *description, element_type *type, error *error) {
-    static const char *const codes[] = {"f4", "f2", "",   "",   "f8", "i1", "u1",
-                                        "i2", "u2", "i4", "u4", "i8", "u8", NULL};
+static bool read_type(const char *description, tune_dtype *type, error *error) {
     char code[8] = "";
     const size_t length = strcspn(description, "'\"");
     if (length == 3) memcpy(code, description + 1, 2);
-    const int index = *code ? word_index(codes, strcmp(code, "b1") ? code : "u1") : -1;
+    if (strcmp(code, "b1") == 0) code[0] = 'u';
+    int index = TYPE_COUNT - 1;
+    while (index >= 0 && (!types[index].numpy || strcmp(types[index].numpy, code) != 0)) index--;
     if (index < 0 || !strchr("<|=", *description))
         return refuse(error,
                       "the element type \"%.*s\" is not supported; save little-endian "
                       "floats or integers",
                       (int)(length < 16 ? length : 16), description);
-    *type = (element_type)index;
+    *type = (tune_dtype)index;
     return true;
 }
 
@@ -59,7 +59,6 @@ bool npy_parse(const void *bytes, size_t length, npy_array *array, error *error)
         !read_count(header, &array->count, error))
         return false;
     array->data = start + prefix + header_bytes;
-    return (uint64_t)array->count <=
-               (length - prefix - header_bytes) / element_bytes(array->type) ||
+    return (uint64_t)array->count <= (length - prefix - header_bytes) / type_bytes(array->type) ||
            refuse(error, "the file is cut short");
 }

@@ -5,7 +5,7 @@
 #include "tuner/ops/buffer.h"
 
 typedef struct npy_array {
-    element_type type;
+    tune_dtype type;
     int64_t count;
     const void *data; /* inside the bytes that were parsed */
 } npy_array;

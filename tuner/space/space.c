@@ -9,7 +9,7 @@ enum { MAX_VERDICTS = 1 << 24, USUAL_MAX_SPILL = 128 };
 static bool find_op(space *space, error *error) {
     const char *op = get_text(space->description, "op"),
                *name = get_text(space->description, "name");
-    space->op = op_of(operation_named(op));
+    space->op = op_of(operation_called(op));
     if (*op && !space->op) return refuse(error, "\"%s\" is not a built-in operation", op);
     if (!*op && operation_named(name))
         return refuse(error, "the name \"%s\" is taken; did you mean op = \"%s\"?", name, name);
@@ -31,6 +31,13 @@ space *space_load(const char *path, error *error) {
     return NULL;
 }
 
+space *space_load_built_in(const operation *operation, error *error) {
+    char *path = formatted("builtin:spaces/%s.lua", operation_short_name(operation));
+    space *space = space_load(path, error);
+    free(path);
+    return space;
+}
+
 void space_free(space *space) {
     if (!space) return;
     json_decref(space->description);
@@ -39,9 +46,12 @@ void space_free(space *space) {
     free(space);
 }
 
+const char *space_subject(const space *space) {
+    return space->op ? space->op->operation->name : get_text(space->description, "name");
+}
+
 bool space_start_problem(const space *space, problem *problem, error *error) {
-    if (!problem_start(problem, get_text(space->description, space->op ? "op" : "name"), error))
-        return false;
+    if (!problem_start(problem, space_subject(space), error)) return false;
     size_t index;
     const json_t *field;
     json_array_foreach(json_object_get(space->description, "fields"), index, field)
@@ -62,12 +72,17 @@ static json_t *request_for(const problem *problem) {
         if (field->type == FIELD_WORD) put_text(entry, "word", field->word);
         if (field->type == FIELD_REAL) put_real(entry, "real", field->real);
         if (field->type == FIELD_INTEGER) {
-            put_integer(entry, "low", open ? problem->operation->specs[i].low + 1 : field->low);
-            put_integer(entry, "high", open ? problem->operation->specs[i].high : field->high);
+            put_integer(entry, "low", open ? field_spec_of(problem, field)->low + 1 : field->low);
+            put_integer(entry, "high", open ? field_spec_of(problem, field)->high : field->high);
         }
         json_array_append_new(fields, entry);
     }
-    return json_pack("{so}", "fields", fields);
+    json_t *sizes = json_array();
+    const derived_size *derived = problem->operation ? problem->operation->derived : NULL;
+    for (; derived && derived->name; derived++)
+        json_array_append_new(
+            sizes, json_pack("{ss ss}", "name", derived->name, "formula", derived->formula));
+    return json_pack("{so so}", "fields", fields, "derived", sizes);
 }
 
 static json_t *describe_gpu(const gpu *gpu) {
@@ -259,7 +274,7 @@ static void read_families(instance *instance) {
 static json_t *builtin_buffers(const op *op, const problem *problem) {
     buffer_spec specs[MAX_BUFFERS];
     json_t *list = json_array();
-    for (int i = 0, count = op ? op->buffers(problem, specs) : 0; i < count; i++)
+    for (int i = 0, count = op ? op_buffers(problem, specs) : 0; i < count; i++)
         json_array_append_new(
             list, json_pack("{ss si}", "name", specs[i].name, "align", specs[i].alignment));
     return list;
@@ -283,7 +298,7 @@ static char *declare_inputs(const op *op, const problem *problem, const json_t *
         if (!op && field->type == FIELD_REAL)
             text_add(&plan, "real %s %s any\n", field->name, value);
     }
-    if (op && op->declare_arguments) op->declare_arguments(problem, &plan);
+    if (op) op_declare_arguments(problem, &plan);
     return text_take(&plan);
 }
 
@@ -362,5 +377,5 @@ void instance_explain_empty(const instance *instance, error *error) {
                          constraint->tested);
     }
     error_append(error, " Loosen it, or see `tune space %s --why`.",
-                 space->op ? instance->problem.name : "kernel");
+                 space->op ? operation_short_name(space->op->operation) : "kernel");
 }

@@ -14,7 +14,11 @@ typedef struct space {
 } space;
 
 space *space_load(const char *path, error *error);
+space *space_load_built_in(const operation *operation, error *error);
 void space_free(space *space);
+
+/* The name with which the keys of the space's problems start. */
+const char *space_subject(const space *space);
 
 /* The default problem of the space's operation, or the one that it declares. */
 bool space_start_problem(const space *space, problem *problem, error *error);

@@ -3,18 +3,18 @@
 Each operator runs PyTorch's own where no stored kernel serves, and `counts` says which ran.
 """
 
+from . import _native
 from ._command import tune
 from ._database import counts, lookup, set_f32_precision, use_database
-from ._native import Error, Info, Status, library
-from ._operators import MelBank, conv1d, linear, matmul, mel_bank, mel_spectrogram, stft
-
-__version__: str = library().tune_version().decode()
+from ._native import Error, Info, Status
+from ._operators import MelBank, call, conv1d, linear, matmul, mel_bank, mel_spectrogram, stft
 
 __all__ = [
     "Error",
     "Info",
     "MelBank",
     "Status",
+    "call",
     "conv1d",
     "counts",
     "linear",
@@ -27,3 +27,10 @@ __all__ = [
     "tune",
     "use_database",
 ]
+
+
+def __getattr__(name: str) -> str:
+    """`__version__` is the library's, which is not loaded before it is needed."""
+    if name != "__version__":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return str(_native.library().tune_version().decode())

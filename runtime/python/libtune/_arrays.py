@@ -1,5 +1,6 @@
 """What a launch needs from an array library."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -10,7 +11,7 @@ class View(NamedTuple):
     address: int
     shape: Sequence[int]
     strides: Sequence[int]  # in elements
-    dtype: str  # as tune names it
+    dtype: str  # as PyTorch and NumPy name it
     device: int
 
 
@@ -25,6 +26,11 @@ class Arrays(Protocol):
         """`dtype` is a name that PyTorch and NumPy share; the default is that of `like`."""
 
     def stream(self, device: int) -> int: ...
+
+
+@functools.cache
+def dtype_name(dtype: object) -> str:
+    return str(dtype).removeprefix("torch.")
 
 
 def is_packed(shape: Sequence[int], strides: Sequence[int]) -> bool:

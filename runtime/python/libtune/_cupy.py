@@ -5,11 +5,9 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from ._arrays import Array, UnsupportedError, View
+from ._arrays import Array, UnsupportedError, View, dtype_name
 from ._choice import try_tuned
 from ._native import Error, Status
-
-DTYPES = {"f": "f32", "e": "f16", "d": "f64", "i": "i32"}
 
 
 def is_array(value: object) -> bool:
@@ -23,8 +21,7 @@ class CuPyArrays:
         if any(stride % array.itemsize for stride in array.strides):
             raise UnsupportedError
         strides = [stride // array.itemsize for stride in array.strides]
-        dtype = DTYPES.get(array.dtype.char, "")
-        return View(array.data.ptr, array.shape, strides, dtype, array.device.id)
+        return View(array.data.ptr, array.shape, strides, dtype_name(array.dtype), array.device.id)
 
     def empty(self, like: Array, shape: Sequence[int], dtype: str | None = None) -> Array:
         with like.device:

@@ -6,7 +6,7 @@ import enum
 import functools
 import struct
 from collections.abc import Iterator
-from ctypes import byref, c_char, c_char_p, c_double, c_int, c_size_t, c_void_p
+from ctypes import byref, c_char, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from typing import NamedTuple
 
@@ -56,17 +56,24 @@ class CInfo(ctypes.Structure):
     )
 
 
+class CTensor(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        *((name, c_int) for name in ("role", "dtype")),
+        ("dtype_name", c_char_p),
+        ("rank", c_int),
+        *((name, c_int64 * 8) for name in ("shape", "strides")),
+    )
+
+
 STRICT, YIELD_TO_VENDOR = 1, 2
-DTYPES = {"f32": 0, "f16": 1, "bf16": 2, "tf32": 3, "f64": 4, "f32x3": 6}
-ACTIVATIONS = {None: 0, "relu": 1, "gelu": 2, "gelu_tanh": 3, "silu": 4}
 MATCHES = ("", "exact", "range", "sibling", "nearest")
 
-# Each call's struct, between its size and its workspace. Packing one takes a tenth of the time
-# of filling a ctypes.Structure.
-GEMM = struct.Struct("2d4q6i6q7P")
-CONV1D = struct.Struct("10q4i4P")
-STFT = struct.Struct("q2i3d6i5q5P")
-SIZE = struct.Struct("N")
+BUFFER, INTEGER, REAL = 1, 2, 3
+INPUT, OUTPUT, IN_PLACE = 0, 1, 2
+
+# tune_argument and tune_workspace. Packing takes a tenth of the time of filling a ctypes.Structure.
+ARGUMENT = struct.Struct("PiPqd")
 WORKSPACE = struct.Struct("PNP")
 
 
@@ -83,8 +90,9 @@ def bundled(name: str) -> str:
 def library() -> ctypes.CDLL:
     loaded = ctypes.CDLL(bundled("libtune.so.0"))
     loaded.tune_message.restype = loaded.tune_version.restype = c_char_p
-    for call in (loaded.tune_gemm, loaded.tune_conv1d, loaded.tune_stft):
-        call.argtypes = (c_void_p, c_char_p, c_void_p)
+    loaded.tune_tensor_name.restype = c_char_p
+    loaded.tune_tensor_name.argtypes = (c_char_p, c_size_t)
+    loaded.tune_call.argtypes = (c_void_p, c_char_p, c_char_p, c_size_t, c_char_p, c_void_p)
     return loaded
 
 

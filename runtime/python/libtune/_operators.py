@@ -6,25 +6,49 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 from . import _cupy
-from ._arrays import Array
-from ._native import ACTIVATIONS, check, library
+from ._arrays import Array, UnsupportedError
+from ._call import call_with
+from ._native import check, library
 
 A = TypeVar("A")
 Activation = Literal["relu", "gelu", "gelu_tanh", "silu"] | None
 
 
-def run(name: str, *arguments: Any) -> Any:
-    if _cupy.is_array(arguments[0]):
-        return _cupy.run(name, arguments)
-    if "torch" not in sys.modules or not isinstance(arguments[0], sys.modules["torch"].Tensor):
-        raise TypeError(f"expected a PyTorch tensor or a CuPy array, not {type(arguments[0])}")
+def backend_of(array: object) -> Any:
+    if _cupy.is_array(array):
+        return _cupy
+    if "torch" not in sys.modules or not isinstance(array, sys.modules["torch"].Tensor):
+        raise TypeError(f"expected a PyTorch tensor or a CuPy array, not {type(array)}")
     from . import _torch
 
-    return _torch.run(name, arguments)
+    return _torch
+
+
+def run(name: str, *arguments: Any) -> Any:
+    return backend_of(arguments[0]).run(name, arguments)
+
+
+def call(problem: str, /, **arguments: Any) -> Any:
+    """Launches the stored kernel of any operation, as in `call("stft nfft=512", signal=x, ...)`.
+
+    An argument is an array, or a field that `problem` leaves out. Outputs that are not given are
+    allocated, and all are returned. A miss raises `Error`, and there is no gradient.
+    """
+    reals = {name: value for name, value in arguments.items() if isinstance(value, float)}
+    given = {}
+    for name, value in arguments.items():
+        if isinstance(value, int | str):
+            problem += f" {name}={int(value) if isinstance(value, int) else value}"
+        elif value is not None and name not in reals:
+            given[name] = value
+    try:
+        return call_with(backend_of(next(iter(given.values()), None)).arrays, problem, given, reals)
+    except UnsupportedError:
+        raise TypeError("the arrays must be plain, dense and on a GPU") from None
 
 
 def checked(activation: Activation) -> Activation:
-    if activation not in ACTIVATIONS:
+    if activation not in (None, "relu", "gelu", "gelu_tanh", "silu"):
         raise ValueError(f"activation must be relu, gelu, gelu_tanh or silu, not {activation!r}")
     return activation
 

@@ -8,17 +8,9 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from . import _plain
-from ._arrays import UnsupportedError, View
+from ._arrays import UnsupportedError, View, dtype_name
 from ._choice import try_tuned
 from ._database import counts
-
-DTYPES = {
-    torch.float32: "f32",
-    torch.float16: "f16",
-    torch.bfloat16: "bf16",
-    torch.float64: "f64",
-    torch.int32: "i32",
-}
 
 # The public way builds a Stream object, which takes longer than a launch.
 raw_stream = getattr(
@@ -41,7 +33,7 @@ class TorchArrays:
             address, strides = array.data_ptr(), array.stride()
         except RuntimeError as error:  # sparse, or inside vmap
             raise UnsupportedError from error
-        return View(address, array.shape, strides, DTYPES.get(array.dtype, ""), self.device(array))
+        return View(address, array.shape, strides, dtype_name(array.dtype), self.device(array))
 
     def empty(self, like: Tensor, shape: Sequence[int], dtype: str | None = None) -> Tensor:
         return like.new_empty(shape, dtype=getattr(torch, dtype) if dtype else None)

@@ -53,14 +53,19 @@ function main.load(path)
 end
 
 -- Floats are arguments: symbolic where a candidate is made, and numbers where data is.
-local function problem_table(fields, symbolic_reals)
+local function problem_table(request, symbolic_reals)
   local p = {}
-  for _, field in ipairs(fields) do
+  for _, field in ipairs(request.fields) do
     if field.low then
       p[field.name] = field.low == field.high and field.low or symbolic.integer(field.name, field.low, field.high)
     else
       p[field.name] = field.word or symbolic_reals and symbolic.real(field.name) or field.real
     end
+  end
+  for _, size in ipairs(request.derived) do
+    p[size.name] = load("return " .. size.formula:gsub("/", "//"), size.name, "t",
+      setmetatable({ min = symbolic.helpers.min, max = symbolic.helpers.max, ceil_div = symbolic.helpers.ceil_div },
+        { __index = p }))()
   end
   return sandbox.strict(p, "the problem has no field")
 end
@@ -78,11 +83,11 @@ end
 
 -- `buffers` names a built-in operation's buffers.
 function main.bind(request)
-  local p, gpu = problem_table(request.fields, true), sandbox.strict(request.gpu, "the GPU has no field")
+  local p, gpu = problem_table(request, true), sandbox.strict(request.gpu, "the GPU has no field")
   local binding, result = { families = {}, buffers = {} }, { families = {}, id = #bindings + 1 }
   bindings[result.id] = binding
   if not space.op then
-    result.harness, binding.declared = harness.describe(space, problem_table(request.fields, false))
+    result.harness, binding.declared = harness.describe(space, problem_table(request, false))
   end
   for _, buffer in ipairs(binding.declared or request.buffers) do
     binding.buffers[buffer.name] = true
@@ -126,12 +131,15 @@ function main.prepare(id, number, at)
   }, sandbox.environment(visible)
 end
 
+-- What a built-in template that has no family sees.
+main.environment = sandbox.environment
+
 function main.elements(id, buffer, first, count)
   return harness.elements(space, bindings[id].declared[buffer], first, count)
 end
 
 function main.work(request)
-  return harness.work(space, problem_table(request.fields, false))
+  return harness.work(space, problem_table(request, false))
 end
 
 return main

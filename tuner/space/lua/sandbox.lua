@@ -18,6 +18,7 @@ local globals = {
   assert = assert, error = error, ipairs = ipairs, next = next, pcall = pcall, rawequal = rawequal,
   rawget = rawget, rawlen = rawlen, select = select, tonumber = tonumber,
   tostring = tostring, type = type, math = copy(math), string = copy(string), table = copy(table),
+  types = native.types,
 }
 globals.string.dump = nil
 math.randomseed(0)
@@ -103,6 +104,16 @@ local function note_origin(value, path)
   end
 end
 
+local function include_from(path, name)
+  local found = tostring(name):find("%.lua$") and native.find(path, name)
+  return sandbox.run(found or fault.here('cannot include "%s": no such Lua file', name))
+end
+
+-- `include` for templates, where that word could be taken for the directive.
+function globals.include_lua(name)
+  return include_from(debug.getinfo(2, "S").source:sub(2), name)
+end
+
 -- Runs a space file once, and returns what it returned.
 function sandbox.run(path)
   if results[path] == RUNNING then
@@ -110,8 +121,7 @@ function sandbox.run(path)
   elseif results[path] == nil then
     results[path] = RUNNING
     local function include(name)
-      local found = tostring(name):find("%.lua$") and native.find(path, name)
-      return sandbox.run(found or fault.here('cannot include "%s": no such Lua file', name))
+      return include_from(path, name)
     end
     fault.sources[path] = native.read(path)
     local chunk, message = load(fault.sources[path], "@" .. path, "t", sandbox.environment({ include = include }))

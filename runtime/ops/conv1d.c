@@ -1,0 +1,158 @@
+/* conv1d's descriptor, and tune_conv1d. */
+#include "runtime/call.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+typedef tune_conv1d_args typed_args;
+
+/* Kernels hold a position, a row's number in the batch and a filter's size in 32 bits, with room
+ * for a tile to reach beyond them. */
+#define LARGEST_SIZE 2000000000
+#define LARGEST_STRIDE 65536
+
+static const word_choice dtypes[] = {
+    {"f32", TUNE_F32}, {"f16", TUNE_F16}, {"bf16", TUNE_BF16}, {"tf32", TUNE_TF32}, {0}};
+static const word_choice layouts[] = {{"ncl", TUNE_NCL}, {"nlc", TUNE_NLC}, {0}};
+
+#define EXTENT(name, help, fallback)                                                               \
+    SIZE_FIELD(#name, help, fallback, 1, LARGEST_SIZE), MEMBER(name)
+
+static const field_spec fields[] = {
+    {EXTENT(batch, "signals, one after another", "1"), .span = SPAN_FOLDED, .may_be_empty = true},
+    {EXTENT(cin, "input channels", "1")},
+    {EXTENT(cout, "output channels", "1")},
+    {EXTENT(length, "samples in each channel", "4194304"), .main = true, .span = SPAN_BANDED},
+    {EXTENT(taps, "the filter's size", "31"), .main = true},
+    {SIZE_FIELD("stride", "samples between outputs", "1", 1, LARGEST_STRIDE), MEMBER(stride)},
+    {EXTENT(dilation, "samples between taps", "1")},
+    {EXTENT(groups, "sets of channels that do not mix", "1")},
+    {ANY_FIELD("pad", "zeros at each end: a number, LEFT,RIGHT, same or causal", FIELD_ARGUMENT,
+               FIELD_WORD, "0")},
+    {SIZE_FIELD("pad_left", "follows from pad", "0", 0, LARGEST_SIZE), MEMBER(pad_left)},
+    {SIZE_FIELD("pad_right", "follows from pad", "0", 0, LARGEST_SIZE), MEMBER(pad_right)},
+    {WORD_FIELD("dtype", "element type", "f32", dtypes), MEMBER(dtype), .main = true},
+    {WORD_FIELD("layout", "of x and y: channels first or last", "ncl", layouts), MEMBER(layout),
+     .main = true},
+    {SWITCH_FIELD("flip", "1 reverses the filter, for true convolution", "0"), MEMBER(flip)},
+    {SWITCH_FIELD("bias", "1 adds a value for each output channel", "0")},
+    {WORD_FIELD("activation", "applied after the bias", "none", activation_choices),
+     MEMBER(activation)},
+    {ALIGNMENT_FIELD("align", "bytes to which x and y are aligned")},
+    {0}};
+
+static const derived_size derived[] = {
+    {"span", "((taps - 1) * dilation) + 1"},
+    {"outputs", "((length + ((pad_left + pad_right) - span)) / stride) + 1"},
+    {"group_cin", "cin / groups"},
+    {"group_cout", "cout / groups"},
+    {0}};
+
+static const tensor_spec tensors[] = {
+    {"x", TUNE_INPUT, "dtype", {"batch", "cin", "length"}, .aligned_by = "align", MEMBER(x)},
+    {"w", TUNE_INPUT, "dtype", {"cout", "group_cin", "taps"}, MEMBER(w)},
+    {"y", TUNE_OUTPUT, "dtype", {"batch", "cout", "outputs"}, .aligned_by = "align", MEMBER(y)},
+    {"bias", TUNE_INPUT, "dtype", {"cout"}, .when = "bias", MEMBER(bias)},
+    {0}};
+
+static void refine(const problem *problem, tensor_spec *spec) {
+    const bool is_signal = strcmp(spec->shape[0], "batch") == 0;
+    spec->transposed = is_signal && problem_integer(problem, "layout") == TUNE_NLC;
+}
+
+/* As in PyTorch, "same" puts an odd zero on the right. */
+static bool read_padding(const problem *problem, int64_t sides[2], error *error) {
+    const char *word = problem_field(problem, "pad")->word;
+    const bool same = strcasecmp(word, "same") == 0;
+    if (same && problem_integer(problem, "stride") > 1)
+        return refuse(error, "pad=same needs stride=1, as in PyTorch; give the numbers instead");
+    if (same || strcasecmp(word, "causal") == 0 || strcasecmp(word, "valid") == 0) {
+        const int64_t all = strcasecmp(word, "valid") == 0 ? 0 : problem_size(problem, "span") - 1;
+        sides[0] = same ? all / 2 : all;
+        sides[1] = all - sides[0];
+        return true;
+    }
+    char left[WORD_SIZE], *right = left;
+    copy_text(left, sizeof left, word);
+    strsep(&right, ",:");
+    return (parse_whole(left, &sides[0]) && parse_whole(right ? right : left, &sides[1]) &&
+            (sides[0] | sides[1]) >= 0 && sides[0] <= LARGEST_SIZE && sides[1] <= LARGEST_SIZE) ||
+           refuse(error, "pad must be a count of zeros, two as in 3,0, same or causal, not \"%s\"",
+                  word);
+}
+
+/* Afterwards all three fields agree, and `pad` has numbers. */
+static bool complete_padding(problem *problem, error *error) {
+    static const char *const names[] = {"pad_left", "pad_right"};
+    int64_t sides[] = {problem_integer(problem, names[0]), problem_integer(problem, names[1])};
+    if (problem_field(problem, "pad")->given && !read_padding(problem, sides, error)) return false;
+    for (int i = 0; i < 2; i++) {
+        if (problem_field(problem, names[i])->given &&
+            problem_integer(problem, names[i]) != sides[i])
+            return refuse(error, "%s contradicts pad", names[i]);
+        problem_put_integer(problem, names[i], sides[i]);
+    }
+    char text[WORD_SIZE];
+    snprintf(text, sizeof text, "%" PRId64 ",%" PRId64, sides[0], sides[1]);
+    if (sides[0] == sides[1]) *strchr(text, ',') = '\0';
+    return problem_set(problem, "pad", text, error);
+}
+
+static bool check_sizes(const problem *problem, error *error) {
+    const int64_t groups = problem_integer(problem, "groups"),
+                  cin = problem_integer(problem, "cin"), cout = problem_integer(problem, "cout");
+    const int64_t span = problem_size(problem, "span"),
+                  padding = problem_size(problem, "pad_left + pad_right"),
+                  rows = problem_size(problem, "batch * max(cin, cout)");
+    const field *length = problem_field(problem, "length");
+    if (cin % groups || cout % groups)
+        return refuse(error, "groups=%" PRId64 " does not divide %s=%" PRId64, groups,
+                      cin % groups ? "cin" : "cout", cin % groups ? cin : cout);
+    if (span > length->low + padding)
+        return refuse(
+            error, "the filter spans %" PRId64 " samples, but the padded signal has only %" PRId64,
+            span, length->low + padding);
+    if (length->high + padding > LARGEST_SIZE || rows > LARGEST_SIZE ||
+        problem_size(problem, "group_cin * taps") > LARGEST_SIZE)
+        return refuse(error,
+                      "the padded length, the batch's channels and a filter's weights may each "
+                      "number %d at most",
+                      LARGEST_SIZE);
+    return rows * (length->high + padding) <= 1LL << 48 ||
+           refuse(error, "a buffer has more than 2^48 elements");
+}
+
+static bool complete(problem *problem, error *error) {
+    return complete_padding(problem, error) && check_sizes(problem, error);
+}
+
+const operation conv1d_operation = {
+    .name = "conv1d",
+    .summary = "filters and convolution layers, as torch.nn.functional.conv1d",
+    .fields = fields,
+    .derived = derived,
+    .tensors = tensors,
+    .complete = complete,
+    .refine = refine};
+
+/* ---- The typed call ---- */
+
+tune_status tune_conv1d(tune_db *db, const tune_conv1d_args *given, tune_stream stream) {
+    error *error = error_of_thread();
+    tune_conv1d_args args;
+    if (!ARGS_READ(tune_conv1d_args, given, &args, error)) return error->status;
+    return status_of(call_typed(db, &conv1d_operation, &args, &args.workspace, stream, error));
+}
+
+tune_status tune_conv1d_shape(const tune_conv1d_args *given, int64_t *outputs) {
+    error *error = error_of_thread();
+    tune_conv1d_args args;
+    problem problem;
+    if (!ARGS_READ(tune_conv1d_args, given, &args, error)) return error->status;
+    args.batch = 1;
+    if (!problem_of_args(&conv1d_operation, &args, &problem, error)) return error->status;
+    if (outputs) *outputs = problem_size(&problem, "outputs");
+    return TUNE_OK;
+}

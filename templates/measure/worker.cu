@@ -1,0 +1,45 @@
+// All the kernels of the worker: its checks and, for a built-in operation, the plain reference and
+// the steps that the vendor's library lacks.
+// Reads: operation, which is false for a user's own kernel.
+#include "check.cu"
+//% if operation then
+
+// The fields of a problem, and the sizes that follow from them. A field such as `pad_mode` has an
+// enum such as PadMode, in which `auto` is spelt `automatic`.
+//% local members = {}
+//% for i, field in ipairs(operation.fields) do
+//%   local enum = field.choices and ("_" .. field.name):gsub("_(.)", string.upper)
+//%   members[i] = ("%s %s;"):format(enum or field.type, field.name)
+//%   if enum then
+enum class @(enum) : long long {
+//%     for _, choice in ipairs(field.choices) do
+    @(choice.word == "auto" and "automatic" or choice.word) = @(choice.code),
+//%     end
+};
+//%   end
+//% end
+struct Problem {
+    @(table.concat(members, "\n    "))
+};
+
+// An f64 copy of a tensor, indexed in the descriptor's order however it lies in memory.
+struct Tensor {
+    double *data;
+    long long strides[3];
+
+    __device__ explicit operator bool() const { return data != nullptr; }
+    __device__ double &operator()(long long i, long long j = 0, long long k = 0) const {
+        return data[i * strides[0] + j * strides[1] + k * strides[2]];
+    }
+    __device__ double &imaginary(long long i, long long j = 0, long long k = 0) const { return (&(*this)(i, j, k))[1]; }
+};
+
+struct Tensors {
+    Tensor @(table.concat(operation.tensors, ", "));
+};
+
+#include "../@(operation.name)/reference.cu"
+//% if operation.vendor then
+#include "../vendor/@(operation.vendor)"
+//% end
+//% end

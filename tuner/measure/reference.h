@@ -1,0 +1,20 @@
+/* The outputs that a built-in operation must give, in f64: from the vendor's library, which is
+ * fast, or from the operation's reference.cu, which is its definition. */
+#ifndef TUNER_MEASURE_REFERENCE_H
+#define TUNER_MEASURE_REFERENCE_H
+
+#include "tuner/measure/device.h"
+#include "tuner/measure/subject.h"
+
+/* Fills `expected` for each output, from buffers that have their starting contents. Unless `plain`
+ * asks for it, reference.cu runs only where the vendor has nothing. */
+bool reference_expect(device *device, const operands *operands, bool plain,
+                      const CUdeviceptr *expected, error *error);
+
+/* Why reference.cu has stood in for the vendor since the last call, or "". */
+const char *reference_take_note(void);
+
+/* The names that templates/measure/worker.cu reads. `operation` is NULL for a user's kernel. */
+json_t *reference_template_names(const operation *operation);
+
+#endif
