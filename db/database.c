@@ -16,18 +16,18 @@ extern const char embedded_db_schema_sql[];
 /* Entry i takes a database from version i to version i + 1. */
 static const char *const migrations[DATABASE_VERSION] = {embedded_db_schema_sql};
 
-static bool failed(database *db, const char *reason) {
-    snprintf(db->message, sizeof db->message, "%s: %.400s", db->path, reason);
-    return false;
+static bool failed(database *db, const char *reason, error *error) {
+    return fail(error, TUNE_BAD_DATABASE, "%s: %s", db->path, reason);
 }
 
-bool database_check(database *db, int result) {
+bool database_check(database *db, int result, error *error) {
     if (result == SQLITE_OK || result == SQLITE_DONE || result == SQLITE_ROW) return true;
-    return failed(db, db->connection ? sqlite3_errmsg(db->connection) : sqlite3_errstr(result));
+    return failed(db, db->connection ? sqlite3_errmsg(db->connection) : sqlite3_errstr(result),
+                  error);
 }
 
-static bool execute(database *db, const char *sql) {
-    return database_check(db, sqlite3_exec(db->connection, sql, NULL, NULL, NULL));
+static bool execute(database *db, const char *sql, error *error) {
+    return database_check(db, sqlite3_exec(db->connection, sql, NULL, NULL, NULL), error);
 }
 
 static const char *environment(const char *name) {
@@ -35,7 +35,7 @@ static const char *environment(const char *name) {
     return value && *value ? value : NULL;
 }
 
-static bool choose_path(database *db, const char *path) {
+static bool choose_path(database *db, const char *path, error *error) {
     const char *data = environment("XDG_DATA_HOME"), *home = environment("HOME");
     if (!path) path = environment("TUNE_DB");
     const char *start = path ? path : data ? data : home ? home : "";
@@ -43,59 +43,53 @@ static bool choose_path(database *db, const char *path) {
     /* "./" keeps SQLite from reading a name such as :memory: or file:x as a request. */
     const char *here = *start == ':' || strncmp(start, "file:", 5) == 0 ? "./" : "";
     if (snprintf(db->path, sizeof db->path, "%s%s%s", here, start, rest) >= (int)sizeof db->path)
-        return failed(db, "the path is too long");
-    if (!*start)
-        snprintf(db->message, sizeof db->message, "no database: give a path or set TUNE_DB");
-    return *start;
+        return failed(db, "the path is too long", error);
+    return *start || fail(error, TUNE_BAD_DATABASE, "no database: give a path or set TUNE_DB");
 }
 
-static bool read_version(database *db, int *version) {
-    sqlite3_stmt *row = NULL;
-    bool ok =
-        database_check(
-            db, sqlite3_prepare_v2(
-                    db->connection,
-                    "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
-                    " FROM pragma_application_id, pragma_user_version",
-                    -1, &row, NULL)) &&
-        database_check(db, sqlite3_step(row));
-    if (ok) {
-        const int application = sqlite3_column_int(row, 0);
-        *version = sqlite3_column_int(row, 1);
-        const bool blank = application == 0 && *version == 0 && sqlite3_column_int(row, 2) == 0;
-        if (!blank && (application != APPLICATION_ID || *version < 1))
-            ok = failed(db, "this SQLite file is not a tune database");
-        if (ok && *version > DATABASE_VERSION)
-            ok = failed(db, "this database was written by a later release of tune");
-    }
-    sqlite3_finalize(row);
-    db->has_schema = ok && *version > 0;
-    return ok;
+static bool read_version(database *db, int *version, error *error) {
+    db->has_schema = true;
+    auto_cursor found =
+        database_select(db, error,
+                        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
+                        " FROM pragma_application_id, pragma_user_version",
+                        "");
+    db->has_schema = false;
+    if (!cursor_next(&found)) return false;
+    const int application = sqlite3_column_int(found.row, 0);
+    *version = sqlite3_column_int(found.row, 1);
+    if (application == 0 && *version == 0 && sqlite3_column_int(found.row, 2) == 0) return true;
+    if (application != APPLICATION_ID || *version < 1)
+        return failed(db, "this SQLite file is not a tune database", error);
+    if (*version > DATABASE_VERSION)
+        return failed(db, "this database was written by a later release of tune", error);
+    return db->has_schema = true;
 }
 
 /* Readers ask for write access too, so that they can roll back the journal of a killed writer.
  * SQLite falls back to reading where the file or its mount is read-only. */
-static bool connect_to_file(database *db, int flags) {
-    return database_check(db, sqlite3_open_v2(db->path, &db->connection,
-                                              SQLITE_OPEN_READWRITE | flags, NULL)) &&
-           database_check(db, sqlite3_busy_timeout(db->connection, BUSY_TIMEOUT_MS)) &&
-           execute(db, "PRAGMA foreign_keys = ON; PRAGMA trusted_schema = OFF");
+static bool connect_to_file(database *db, int flags, error *error) {
+    return database_check(
+               db, sqlite3_open_v2(db->path, &db->connection, SQLITE_OPEN_READWRITE | flags, NULL),
+               error) &&
+           database_check(db, sqlite3_busy_timeout(db->connection, BUSY_TIMEOUT_MS), error) &&
+           execute(db, "PRAGMA foreign_keys = ON; PRAGMA trusted_schema = OFF", error);
 }
 
-bool database_open(database *db, const char *path) {
+bool database_open(database *db, const char *path, error *error) {
     *db = (database){0};
     struct stat file;
     int version;
-    if (!choose_path(db, path)) return false;
-    if (stat(db->path, &file) != 0) return errno == ENOENT || failed(db, strerror(errno));
-    if (!S_ISREG(file.st_mode)) return failed(db, "not a regular file");
-    return connect_to_file(db, 0) && read_version(db, &version);
+    if (!choose_path(db, path, error)) return false;
+    if (stat(db->path, &file) != 0) return errno == ENOENT || failed(db, strerror(errno), error);
+    if (!S_ISREG(file.st_mode)) return failed(db, "not a regular file", error);
+    return connect_to_file(db, 0, error) && read_version(db, &version, error);
 }
 
 /* SQLite takes an empty name for a temporary file, which it deletes however the process ends. */
-bool database_open_private(database *db) {
+bool database_open_private(database *db, error *error) {
     *db = (database){0};
-    const bool ok = connect_to_file(db, SQLITE_OPEN_CREATE);
+    const bool ok = connect_to_file(db, SQLITE_OPEN_CREATE, error);
     snprintf(db->path, sizeof db->path, "a temporary database");
     return ok;
 }
@@ -119,47 +113,48 @@ bool make_parent_folders(const char *path) {
     return true;
 }
 
-bool database_check_writable(database *db) {
+bool database_check_writable(database *db, error *error) {
     if (db->connection && sqlite3_db_readonly(db->connection, "main"))
-        return failed(db, "the database is read-only");
+        return failed(db, "the database is read-only", error);
     /* The journal goes in the file's folder, or that folder in the nearest one that exists. */
     char folder[PATH_MAX + 2];
     snprintf(folder, sizeof folder, "%s%s", db->path[0] == '/' ? "/" : "./", db->path);
     for (char *slash; (slash = strrchr(folder, '/')) && slash > folder;) {
         *slash = '\0';
         if (access(folder, W_OK) == 0) break;
-        if (errno != ENOENT) return failed(db, strerror(errno));
+        if (errno != ENOENT) return failed(db, strerror(errno), error);
     }
     return true;
 }
 
-static bool migrate(database *db) {
+static bool migrate(database *db, error *error) {
     int version;
-    if (!read_version(db, &version)) return false;
+    if (!read_version(db, &version, error)) return false;
     if (version == DATABASE_VERSION) return true;
     for (; version < DATABASE_VERSION; version++)
-        if (!execute(db, migrations[version])) return false;
+        if (!execute(db, migrations[version], error)) return false;
     char stamp[128];
     snprintf(stamp, sizeof stamp, "PRAGMA application_id = %d; PRAGMA user_version = %d",
              APPLICATION_ID, DATABASE_VERSION);
-    return db->has_schema = execute(db, stamp);
+    return db->has_schema = execute(db, stamp, error);
 }
 
-bool database_begin(database *db) {
+bool database_begin(database *db, error *error) {
     if (!db->connection) {
-        if (!make_parent_folders(db->path)) return failed(db, strerror(errno));
-        if (!connect_to_file(db, SQLITE_OPEN_CREATE)) return false;
+        if (!make_parent_folders(db->path)) return failed(db, strerror(errno), error);
+        if (!connect_to_file(db, SQLITE_OPEN_CREATE, error)) return false;
     }
     /* IMMEDIATE waits for other writers now; a lock upgraded later could only fail. */
-    if (!execute(db, "BEGIN IMMEDIATE")) return false;
-    if (!db->writable && !database_end(db, migrate(db))) return db->has_schema = false;
+    if (!execute(db, "BEGIN IMMEDIATE", error)) return false;
+    if (!db->writable && !database_end(db, migrate(db, error), error))
+        return db->has_schema = false;
     if (db->writable) return true;
     db->writable = true;
-    return database_begin(db);
+    return database_begin(db, error);
 }
 
-bool database_end(database *db, bool ok) {
-    if (ok && execute(db, "COMMIT")) return true;
+bool database_end(database *db, bool ok, error *error) {
+    if (ok && execute(db, "COMMIT", error)) return true;
     /* This fails only if SQLite has rolled back already, and the first reason is the one to keep.
      */
     sqlite3_exec(db->connection, "ROLLBACK", NULL, NULL, NULL);
@@ -180,7 +175,7 @@ static int bind_value(sqlite3_stmt *statement, int index, char type, va_list *va
     return sqlite3_bind_blob64(statement, index, data, va_arg(*values, size_t), SQLITE_STATIC);
 }
 
-/* Preparing a lookup takes longer than running it, so a SELECT stays with its connection. */
+/* Preparing a lookup takes longer than running it, so a statement stays with its connection. */
 static sqlite3_stmt *kept_statement(sqlite3 *connection, const char *sql) {
     sqlite3_stmt *each = sqlite3_next_stmt(connection, NULL);
     while (each && (sqlite3_stmt_busy(each) || strcmp(sqlite3_sql(each), sql) != 0))
@@ -188,35 +183,40 @@ static sqlite3_stmt *kept_statement(sqlite3 *connection, const char *sql) {
     return each;
 }
 
-bool database_query(database *db, row_visitor *visit, void *context, const char *sql,
-                    const char *types, ...) {
-    if (!db->has_schema) return true;
-    const bool keeps = strncmp(sql, "SELECT", strlen("SELECT")) == 0;
-    sqlite3_stmt *statement = keeps ? kept_statement(db->connection, sql) : NULL;
+cursor database_select(database *db, error *error, const char *sql, const char *types, ...) {
+    cursor made = {db, error, NULL, true};
+    if (!db->has_schema) return made;
+    made.row = kept_statement(db->connection, sql);
     int result =
-        statement ? SQLITE_OK : sqlite3_prepare_v2(db->connection, sql, -1, &statement, NULL);
+        made.row ? SQLITE_OK : sqlite3_prepare_v2(db->connection, sql, -1, &made.row, NULL);
     va_list values;
     va_start(values, types);
     for (int i = 0; types[i] && result == SQLITE_OK; i++)
-        result = bind_value(statement, i + 1, types[i], &values);
+        result = bind_value(made.row, i + 1, types[i], &values);
     va_end(values);
-    if (result == SQLITE_OK) {
-        do result = sqlite3_step(statement);
-        while (result == SQLITE_ROW && (!visit || visit(context, statement)));
-    }
-    const bool ok = database_check(db, result);
-    if (keeps && statement) {
-        sqlite3_reset(statement);
-        sqlite3_clear_bindings(statement);
-    } else {
-        sqlite3_finalize(statement);
-    }
-    return ok;
+    made.ok = database_check(db, result, error);
+    return made;
 }
 
-bool row_to_integer(void *integer, sqlite3_stmt *row) {
-    *(int64_t *)integer = sqlite3_column_int64(row, 0);
-    return true;
+bool cursor_next(cursor *cursor) {
+    if (!cursor->row || !cursor->ok) return false;
+    const int result = sqlite3_step(cursor->row);
+    cursor->ok = database_check(cursor->db, result, cursor->error);
+    if (result != SQLITE_ROW) cursor_close(cursor);
+    return result == SQLITE_ROW;
+}
+
+void cursor_close(cursor *cursor) {
+    if (!cursor->row) return;
+    sqlite3_reset(cursor->row);
+    sqlite3_clear_bindings(cursor->row);
+    cursor->row = NULL;
+}
+
+bool cursor_finish(cursor cursor, int64_t *value) {
+    while (cursor_next(&cursor))
+        if (value) *value = sqlite3_column_int64(cursor.row, 0);
+    return cursor.ok;
 }
 
 const char *row_text(sqlite3_stmt *row, int column) {

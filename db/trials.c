@@ -1,26 +1,23 @@
 #include "db/trials.h"
 
-#include <stdio.h>
-
-bool runs_add(database *db, const run_row *run, int64_t *id) {
+bool runs_add(database *db, const run_row *run, int64_t *id, error *error) {
     const gpu_model *gpu = &run->gpu;
     const bool ok =
-        database_query(db, NULL, NULL,
-                       "INSERT OR IGNORE INTO gpus (name, capability, multiprocessors)"
-                       " VALUES (?, ?, ?)",
-                       "sii", gpu->name, gpu->capability, gpu->multiprocessors) &&
-        database_query(
-            db, NULL, NULL,
-            "INSERT OR IGNORE INTO problems (key, op, variant, shape) VALUES (?, ?, ?, ?)", "ssss",
-            run->key, run->op, run->variant, run->shape) &&
-        database_query(db, NULL, NULL,
-                       "INSERT INTO runs (gpu_id, problem_id, problem, name, group_name, space,"
-                       " strategy, seed, cache, versions)"
-                       " SELECT g.id, p.id, ?, ?, ?, ?, ?, ?, ?, ? FROM gpus g, problems p"
-                       " WHERE g.name = ? AND capability = ? AND multiprocessors = ? AND key = ?",
-                       "ssssslsssiis", run->problem, run->name, run->group, run->space,
-                       run->strategy, run->seed, run->cache, run->versions, gpu->name,
-                       gpu->capability, gpu->multiprocessors, run->key);
+        database_run(db, error,
+                     "INSERT OR IGNORE INTO gpus (name, capability, multiprocessors)"
+                     " VALUES (?, ?, ?)",
+                     "sii", gpu->name, gpu->capability, gpu->multiprocessors) &&
+        database_run(db, error,
+                     "INSERT OR IGNORE INTO problems (key, op, variant, shape) VALUES (?, ?, ?, ?)",
+                     "ssss", run->key, run->op, run->variant, run->shape) &&
+        database_run(db, error,
+                     "INSERT INTO runs (gpu_id, problem_id, problem, name, group_name, space,"
+                     " strategy, seed, cache, versions)"
+                     " SELECT g.id, p.id, ?, ?, ?, ?, ?, ?, ?, ? FROM gpus g, problems p"
+                     " WHERE g.name = ? AND capability = ? AND multiprocessors = ? AND key = ?",
+                     "ssssslsssiis", run->problem, run->name, run->group, run->space, run->strategy,
+                     run->seed, run->cache, run->versions, gpu->name, gpu->capability,
+                     gpu->multiprocessors, run->key);
     if (ok) *id = sqlite3_last_insert_rowid(db->connection);
     return ok;
 }
@@ -29,9 +26,9 @@ bool runs_add(database *db, const run_row *run, int64_t *id) {
     "family, config, fingerprint, outcome, detail, time_us, rel_error, samples, registers,"        \
     " spill_bytes, shared_bytes, search_s, compile_s, verify_s, elapsed_s"
 
-bool trials_add(database *db, int64_t run, const trial_row *trial) {
-    return database_query(
-        db, NULL, NULL,
+bool trials_add(database *db, int64_t run, const trial_row *trial, error *error) {
+    return database_run(
+        db, error,
         "INSERT INTO trials (run_id, number, " TRIAL_COLUMNS ")"
         " VALUES (?1, (SELECT coalesce(max(number), 0) + 1 FROM trials WHERE run_id = ?1),"
         " ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -41,62 +38,36 @@ bool trials_add(database *db, int64_t run, const trial_row *trial) {
         trial->elapsed_s);
 }
 
-typedef struct tally {
-    int64_t count;
-    char *key;
-    size_t key_size;
-} tally;
-
-static bool read_tally(void *context, sqlite3_stmt *row) {
-    tally *tally = context;
-    tally->count = sqlite3_column_int64(row, 0);
-    snprintf(tally->key, tally->key_size, "%s", row_text(row, 1));
+bool trials_next(cursor *cursor, trial_row *trial) {
+    if (!cursor_next(cursor)) return false;
+    sqlite3_stmt *row = cursor->row;
+    *trial = (trial_row){row_text(row, 0),
+                         row_text(row, 1),
+                         row_text(row, 2),
+                         row_text(row, 3),
+                         row_text(row, 4),
+                         row_real(row, 5),
+                         row_real(row, 6),
+                         sqlite3_column_int(row, 7),
+                         sqlite3_column_int(row, 8),
+                         sqlite3_column_int(row, 9),
+                         sqlite3_column_int(row, 10),
+                         row_real(row, 11),
+                         row_real(row, 12),
+                         row_real(row, 13),
+                         row_real(row, 14),
+                         row_text(row, 15)};
     return true;
 }
 
-bool problems_count(database *db, int64_t *count, char *key, size_t key_size) {
-    tally tally = {0, key, key_size};
-    const bool ok =
-        database_query(db, read_tally, &tally, "SELECT count(*), min(key) FROM problems", "");
-    *count = tally.count;
-    return ok;
-}
-
-typedef struct visit {
-    trial_visitor *visitor;
-    void *context;
-} visit;
-
-static bool read_trial(void *context, sqlite3_stmt *row) {
-    const visit *visit = context;
-    const trial_row trial = {row_text(row, 0),
-                             row_text(row, 1),
-                             row_text(row, 2),
-                             row_text(row, 3),
-                             row_text(row, 4),
-                             row_real(row, 5),
-                             row_real(row, 6),
-                             sqlite3_column_int(row, 7),
-                             sqlite3_column_int(row, 8),
-                             sqlite3_column_int(row, 9),
-                             sqlite3_column_int(row, 10),
-                             row_real(row, 11),
-                             row_real(row, 12),
-                             row_real(row, 13),
-                             row_real(row, 14),
-                             row_text(row, 15)};
-    return visit->visitor(visit->context, &trial);
-}
-
-bool trials_visit(database *db, const gpu_model *gpu, const char *key, const char *cache,
-                  trial_visitor *visitor, void *context) {
-    visit visit = {visitor, context};
-    return database_query(db, read_trial, &visit,
-                          "SELECT " TRIAL_COLUMNS ", started,"
-                          " max(started || uid || printf('%09d', number)) AS last FROM problems p"
-                          " JOIN runs r ON r.problem_id = p.id JOIN gpus g ON g.id = r.gpu_id"
-                          " JOIN trials t ON t.run_id = r.id WHERE g.name = ? AND capability = ?"
-                          " AND multiprocessors = ? AND key = ? AND cache = ?"
-                          " GROUP BY config, fingerprint ORDER BY last",
-                          "siiss", gpu->name, gpu->capability, gpu->multiprocessors, key, cache);
+cursor trials_select(database *db, const gpu_model *gpu, const char *key, const char *cache,
+                     error *error) {
+    return database_select(db, error,
+                           "SELECT " TRIAL_COLUMNS ", started,"
+                           " max(started || uid || printf('%09d', number)) AS last FROM problems p"
+                           " JOIN runs r ON r.problem_id = p.id JOIN gpus g ON g.id = r.gpu_id"
+                           " JOIN trials t ON t.run_id = r.id WHERE g.name = ? AND capability = ?"
+                           " AND multiprocessors = ? AND key = ? AND cache = ?"
+                           " GROUP BY config, fingerprint ORDER BY last",
+                           "siiss", gpu->name, gpu->capability, gpu->multiprocessors, key, cache);
 }

@@ -1,6 +1,5 @@
 /* Runs, and every candidate that they tried. */
-#ifndef DB_TRIALS_H
-#define DB_TRIALS_H
+#pragma once
 
 #include "db/database.h"
 
@@ -11,7 +10,7 @@ typedef struct run_row {
     int64_t seed;
 } run_row;
 
-/* When read, its text is valid only during the visit. A figure that is not known is NaN. */
+/* When read, its text is valid only until the next row. A figure that is not known is NaN. */
 typedef struct trial_row {
     const char *family, *config, *fingerprint, *outcome, *detail;
     double time_us, rel_error;
@@ -21,18 +20,11 @@ typedef struct trial_row {
 } trial_row;
 
 /* Both need a transaction. */
-bool runs_add(database *db, const run_row *run, int64_t *id);
-bool trials_add(database *db, int64_t run, const trial_row *trial);
+bool runs_add(database *db, const run_row *run, int64_t *id, error *error);
+bool trials_add(database *db, int64_t run, const trial_row *trial, error *error);
 
-/* The number of problems that have runs, and the key of one of them. */
-bool problems_count(database *db, int64_t *count, char *key, size_t key_size);
-
-/* Returns false to stop early. */
-typedef bool trial_visitor(void *context, const trial_row *trial);
-
-/* Visits a problem's trials on one GPU with one cache setting, oldest first. A kernel that was
- * tried more than once appears once, with its last outcome. */
-bool trials_visit(database *db, const gpu_model *gpu, const char *key, const char *cache,
-                  trial_visitor *visit, void *context);
-
-#endif
+/* A problem's trials on one GPU with one cache setting, oldest first. A kernel that was tried more
+ * than once appears once, with its last outcome. */
+cursor trials_select(database *db, const gpu_model *gpu, const char *key, const char *cache,
+                     error *error);
+bool trials_next(cursor *cursor, trial_row *trial);

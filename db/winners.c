@@ -4,12 +4,6 @@
 #include <string.h>
 #include <strings.h>
 
-typedef struct visit {
-    winner_visitor *visitor;
-    void *context;
-    const winner_filter *filter;
-} visit;
-
 static uint64_t add_bytes(uint64_t hash, const unsigned char *bytes, size_t count) {
     for (size_t i = 0; i < count; i++) hash = (hash ^ bytes[i]) * 0x100000001b3ULL;
     return hash;
@@ -21,9 +15,10 @@ int64_t winner_checksum(const winner_row *winner) {
     return (int64_t)add_bytes(of_plan, winner->cubin, winner->cubin_bytes);
 }
 
-static bool read_winner(void *context, sqlite3_stmt *row) {
-    const visit *visit = context;
-    winner_row winner = {
+bool winners_next(cursor *cursor, winner_row *winner) {
+    if (!cursor_next(cursor)) return false;
+    sqlite3_stmt *row = cursor->row;
+    *winner = (winner_row){
         .id = sqlite3_column_int64(row, 0),
         .gpu = row_gpu(row, 1),
         .key = row_text(row, 4),
@@ -44,23 +39,24 @@ static bool read_winner(void *context, sqlite3_stmt *row) {
         .rel_error = row_real(row, 19),
         .disturbed = sqlite3_column_int(row, 20),
         .roofline = {row_real(row, 21), row_real(row, 22), row_real(row, 23), row_real(row, 24)}};
-    if (visit->filter->gpu && !gpu_models_equal(&winner.gpu, visit->filter->gpu)) return true;
-    if (visit->filter->with_code) {
-        winner.plan = row_text(row, 25);
-        winner.recipe = row_text(row, 26);
-        winner.source = row_text(row, 27);
-        winner.cubin = sqlite3_column_blob(row, 28);
-        winner.cubin_bytes = (size_t)sqlite3_column_bytes(row, 28);
-        winner.checksum = sqlite3_column_int64(row, 29);
-        winner.kernels = row_text(row, 30);
-        winner.ptx = row_text(row, 31);
-    }
-    return visit->visitor(visit->context, &winner);
+    if (sqlite3_column_count(row) == 25) return true;
+    winner->plan = row_text(row, 25);
+    winner->recipe = row_text(row, 26);
+    winner->source = row_text(row, 27);
+    winner->cubin = sqlite3_column_blob(row, 28);
+    winner->cubin_bytes = (size_t)sqlite3_column_bytes(row, 28);
+    winner->checksum = sqlite3_column_int64(row, 29);
+    winner->kernels = row_text(row, 30);
+    winner->ptx = row_text(row, 31);
+    return true;
+}
+
+static const char *without_maker(const char *name) {
+    return strncasecmp(name, "NVIDIA ", 7) == 0 ? name + 7 : name;
 }
 
 /* Unused conditions are left out of the text, so that SQLite picks the index of those in use. */
-bool winners_visit(database *db, const winner_filter *filter, winner_visitor *visitor,
-                   void *context) {
+cursor winners_select(database *db, winner_filter filter, error *error) {
     char sql[1024];
     snprintf(sql, sizeof sql,
              "SELECT w.id, g.name, capability, multiprocessors, key, r.problem, r.name, group_name,"
@@ -69,20 +65,22 @@ bool winners_visit(database *db, const winner_filter *filter, winner_visitor *vi
              " peak_bytes%s FROM problems p"
              " JOIN winners w ON w.problem_id = p.id JOIN gpus g ON g.id = w.gpu_id"
              " JOIN runs r ON r.id = w.run_id WHERE %s AND %s AND %s AND %s AND %s"
-             " ORDER BY p.id, g.id",
-             filter->with_code ? ", plan, recipe, source, cubin, checksum, kernels, ptx" : "",
-             filter->id ? "w.id = ?1" : "1", filter->op ? "op = ?2" : "1",
-             filter->key ? "key = ?3" : "1", filter->variant ? "variant = ?4" : "1",
-             filter->shape ? "shape IN (?5, '')" : "?5 IS NULL");
-    visit visit = {visitor, context, filter};
-    return database_query(db, read_winner, &visit, sql, "lssss", filter->id, filter->op,
-                          filter->key, filter->variant, filter->shape);
+             " AND (?6 IS NULL OR lower(g.name) IN (lower(?6), lower('NVIDIA ' || ?6)))"
+             " AND (?7 = 0 OR (capability = ?7 AND multiprocessors = ?8)) ORDER BY p.id, g.id",
+             filter.with_code ? ", plan, recipe, source, cubin, checksum, kernels, ptx" : "",
+             filter.id ? "w.id = ?1" : "1", filter.op ? "op = ?2" : "1",
+             filter.key ? "key = ?3" : "1", filter.variant ? "variant = ?4" : "1",
+             filter.shape ? "shape IN (?5, '')" : "1");
+    const gpu_model *gpu = filter.gpu;
+    return database_select(db, error, sql, "lsssssii", filter.id, filter.op, filter.key,
+                           filter.variant, filter.shape, gpu ? without_maker(gpu->name) : NULL,
+                           gpu ? gpu->capability : 0, gpu ? gpu->multiprocessors : 0);
 }
 
 bool winners_store(database *db, int64_t run, const winner_row *winner, const char *rival,
-                   bool *stored) {
-    const bool ok = database_query(
-        db, NULL, NULL,
+                   bool *stored, error *error) {
+    const bool ok = database_run(
+        db, error,
         "INSERT OR REPLACE INTO winners (gpu_id, problem_id, run_id, config, fingerprint, verified,"
         " time_us, vendor, vendor_us, floor_us, rel_error, disturbed, flops, bytes, peak_flops,"
         " peak_bytes, plan, recipe, source, cubin, checksum, kernels, ptx)"
@@ -98,10 +96,6 @@ bool winners_store(database *db, int64_t run, const winner_row *winner, const ch
         winner->kernels, winner->ptx, run, rival);
     *stored = ok && sqlite3_changes(db->connection) > 0;
     return ok;
-}
-
-static const char *without_maker(const char *name) {
-    return strncasecmp(name, "NVIDIA ", 7) == 0 ? name + 7 : name;
 }
 
 bool gpu_names_equal(const char *a, const char *b) {
@@ -123,26 +117,20 @@ bool gpu_models_related(const gpu_model *a, const gpu_model *b) {
            strncasecmp(first, second, length) == 0;
 }
 
-static bool complete_gpu(void *gpu, sqlite3_stmt *row) {
-    const gpu_model stored = row_gpu(row, 0);
-    const bool found = gpu_models_equal(&stored, gpu);
-    if (found) *(gpu_model *)gpu = stored;
-    return !found;
+#define ALL_GPUS "SELECT name, capability, multiprocessors FROM gpus ORDER BY id"
+
+bool gpus_complete(database *db, gpu_model *gpu, error *error) {
+    auto_cursor gpus = database_select(db, error, ALL_GPUS, "");
+    while (cursor_next(&gpus)) {
+        const gpu_model stored = row_gpu(gpus.row, 0);
+        if (gpu_models_equal(&stored, gpu)) *gpu = stored;
+    }
+    return gpus.ok;
 }
 
-bool gpus_complete(database *db, gpu_model *gpu) {
-    return database_query(db, complete_gpu, gpu,
-                          "SELECT name, capability, multiprocessors FROM gpus ORDER BY id", "");
-}
-
-static bool first_gpu(void *gpu, sqlite3_stmt *row) {
-    *(gpu_model *)gpu = row_gpu(row, 0);
-    return false;
-}
-
-bool gpus_count(database *db, int64_t *count, gpu_model *first) {
-    *count = 0;
-    return database_query(db, row_to_integer, count, "SELECT count(*) FROM gpus", "") &&
-           database_query(db, first_gpu, first,
-                          "SELECT name, capability, multiprocessors FROM gpus ORDER BY id", "");
+bool gpus_count(database *db, int64_t *count, gpu_model *first, error *error) {
+    auto_cursor gpus = database_select(db, error, ALL_GPUS, "");
+    for (*count = 0; cursor_next(&gpus); ++*count)
+        if (*count == 0) *first = row_gpu(gpus.row, 0);
+    return gpus.ok;
 }

@@ -1,6 +1,5 @@
 /* The winner of each problem on each GPU model. */
-#ifndef DB_WINNERS_H
-#define DB_WINNERS_H
+#pragma once
 
 #include "db/database.h"
 
@@ -9,7 +8,7 @@ typedef struct roofline {
     double flops, bytes, peak_flops, peak_bytes;
 } roofline;
 
-/* When read, its text is valid only during the visit. A figure that is not known is NaN. */
+/* When read, its text is valid only until the next row. A figure that is not known is NaN. */
 typedef struct winner_row {
     int64_t id;
     gpu_model gpu;
@@ -37,22 +36,20 @@ typedef struct winner_filter {
     bool with_code;
 } winner_filter;
 
-/* Returns false to stop early. */
-typedef bool winner_visitor(void *context, const winner_row *winner);
-
-/* Visits in the order in which the problems were first tuned. */
-bool winners_visit(database *db, const winner_filter *filter, winner_visitor *visit, void *context);
+/* In the order in which the problems were first tuned. */
+cursor winners_select(database *db, winner_filter filter, error *error);
+bool winners_next(cursor *cursor, winner_row *winner);
 
 /* In a transaction, makes `winner` that of the run's problem and GPU, provided that the stored
  * winner is still `rival`: the fingerprint of the one it was timed against, or NULL for none. */
 bool winners_store(database *db, int64_t run, const winner_row *winner, const char *rival,
-                   bool *stored);
+                   bool *stored, error *error);
 
 /* Completes `gpu` from the model with that name, if the database knows one. */
-bool gpus_complete(database *db, gpu_model *gpu);
+bool gpus_complete(database *db, gpu_model *gpu, error *error);
 
 /* The number of models that have runs, and the first of them. */
-bool gpus_count(database *db, int64_t *count, gpu_model *first);
+bool gpus_count(database *db, int64_t *count, gpu_model *first, error *error);
 
 /* "NVIDIA H200" and "h200" are one name. */
 bool gpu_names_equal(const char *a, const char *b);
@@ -62,5 +59,3 @@ bool gpu_models_equal(const gpu_model *a, const gpu_model *b);
 
 /* Whether two models share an architecture or, where that is not known, a name's first word. */
 bool gpu_models_related(const gpu_model *a, const gpu_model *b);
-
-#endif

@@ -1,6 +1,5 @@
 /* The generic call, and what turns an operation's typed call into it. */
-#ifndef RUNTIME_CALL_H
-#define RUNTIME_CALL_H
+#pragma once
 
 #include "runtime/problem.h"
 
@@ -20,5 +19,3 @@ bool call_typed(tune_db *db, const operation *operation, const void *args,
 
 /* The problem that such a call poses. It must not be empty. */
 bool problem_of_args(const operation *operation, const void *args, problem *problem, error *error);
-
-#endif

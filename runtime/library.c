@@ -53,7 +53,7 @@ __attribute__((destructor)) static void flush_records(void) {
 static bool open_db(tune_db *db, const char *path, error *error) {
     const char *strict = getenv("TUNE_STRICT");
     if (strict && *strict && strcmp(strict, "0") != 0) db->options |= TUNE_STRICT;
-    if (!database_ok(&db->database, database_open(&db->database, path), error)) return false;
+    if (!database_open(&db->database, path, error)) return false;
     if (db->options & TUNE_STRICT && !db->database.has_schema)
         return fail(error, TUNE_BAD_DATABASE, "%s is missing or empty, and TUNE_STRICT is set",
                     db->database.path);
@@ -127,37 +127,27 @@ static bool driver_can_run(const winner_row *winner, error *error) {
                  winner->key, compiler, version / 1000, version % 1000 / 10));
 }
 
-typedef struct loading {
-    code *code;
-    error *error;
-} loading;
-
-static bool load_winner(void *context, const winner_row *winner) {
-    loading *loading = context;
-    if (winner->cubin && winner_is_whole(winner, loading->error) &&
-        driver_can_run(winner, loading->error))
-        loading->code = code_create(winner->plan, winner->cubin, winner->cubin_bytes,
-                                    winner->config, loading->error);
-    return false;
+static code *load_winner(database *db, int64_t id, error *error) {
+    error_set(error, TUNE_BAD_PLAN, "%s: the winner has no code", db->path);
+    auto_cursor found = winners_select(db, (winner_filter){.id = id, .with_code = true}, error);
+    winner_row winner;
+    if (!winners_next(&found, &winner) || !winner.cubin) return NULL;
+    if (!winner_is_whole(&winner, error) || !driver_can_run(&winner, error)) return NULL;
+    return code_create(winner.plan, winner.cubin, winner.cubin_bytes, winner.config, error);
 }
 
 static code *winner_code(tune_db *db, int64_t id, error *error) {
     for (const loaded *each = db->winners; each; each = each->next)
         if (each->id == id) return each->code;
-    const winner_filter filter = {.id = id, .with_code = true};
-    loading loading = {NULL, error};
     loaded *added = malloc(sizeof *added);
-    error_set(error, TUNE_BAD_PLAN, "%s: the winner has no code", db->database.path);
-    if (added || fail_memory(error))
-        database_ok(&db->database, winners_visit(&db->database, &filter, load_winner, &loading),
-                    error);
-    if (!added || !loading.code) {
+    code *code = added || fail_memory(error) ? load_winner(&db->database, id, error) : NULL;
+    if (!added || !code) {
         free(added);
         return NULL;
     }
-    *added = (loaded){id, loading.code, db->winners};
+    *added = (loaded){id, code, db->winners};
     db->winners = added;
-    return added->code;
+    return code;
 }
 
 static bool is_worth_launching(const tune_db *db, const tune_info *info, error *error) {
@@ -170,15 +160,12 @@ static code *query(tune_db *db, int device, const problem *wanted, error *error)
     database *file = &db->database;
     gpu_model gpu;
     match match;
-    if (!gpu_model_of(device, &gpu, error) ||
-        !database_ok(file, database_query(file, NULL, NULL, "BEGIN", ""), error))
-        return NULL;
+    if (!gpu_model_of(device, &gpu, error) || !database_run(file, error, "BEGIN", "")) return NULL;
     code *found = lookup(file, &gpu, wanted, false, &match, error) &&
                           is_worth_launching(db, &match.info, error)
                       ? winner_code(db, match.winner, error)
                       : NULL;
-    return database_ok(file, database_query(file, NULL, NULL, "ROLLBACK", ""), error) ? found
-                                                                                      : NULL;
+    return database_run(file, error, "ROLLBACK", "") ? found : NULL;
 }
 
 answer *library_answer(tune_db *db, const question *question, const problem *wanted,
@@ -193,9 +180,8 @@ answer *library_answer(tune_db *db, const question *question, const problem *wan
         kernel_init(&made->kernel, code, wanted);
         return made;
     }
-    char full[PROBLEM_TEXT_SIZE];
-    problem_format(recorded, PROBLEM_FULL, full);
-    if (made && (made->message = strdup(error->message)) && (made->missed = strdup(full))) {
+    if (made && (made->message = strdup(error->message)) &&
+        (made->missed = strdup(problem_text(recorded, PROBLEM_FULL).text))) {
         made->status = error->status;
         return made;
     }
@@ -279,7 +265,7 @@ static bool gpu_to_look_up(tune_db *db, const char *name, gpu_model *gpu, error 
         return (current_device(&device, error) || error->status == TUNE_NO_CONTEXT) &&
                gpu_model_of(device, gpu, error);
     copy_text(gpu->name, sizeof gpu->name, name);
-    return database_ok(&db->database, gpus_complete(&db->database, gpu), error);
+    return gpus_complete(&db->database, gpu, error);
 }
 
 tune_status tune_lookup(tune_db *db, const char *gpu_name, const char *text, tune_info *info) {

@@ -1,6 +1,5 @@
 /* What calls need from a tune_db: its remembered answers, and the queries that make them. */
-#ifndef RUNTIME_LIBRARY_H
-#define RUNTIME_LIBRARY_H
+#pragma once
 
 #include "runtime/winners/answers.h"
 
@@ -21,5 +20,3 @@ void library_unlock(tune_db *db);
 
 /* The kernel of runtime/scale.ptx, with this plan. It belongs to `db`. */
 bool library_scaler(tune_db *db, const char *plan, tune_kernel *kernel, error *error);
-
-#endif

@@ -293,9 +293,7 @@ bool problem_complete(problem *problem, error *error) {
         if (operation->complete && !operation->complete(problem, error)) return false;
         return tensors_complete(problem, error);
     }
-    char text[PROBLEM_TEXT_SIZE];
-    problem_format(problem, PROBLEM_FULL, text);
-    return strlen(text) < PROBLEM_TEXT_SIZE - 1 ||
+    return strlen(problem_text(problem, PROBLEM_FULL).text) < PROBLEM_TEXT_SIZE - 1 ||
            refuse(error, "a problem's fields take at most %d characters", PROBLEM_TEXT_SIZE - 2);
 }
 
@@ -332,14 +330,16 @@ void field_format(const field *field, char text[WORD_SIZE]) {
     }
 }
 
-void problem_format(const problem *problem, problem_form form, char text[PROBLEM_TEXT_SIZE]) {
+problem_words problem_text(const problem *problem, problem_form form) {
     static const problem_form first_form[] = {[FIELD_KEY] = PROBLEM_VARIANT,
                                               [FIELD_SIZE] = PROBLEM_SHAPE,
                                               [FIELD_CLASS] = PROBLEM_KEY,
                                               [FIELD_ARGUMENT] = PROBLEM_FULL};
+    problem_words words;
+    char *const text = words.text;
     int used = snprintf(text, PROBLEM_TEXT_SIZE, "%s", problem->name);
     /* A program's text for a user's kernel does not say which fields are keys. */
-    if (!problem->operation && form == PROBLEM_VARIANT) return;
+    if (!problem->operation && form == PROBLEM_VARIANT) return words;
     for (int i = 0; i < problem->count && used < PROBLEM_TEXT_SIZE; i++) {
         const field *field = &problem->fields[i];
         const field_spec *spec = field_spec_of(problem, field);
@@ -352,6 +352,7 @@ void problem_format(const problem *problem, problem_form form, char text[PROBLEM
         used += snprintf(text + used, (size_t)(PROBLEM_TEXT_SIZE - used), " %s=%s%s", field->name,
                          value, looks_whole ? ".0" : "");
     }
+    return words;
 }
 
 /* ---- Comparing ---- */

@@ -1,6 +1,5 @@
 /* A problem: an operation and values for its fields. */
-#ifndef RUNTIME_PROBLEM_H
-#define RUNTIME_PROBLEM_H
+#pragma once
 
 #include "runtime/ops/operation.h"
 #include "runtime/plan/binding.h"
@@ -83,7 +82,11 @@ typedef enum problem_form {
     PROBLEM_FULL     /* the arguments: problem_parse gives the problem back */
 } problem_form;
 
-void problem_format(const problem *problem, problem_form form, char text[PROBLEM_TEXT_SIZE]);
+typedef struct problem_words {
+    char text[PROBLEM_TEXT_SIZE];
+} problem_words;
+
+problem_words problem_text(const problem *problem, problem_form form);
 void field_format(const field *field, char text[WORD_SIZE]);
 
 /* Whether a kernel verified for `tuned` is valid for all of `wanted`. */
@@ -92,5 +95,3 @@ bool problem_serves(const problem *tuned, const problem *wanted);
 /* How unlike two problems are: the sum over their sizes of the squared log2 ratio, plus a
  * penalty for each other key or class that differs. */
 double problem_distance(const problem *a, const problem *b);
-
-#endif

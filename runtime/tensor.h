@@ -1,6 +1,5 @@
 /* The tensors of a built-in operation's problem, worked out from its descriptor. */
-#ifndef RUNTIME_TENSOR_H
-#define RUNTIME_TENSOR_H
+#pragma once
 
 #include "runtime/problem.h"
 
@@ -26,5 +25,3 @@ bool tensors_complete(problem *problem, error *error);
 
 /* Its extents and strides in the descriptor's order of dimensions. */
 tune_tensor tensor_describe(const tensor *tensor);
-
-#endif

@@ -1,6 +1,5 @@
 /* The table of element types. Lua, the worker's kernels and Python all read it from here. */
-#ifndef RUNTIME_TYPES_H
-#define RUNTIME_TYPES_H
+#pragma once
 
 #include "runtime/base/error.h"
 
@@ -29,5 +28,3 @@ static inline int alignment_of(uint64_t bytes) {
     bytes |= FULL_ALIGNMENT;
     return (int)(bytes & -bytes);
 }
-
-#endif

@@ -7,7 +7,7 @@ sed -n '/^typedef enum tune_status/,/^}/p; /^typedef enum tune_argument_type/,/^
     runtime/tune.h
 for file; do
     case $file in
-    *.h) sed -E '/^#(include|ifndef RUNTIME|define RUNTIME|endif)/d
+    *.h) sed -E '/^#(include|pragma once)/d
                  /^(static|typedef|enum|struct)/!s/^[a-z].*\(/static &/' "$file" ;;
     *) sed '/^#include/d' "$file" ;;
     esac

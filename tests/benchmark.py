@@ -5,6 +5,8 @@ import json
 import sys
 import tempfile
 import time
+import timeit
+from functools import partial
 from pathlib import Path
 
 from command import BUILD, Tune, flags, real_gpu
@@ -25,6 +27,21 @@ def calls(tune):
     yield "tune_gemm, µs", least["tune_gemm"] - least.get("cuLaunchKernel", 0), 2
 
 
+def python(tune):
+    """On a product so small that the GPU keeps up, in rounds so short that the queue never fills."""
+    if not real_gpu():
+        return
+    import libtune
+    import torch
+
+    tune.run("gemm", *flags(m=64, n=64, k=64, dtype="f16", budget="2s"))
+    libtune.use_database(tune.db, yield_to_vendor=False)
+    x = torch.ones(64, 64, dtype=torch.half, device="cuda")
+    for name, call in {"torch.mm": torch.mm, "libtune.matmul": libtune.matmul}.items():
+        rounds = timeit.repeat(partial(call, x, x), torch.cuda.synchronize, number=200, repeat=100)
+        yield f"{name}, µs", 1e6 * min(rounds) / 200, 30
+
+
 def budget(tune):
     words = unruly(tune, *(f"right {wait}" for wait in range(3000)))
     yield "a search with --budget 10s, s", tune.json(*words, "--budget", "10s")["elapsed_s"], 11
@@ -42,7 +59,7 @@ def report(tune):
 def main():
     print(real_gpu() or "the emulator")
     over = 0
-    for part in (calls, budget, report):
+    for part in (calls, python, budget, report):
         if part.__name__ not in (sys.argv[1:] or [part.__name__]):
             continue
         with tempfile.TemporaryDirectory() as folder:

@@ -12,11 +12,10 @@ static void end_job(const char *reason) {
 }
 
 static void send_to(int rank, const message *message) {
-    text encoded = {0};
+    auto_text encoded = {0};
     message_encode(message, &encoded);
     if (encoded.length > INT_MAX) end_job("a problem has over 2 GB of trials; see `tune db prune`");
     MPI_Send(encoded.data, (int)encoded.length, MPI_BYTE, rank, 0, MPI_COMM_WORLD);
-    text_free(&encoded);
 }
 
 static bool poll_ranks(int *rank, message *message) {
@@ -24,13 +23,12 @@ static bool poll_ranks(int *rank, message *message) {
     int ready, bytes;
     MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &ready, &status);
     if (!ready) return false;
-    text encoded = {0};
+    auto_text encoded = {0};
     *rank = status.MPI_SOURCE;
     MPI_Get_count(&status, MPI_BYTE, &bytes);
     MPI_Recv(text_extend(&encoded, (size_t)bytes), bytes, MPI_BYTE, *rank, 0, MPI_COMM_WORLD,
              MPI_STATUS_IGNORE);
     if (!message_decode(&encoded, message)) end_job("a message between ranks was damaged");
-    text_free(&encoded);
     return true;
 }
 

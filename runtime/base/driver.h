@@ -1,6 +1,5 @@
 /* The CUDA driver, loaded when first needed, so that programs start on machines without one. */
-#ifndef RUNTIME_BASE_DRIVER_H
-#define RUNTIME_BASE_DRIVER_H
+#pragma once
 
 #include "runtime/base/error.h"
 
@@ -92,5 +91,3 @@ typedef struct symbol {
 /* Fills the struct `api` from an open library, or names the symbol that it lacks. */
 bool symbols_bind(void *library, const char *label, const symbol *symbols, int count, void *api,
                   error *error);
-
-#endif

@@ -1,7 +1,6 @@
 /* A failure's status and message. Functions that can fail take an `error *` last, and return
  * false or NULL after filling it. */
-#ifndef RUNTIME_BASE_ERROR_H
-#define RUNTIME_BASE_ERROR_H
+#pragma once
 
 #include "runtime/tune.h"
 
@@ -33,5 +32,3 @@ static inline tune_status status_of(bool ok) { return ok ? TUNE_OK : error_of_th
 #define refuse(error, ...) fail((error), TUNE_BAD_ARGUMENT, __VA_ARGS__)
 #define fail_in(...) (error_prefix(__VA_ARGS__), false)
 #define fail_memory(error) fail((error), TUNE_OUT_OF_MEMORY, "out of host memory")
-
-#endif

@@ -1,6 +1,5 @@
 /* Numbers and names as text, the same in every locale. */
-#ifndef RUNTIME_BASE_WORDS_H
-#define RUNTIME_BASE_WORDS_H
+#pragma once
 
 #include "runtime/base/error.h"
 
@@ -33,5 +32,3 @@ typedef struct spelling {
 
 void spelling_offer(spelling *spelling, const char *name);
 void spelling_advise(const spelling *spelling, const char *prefix, error *error);
-
-#endif

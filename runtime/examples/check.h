@@ -1,6 +1,5 @@
 /* What the examples share: starting CUDA, and stopping at the first failure. */
-#ifndef EXAMPLES_CHECK_H
-#define EXAMPLES_CHECK_H
+#pragma once
 
 #include <cuda.h>
 #include <stdio.h>
@@ -37,5 +36,3 @@ static inline long size_argument(const char *text, long least, long most) {
     fprintf(stderr, "\"%s\" is not a size from %ld to %ld\n", text, least, most);
     exit(2);
 }
-
-#endif

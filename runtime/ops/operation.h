@@ -1,7 +1,6 @@
 /* The descriptor of a built-in operation, and the registry of them all. Keys, flags, help, calls,
  * output shapes, the verifier's buffers and Lua's derived sizes all follow from a descriptor. */
-#ifndef RUNTIME_OPS_OPERATION_H
-#define RUNTIME_OPS_OPERATION_H
+#pragma once
 
 #include "runtime/types.h"
 
@@ -136,5 +135,3 @@ extern const operation *const operations[];
 const operation *operation_named(const char *name);
 const operation *operation_called(const char *short_name);
 const char *operation_short_name(const operation *operation);
-
-#endif

@@ -1,6 +1,5 @@
 /* Values for a plan's inputs, checked against the conditions under which the plan is valid. */
-#ifndef RUNTIME_PLAN_BINDING_H
-#define RUNTIME_PLAN_BINDING_H
+#pragma once
 
 #include "runtime/plan/plan.h"
 
@@ -21,5 +20,3 @@ void binding_put(binding *binding, int input, const tune_argument *argument);
 bool binding_finish(binding *binding, const plan *plan, error *error);
 
 double binding_real(const binding *binding, int input);
-
-#endif

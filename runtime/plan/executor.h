@@ -1,6 +1,5 @@
 /* The one place where plans run, for the tuner and for programs alike. */
-#ifndef RUNTIME_PLAN_EXECUTOR_H
-#define RUNTIME_PLAN_EXECUTOR_H
+#pragma once
 
 #include "runtime/base/driver.h"
 #include "runtime/plan/binding.h"
@@ -27,5 +26,3 @@ bool executor_run_on_any(executor *executor, const binding *binding, CUdeviceptr
  * when they are in place, without disturbing any stream or capture. */
 bool device_memory_create(size_t bytes, const void *data, size_t filled, CUdeviceptr *memory,
                           error *error);
-
-#endif

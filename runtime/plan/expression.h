@@ -4,8 +4,7 @@
  *     term = number | name | "(" term ("+"|"-"|"*"|"/") term ")"
  *          | ("ceil_div"|"min"|"max") "(" term "," term ")"
  */
-#ifndef RUNTIME_PLAN_EXPRESSION_H
-#define RUNTIME_PLAN_EXPRESSION_H
+#pragma once
 
 #include "runtime/base/words.h"
 
@@ -46,5 +45,3 @@ static inline int64_t expression_value(const expression_pool *pool, expression r
 }
 
 void expression_pool_free(expression_pool *pool);
-
-#endif

@@ -1,8 +1,7 @@
 /* A plan says how to run a cubin: its inputs and the conditions on them, its workspace, constant
  * tables and steps. The tuner verifies and times the same plan that programs later launch.
  * docs/plans.md describes the text form. */
-#ifndef RUNTIME_PLAN_PLAN_H
-#define RUNTIME_PLAN_PLAN_H
+#pragma once
 
 #include "runtime/plan/expression.h"
 
@@ -101,5 +100,3 @@ void plan_free(plan *plan);
 
 /* The input's index, or -1. */
 int plan_input_named(const plan *plan, const char *name);
-
-#endif

@@ -1,6 +1,5 @@
 /* Descriptors for Hopper's TMA. */
-#ifndef RUNTIME_PLAN_TENSOR_MAP_H
-#define RUNTIME_PLAN_TENSOR_MAP_H
+#pragma once
 
 #include "runtime/base/driver.h"
 #include "runtime/plan/plan.h"
@@ -14,5 +13,3 @@ typedef struct tensor_layout {
 
 bool tensor_map_encode(const tensor_layout *layout, CUdeviceptr base, CUtensorMap *map,
                        error *error);
-
-#endif

@@ -1,7 +1,6 @@
 /* What a tune_db remembers of the requests made of it, so that a repeated call needs no query. The
  * caller does the locking. */
-#ifndef RUNTIME_WINNERS_ANSWERS_H
-#define RUNTIME_WINNERS_ANSWERS_H
+#pragma once
 
 #include "runtime/winners/kernel.h"
 
@@ -49,5 +48,3 @@ void answers_count_miss(answers *answers, answer *answer);
 /* Tells the record of the rest. */
 void answers_flush(answers *answers);
 void answers_free(answers *answers);
-
-#endif

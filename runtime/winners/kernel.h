@@ -1,6 +1,5 @@
 /* A winner's code, loaded into each context where it is launched, and the kernels that share it. */
-#ifndef RUNTIME_WINNERS_KERNEL_H
-#define RUNTIME_WINNERS_KERNEL_H
+#pragma once
 
 #include "runtime/plan/binding.h"
 #include "runtime/problem.h"
@@ -30,5 +29,3 @@ bool kernel_launch(tune_kernel *copy, void *workspace, tune_stream stream, error
 
 /* The driver's ordinal for the current context's GPU. */
 bool current_device(int *device, error *error);
-
-#endif

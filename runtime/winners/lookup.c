@@ -3,11 +3,6 @@
 #include "runtime/base/driver.h"
 
 #include <math.h>
-#include <string.h>
-
-bool database_ok(const database *db, bool ok, error *error) {
-    return ok || fail(error, TUNE_BAD_DATABASE, "%s", db->message);
-}
 
 bool winner_is_whole(const winner_row *winner, error *error) {
     return winner->checksum == winner_checksum(winner) ||
@@ -61,11 +56,10 @@ static double width_of(const problem *problem) {
     return width;
 }
 
-static bool consider(void *context, const winner_row *winner) {
-    contest *contest = context;
+static void consider(contest *contest, const winner_row *winner) {
     problem tuned;
     error unreadable; /* a later release may store fields that this one cannot serve */
-    if (!problem_parse(&tuned, winner->problem, &unreadable)) return true;
+    if (!problem_parse(&tuned, winner->problem, &unreadable)) return;
     const bool serves = problem_serves(&tuned, contest->wanted);
     const tier tier = tier_of(contest, winner, serves);
     const double width = serves ? width_of(&tuned) : 0;
@@ -73,7 +67,7 @@ static bool consider(void *context, const winner_row *winner) {
     const bool better = tier != contest->tier     ? tier < contest->tier
                         : width != contest->width ? width < contest->width
                                                   : distance < contest->distance;
-    if (tier > contest->worst_allowed || !better) return true;
+    if (tier > contest->worst_allowed || !better) return;
 
     contest->tier = tier;
     contest->width = width;
@@ -91,25 +85,29 @@ static bool consider(void *context, const winner_row *winner) {
     copy_text(info->gpu, sizeof info->gpu, winner->gpu.name);
     copy_text(info->problem, sizeof info->problem, winner->key);
     copy_text(info->config, sizeof info->config, winner->config);
-    return true;
+}
+
+static bool consider_all(database *db, winner_filter filter, contest *contest, error *error) {
+    auto_cursor winners = winners_select(db, filter, error);
+    for (winner_row winner; winners_next(&winners, &winner);) consider(contest, &winner);
+    return winners.ok;
 }
 
 bool lookup(database *db, const gpu_model *gpu, const problem *wanted, bool advice, match *match,
             error *error) {
-    char variant[PROBLEM_TEXT_SIZE], shape[PROBLEM_TEXT_SIZE];
-    problem_format(wanted, PROBLEM_VARIANT, variant);
-    problem_format(wanted, PROBLEM_SHAPE, shape);
+    const problem_words variant = problem_text(wanted, PROBLEM_VARIANT),
+                        shape = problem_text(wanted, PROBLEM_SHAPE);
     *match = (struct match){.info.size = sizeof match->info};
     contest contest = {gpu, wanted, advice ? SIBLING_GPU : TWIN_GPU, NONE, 0, 0, match};
-    winner_filter filter = {.variant = variant, .shape = shape};
-    if (!database_ok(db, winners_visit(db, &filter, consider, &contest), error)) return false;
+    winner_filter filter = {.variant = variant.text, .shape = shape.text};
+    if (!consider_all(db, filter, &contest, error)) return false;
     if (contest.tier == NONE && advice) {
         filter.shape = NULL;
         contest.worst_allowed = OTHER_SHAPE_AND_GPU;
-        if (!database_ok(db, winners_visit(db, &filter, consider, &contest), error)) return false;
+        if (!consider_all(db, filter, &contest, error)) return false;
     }
     if (contest.tier != NONE) return true;
-    problem_format(wanted, PROBLEM_KEY, shape);
     return fail(error, TUNE_MISS, "%s %s no winner for %s on %s", db->path,
-                db->connection ? "has" : "does not exist, so there is", shape, gpu->name);
+                db->connection ? "has" : "does not exist, so there is",
+                problem_text(wanted, PROBLEM_KEY).text, gpu->name);
 }

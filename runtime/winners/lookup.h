@@ -1,6 +1,5 @@
 /* Chooses the stored winner that best answers a problem on a GPU. */
-#ifndef RUNTIME_WINNERS_LOOKUP_H
-#define RUNTIME_WINNERS_LOOKUP_H
+#pragma once
 
 #include "db/winners.h"
 #include "runtime/problem.h"
@@ -19,8 +18,3 @@ bool winner_is_whole(const winner_row *winner, error *error);
 
 /* Asks the driver about the GPU with that ordinal. */
 bool gpu_model_of(int device, gpu_model *gpu, error *error);
-
-/* Passes on the result of a database call, with its message if it failed. */
-bool database_ok(const database *db, bool ok, error *error);
-
-#endif

@@ -1,7 +1,6 @@
 /* The file that $TUNE_RECORD names: lines of a count, a tab and a problem that missed. Counts of
  * one problem add up, so that any number of programs can append to one file. */
-#ifndef RUNTIME_WINNERS_RECORD_H
-#define RUNTIME_WINNERS_RECORD_H
+#pragma once
 
 #include "runtime/base/error.h"
 
@@ -10,5 +9,3 @@ bool record_open(int *file, error *error);
 
 /* A failure loses only this line, and must not fail the launch that it is about. */
 void record_add(int file, const char *problem, uint64_t count);
-
-#endif

@@ -37,7 +37,7 @@ struct Block {
 
 #define PARAMETERS const float *signal, const float *window, float2 *out, float (*cut)[NFFT], float2 (*spectra)[BINS], \
                    float scale, int length, int batch
-#define BLOCK {@(p.length), unsigned(@(p.frames)), unsigned(@(frames_each * p.batch))}
+#define BLOCK {@(p.length), unsigned(@(p.frames)), unsigned(@(p.frames * p.batch))}
 
 // The transform wants its input in bit-reversed order.
 __device__ void put(float2 *row, int i, float value) { row[__brev(i) / (0x100000000 / NFFT)] = {value, 0}; }

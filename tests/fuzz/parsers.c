@@ -34,12 +34,11 @@ static const char *as_file(const text *input) {
 /* A problem's text gives the problem back. */
 static void fuzz_problem(const text *input) {
     problem first, second;
-    char once[PROBLEM_TEXT_SIZE], twice[PROBLEM_TEXT_SIZE];
     if (!problem_parse(&first, input->data, &failure)) return;
-    problem_format(&first, PROBLEM_FULL, once);
-    require(problem_parse(&second, once, &failure));
-    problem_format(&second, PROBLEM_FULL, twice);
-    require(strcmp(once, twice) == 0 && problem_serves(&first, &second));
+    const problem_words once = problem_text(&first, PROBLEM_FULL);
+    require(problem_parse(&second, once.text, &failure));
+    require(strcmp(once.text, problem_text(&second, PROBLEM_FULL).text) == 0);
+    require(problem_serves(&first, &second));
 }
 
 static void fuzz_csv(const text *input) {

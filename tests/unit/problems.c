@@ -12,9 +12,7 @@ static problem parsed(const char *text) {
 
 static void assert_form(const char *text, problem_form form, const char *wanted) {
     const problem problem = parsed(text);
-    char written[PROBLEM_TEXT_SIZE];
-    problem_format(&problem, form, written);
-    assert_string_equal(written, wanted);
+    assert_string_equal(problem_text(&problem, form).text, wanted);
 }
 
 static bool serves(const char *tuned, const char *wanted) {

@@ -1,6 +1,5 @@
 /* Reads tables as programs, spreadsheets and people write them. */
-#ifndef TUNER_BASE_CSV_H
-#define TUNER_BASE_CSV_H
+#pragma once
 
 #include "tuner/base/memory.h"
 
@@ -27,5 +26,3 @@ const char *csv_cell(const csv_row *row, int column);
 
 /* Quotes the cell if need be, and keeps a spreadsheet from running it as a formula. */
 void csv_write_cell(FILE *out, const char *cell);
-
-#endif

@@ -16,10 +16,14 @@ extern const char *const embedded_files[];
 
 static bool is_builtin(const char *path) { return strncmp(path, BUILTIN, strlen(BUILTIN)) == 0; }
 
-static const char *builtin_contents(const char *path) {
-    for (int i = 0; is_builtin(path) && embedded_files[i]; i += 2)
-        if (strcmp(embedded_files[i], path + strlen(BUILTIN)) == 0) return embedded_files[i + 1];
+const char *file_built_in(const char *path) {
+    for (int i = 0; embedded_files[i]; i += 2)
+        if (strcmp(embedded_files[i], path) == 0) return embedded_files[i + 1];
     return NULL;
+}
+
+static const char *builtin_contents(const char *path) {
+    return is_builtin(path) ? file_built_in(path + strlen(BUILTIN)) : NULL;
 }
 
 bool file_exists(const char *path) {
@@ -92,7 +96,7 @@ char *file_read_text(const char *path, size_t limit, error *error) {
 }
 
 bool file_write(const char *path, const void *data, size_t bytes, error *error) {
-    char *draft = formatted("%s.%ld.part", path, (long)gettid());
+    auto_free char *draft = formatted("%s.%ld.part", path, (long)gettid());
     FILE *file = make_parent_folders(path) ? fopen(draft, "wbe") : NULL;
     bool ok = file && fwrite(data, 1, bytes, file) == bytes;
     if (file && fclose(file) != 0) ok = false;
@@ -100,7 +104,6 @@ bool file_write(const char *path, const void *data, size_t bytes, error *error) 
         ok = fail(error, TUNE_SYSTEM_ERROR, "cannot write %s: %s", path, strerror(errno));
         unlink(draft);
     }
-    free(draft);
     return ok;
 }
 

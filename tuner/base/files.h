@@ -1,6 +1,5 @@
 /* Files on disk, and those built into the command, whose paths start with "builtin:". */
-#ifndef TUNER_BASE_FILES_H
-#define TUNER_BASE_FILES_H
+#pragma once
 
 #include "tuner/base/memory.h"
 
@@ -8,6 +7,9 @@ enum { MAX_SOURCE_BYTES = 16 << 20 };
 
 /* Appends the file to `contents`, or refuses one of more than `limit` bytes. */
 bool file_read(const char *path, size_t limit, text *contents, error *error);
+
+/* The contents of a built-in file that is known to exist, by its path in the source tree. */
+const char *file_built_in(const char *path);
 
 /* Reads text as editors save it (UTF-8 or UTF-16, with or without a byte-order mark, any line
  * ends) and returns it as UTF-8 with "\n". The caller frees it. */
@@ -27,5 +29,3 @@ bool files_are_one(const char *first, const char *second);
 /* Looks for `name` beside `neighbour`, then among the built-in spaces and templates. Returns a
  * path that the caller frees, or NULL. */
 char *file_find(const char *neighbour, const char *name);
-
-#endif

@@ -4,10 +4,8 @@
 
 #include <string.h>
 
-bool form_fill(const char *path, const char *const pairs[][2], text *out, error *error) {
-    char *form = file_read_text(path, MAX_SOURCE_BYTES, error);
-    if (!form) return false;
-    for (const char *next = form; *next;) {
+void form_fill(const char *path, const char *const pairs[][2], text *out) {
+    for (const char *next = file_built_in(path); *next;) {
         const char *const *pair = pairs[0];
         for (int i = 1; *pair && (*next != '$' || strncmp(next + 1, *pair, strlen(*pair)) != 0);
              i++)
@@ -16,6 +14,4 @@ bool form_fill(const char *path, const char *const pairs[][2], text *out, error 
         text_add_bytes(out, *pair ? pair[1] : next, *pair ? strlen(pair[1]) : plain);
         next += *pair ? 1 + strlen(*pair) : plain;
     }
-    free(form);
-    return true;
 }

@@ -1,7 +1,6 @@
 /* What spaces and pruning know about the GPU: read from the driver, or assumed for a named
  * architecture when there is none. */
-#ifndef TUNER_BASE_GPU_H
-#define TUNER_BASE_GPU_H
+#pragma once
 
 #include "db/database.h"
 #include "runtime/base/words.h"
@@ -47,5 +46,3 @@ extern const char *const occupancy_limit_names[OCCUPANCY_LIMITS];
 
 /* How many such blocks one multiprocessor holds at a time: the least of `limits`. */
 int gpu_resident_blocks(const gpu *gpu, const block_needs *needs, int limits[OCCUPANCY_LIMITS]);
-
-#endif

@@ -1,6 +1,5 @@
 /* 128-bit digests of a sequence of pieces, for cache keys and fingerprints. */
-#ifndef TUNER_BASE_HASH_H
-#define TUNER_BASE_HASH_H
+#pragma once
 
 #include <stddef.h>
 
@@ -11,5 +10,3 @@ typedef struct digest {
 
 void digest_add(digest *digest, const void *data, size_t bytes);
 void digest_add_text(digest *digest, const char *text);
-
-#endif

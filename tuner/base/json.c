@@ -25,14 +25,18 @@ bool get_flag(const json_t *object, const char *key) {
     return json_is_true(json_object_get(object, key));
 }
 
+json_t *get_array(json_t *object, const char *key) {
+    if (!json_object_get(object, key)) json_object_set_new_nocheck(object, key, json_array());
+    return json_object_get(object, key);
+}
+
 json_t *json_text(const char *text) {
     json_t *value = json_string(text);
     if (value) return value;
-    char *plain = duplicate_text(text);
+    auto_free char *plain = duplicate_text(text);
     for (char *each = plain; *each; each++)
         if ((unsigned char)*each > 127) *each = '?';
     value = json_string(plain);
-    free(plain);
     return value;
 }
 

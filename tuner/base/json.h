@@ -1,10 +1,19 @@
 /* Shorthands over Jansson. Its allocator is ours, so building a value cannot fail. */
-#ifndef TUNER_BASE_JSON_H
-#define TUNER_BASE_JSON_H
+#pragma once
 
 #include "tuner/base/memory.h"
 
 #include <jansson.h>
+
+/* Loops that declare their variables. That over an array's elements also has NAME_index. */
+#define FOR_ELEMENTS(name, array)                                                                  \
+    for (size_t name##_index = 0; name##_index < json_array_size(array); name##_index++)           \
+        for (json_t * (name) = json_array_get(array, name##_index); (name); (name) = NULL)
+#define FOR_MEMBERS(key, value, object)                                                            \
+    for (const char *(key) = json_object_iter_key(json_object_iter(object)); (key);                \
+         (key) =                                                                                   \
+             json_object_iter_key(json_object_iter_next(object, json_object_key_to_iter(key))))    \
+        for (json_t * (value) = json_object_get(object, key); (value); (value) = NULL)
 
 /* Call once, before any other use of Jansson. */
 void json_start(void);
@@ -14,6 +23,9 @@ const char *get_text(const json_t *object, const char *key) NEVER_NULL;
 int64_t get_integer(const json_t *object, const char *key);
 double get_real(const json_t *object, const char *key);
 bool get_flag(const json_t *object, const char *key);
+
+/* Adds an empty one if there is none. */
+json_t *get_array(json_t *object, const char *key);
 
 /* Bytes that are not UTF-8 become '?'. */
 json_t *json_text(const char *text);
@@ -31,5 +43,3 @@ char *json_line(const json_t *value) NEVER_NULL;
 
 /* Prints one line to stdout, with figures to six digits, and releases the value. */
 void json_print(json_t *value);
-
-#endif

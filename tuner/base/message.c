@@ -51,16 +51,15 @@ static header header_of(const char *body, size_t body_bytes, const text *attache
 }
 
 void message_encode(const message *message, text *encoded) {
-    char *body = json_line(message->body);
+    auto_free char *body = json_line(message->body);
     const header header = header_of(body, strlen(body), &message->attached);
     text_add_bytes(encoded, &header, sizeof header);
     text_add_bytes(encoded, body, header.body_bytes);
     text_add_bytes(encoded, message->attached.data, header.attached_bytes);
-    free(body);
 }
 
 bool message_send(int socket, const message *message) {
-    text encoded = {0};
+    auto_text encoded = {0};
     message_encode(message, &encoded);
     size_t done = 0;
     while (done < encoded.length) {
@@ -68,9 +67,7 @@ bool message_send(int socket, const message *message) {
         if (sent < 0 && errno != EINTR) break;
         if (sent > 0) done += (size_t)sent;
     }
-    const bool ok = done == encoded.length;
-    text_free(&encoded);
-    return ok;
+    return done == encoded.length;
 }
 
 static bool read_all(int descriptor, void *data, size_t bytes) {
@@ -97,7 +94,7 @@ static bool take_body(const header *stated, const char *body, message *message) 
 
 bool message_receive(int descriptor, message *message) {
     header stated = {0};
-    text body = {0};
+    auto_text body = {0};
     *message = (struct message){0};
     const bool ok =
         read_all(descriptor, &stated, sizeof stated) && is_plausible(&stated) &&
@@ -105,7 +102,6 @@ bool message_receive(int descriptor, message *message) {
         read_all(descriptor, text_extend(&message->attached, stated.attached_bytes),
                  stated.attached_bytes) &&
         take_body(&stated, body.data, message);
-    text_free(&body);
     if (!ok) message_free(message);
     return ok;
 }

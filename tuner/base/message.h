@@ -1,7 +1,6 @@
 /* What processes say to each other, and what the compile cache keeps: a JSON object with bytes
  * attached. */
-#ifndef TUNER_BASE_MESSAGE_H
-#define TUNER_BASE_MESSAGE_H
+#pragma once
 
 #include "tuner/base/json.h"
 
@@ -12,6 +11,7 @@ typedef struct message {
 
 message message_create(void);
 void message_free(message *message);
+#define auto_message AT_SCOPE_END(message_free) message
 
 /* Attaches a copy of the bytes, and refers to it as `key` of `holder`, an object in the body. */
 void message_attach(message *message, json_t *holder, const char *key, const void *data,
@@ -31,5 +31,3 @@ bool message_decode(const text *encoded, message *message);
 /* Carries a failure in a reply; message_ok reads it back. */
 void message_put_error(message *reply, const error *error);
 bool message_ok(const message *reply, error *error);
-
-#endif

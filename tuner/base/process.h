@@ -1,6 +1,5 @@
 /* Helper processes: this same program, started again in another role. */
-#ifndef TUNER_BASE_PROCESS_H
-#define TUNER_BASE_PROCESS_H
+#pragma once
 
 #include "runtime/base/error.h"
 
@@ -38,5 +37,3 @@ int processor_count(void);
 /* Seconds since some fixed moment. */
 double clock_now(void);
 void clock_sleep(double seconds);
-
-#endif

@@ -39,10 +39,9 @@ static char *library_under(const char *root, const char *name) {
 
 /* The loader's own search decides which copy of a version is used. */
 static void *open_under(const char *root, const char *name) {
-    char *path = library_under(root, name);
+    auto_free char *path = library_under(root, name);
     void *handle = path ? dlopen(name, RTLD_LAZY) : NULL;
     if (path && !handle) handle = dlopen(path, RTLD_LAZY);
-    free(path);
     return handle;
 }
 
@@ -70,8 +69,7 @@ char *toolkit_program(const char *name) {
         list += length;
     }
     if (!found) found = in_toolkit("bin", name);
-    char *self = found ? NULL : realpath("/proc/self/exe", NULL);
+    auto_free char *self = found ? NULL : realpath("/proc/self/exe", NULL);
     if (self) found = if_present(path_beside(self, name), X_OK);
-    free(self);
     return found;
 }

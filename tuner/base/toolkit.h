@@ -1,6 +1,5 @@
 /* Finds the CUDA toolkit's libraries, headers and programs when they are first needed. */
-#ifndef TUNER_BASE_TOOLKIT_H
-#define TUNER_BASE_TOOLKIT_H
+#pragma once
 
 #include "runtime/base/driver.h"
 
@@ -20,5 +19,3 @@ char *toolkit_file(const char *relative_path);
 
 /* A program on $PATH, in the toolkit, or beside this command; or NULL. The caller frees it. */
 char *toolkit_program(const char *name);
-
-#endif

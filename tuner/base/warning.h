@@ -1,10 +1,7 @@
 /* Warnings on standard error, about input that works but may not mean what its author thinks. */
-#ifndef TUNER_BASE_WARNING_H
-#define TUNER_BASE_WARNING_H
+#pragma once
 
 #include "runtime/base/error.h"
 
 /* Prints each different warning once, however many candidates or rows give it. */
 void warn(const char *format, ...) PRINTF_LIKE(1);
-
-#endif

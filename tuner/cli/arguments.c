@@ -240,9 +240,8 @@ bool arguments_parse(char **next, arguments *arguments, error *error) {
             LIST_ADD(arguments->files, word);
             continue;
         }
-        char *name = duplicate_text(word + 2);
+        auto_free char *name = duplicate_text(word + 2);
         ok = parse_flag(arguments, name, &next, error);
-        free(name);
     }
     if (!ok || arguments->subject || arguments->files.count > 0 || flag_text(arguments, "help") ||
         flag_text(arguments, "missed"))
@@ -315,10 +314,9 @@ bool flag_choice(const arguments *arguments, const char *name, const char *const
 /* ---- Help ---- */
 
 static void print_flag(const char *name, const char *value, const char *help) {
-    char *dashed = duplicate_text(name);
+    auto_free char *dashed = duplicate_text(name);
     replace_all(dashed, '_', '-');
     printf("  --%s %-*s %s", dashed, 21 - (int)strlen(name), value ? value : "", help);
-    free(dashed);
 }
 
 static void print_problem_flags(const operation *operation) {

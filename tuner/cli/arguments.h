@@ -1,6 +1,5 @@
 /* The command line: one table of commands and one of flags, from which the help derives too. */
-#ifndef TUNER_CLI_ARGUMENTS_H
-#define TUNER_CLI_ARGUMENTS_H
+#pragma once
 
 #include "runtime/problem.h"
 #include "tuner/fleet/fleet.h"
@@ -55,5 +54,3 @@ bool flag_device(const arguments *arguments, int *ordinal, error *error);
 bool flag_seconds(const arguments *arguments, const char *name, double *value, error *error);
 bool flag_choice(const arguments *arguments, const char *name, const char *const *choices,
                  int *value, error *error);
-
-#endif

@@ -12,45 +12,32 @@
 
 enum { PROPOSAL_ATTEMPTS = 100 };
 
-typedef struct taking {
-    choice *choice;
-    error *error;
-} taking;
-
-static bool take_winner(void *context, const winner_row *winner) {
-    const taking *taking = context;
-    choice *choice = taking->choice;
-    if (winner_is_whole(winner, taking->error) &&
-        problem_parse(&choice->problem, winner->problem, taking->error))
-        choice->candidate = candidate_of_winner(winner);
-    choice->origin = "winner";
-    choice->time_us = winner->time_us;
-    return false;
-}
-
 static bool choose_stored(database *db, const gpu *gpu, choice *choice, error *error) {
     match match;
     if (!lookup(db, &gpu->model, &choice->problem, true, &match, error))
         return error->status == TUNE_MISS;
-    const winner_filter filter = {.id = match.winner, .with_code = true};
-    return match.info.match == TUNE_MATCH_NEAREST ||
-           (database_ok(db, winners_visit(db, &filter, take_winner, &(taking){choice, error}),
-                        error) &&
-            choice->candidate);
-}
-
-static bool note_conditions(void *context, const winner_row *winner) {
-    choice *choice = context;
-    choice->roofline = winner->roofline;
-    choice->warm = strcmp(winner->cache, cache_names[true]) == 0;
-    return false;
+    if (match.info.match == TUNE_MATCH_NEAREST) return true;
+    auto_cursor found =
+        winners_select(db, (winner_filter){.id = match.winner, .with_code = true}, error);
+    winner_row winner;
+    if (!winners_next(&found, &winner)) return found.ok;
+    if (!winner_is_whole(&winner, error) || !problem_parse(&choice->problem, winner.problem, error))
+        return false;
+    choice->candidate = candidate_of_winner(&winner);
+    choice->origin = "winner";
+    choice->time_us = winner.time_us;
+    return true;
 }
 
 static bool read_conditions(database *db, const gpu *gpu, choice *choice, error *error) {
-    char key[PROBLEM_TEXT_SIZE];
-    problem_format(&choice->problem, PROBLEM_KEY, key);
-    const winner_filter filter = {.key = key, .gpu = &gpu->model};
-    return database_ok(db, winners_visit(db, &filter, note_conditions, choice), error);
+    const problem_words key = problem_text(&choice->problem, PROBLEM_KEY);
+    auto_cursor found =
+        winners_select(db, (winner_filter){.key = key.text, .gpu = &gpu->model}, error);
+    winner_row winner;
+    if (!winners_next(&found, &winner)) return found.ok;
+    choice->roofline = winner.roofline;
+    choice->warm = strcmp(winner.cache, cache_names[true]) == 0;
+    return true;
 }
 
 typedef struct leader {
@@ -59,15 +46,17 @@ typedef struct leader {
     double time_us;
 } leader;
 
-static bool consider_trial(void *context, const trial_row *trial) {
-    leader *leader = context;
+static bool choose_trial(database *db, bool warm, leader *leader, error *error) {
+    const instance *instance = leader->instance;
+    const problem_words key = problem_text(&instance->problem, PROBLEM_KEY);
+    auto_cursor trials =
+        trials_select(db, &instance->gpu->model, key.text, cache_names[warm], error);
     point point;
-    if (trial->time_us < leader->time_us && config_find(leader->instance, trial->config, &point) &&
-        domain_holds(&leader->instance->domains[point.family], &point)) {
-        leader->point = point;
-        leader->time_us = trial->time_us;
-    }
-    return true;
+    for (trial_row trial; trials_next(&trials, &trial);)
+        if (trial.time_us < leader->time_us && config_find(instance, trial.config, &point) &&
+            domain_holds(&instance->domains[point.family], &point))
+            *leader = (struct leader){instance, point, trial.time_us};
+    return trials.ok;
 }
 
 /* What a search would try first. */
@@ -86,15 +75,10 @@ static bool choose_default(database *db, leader *leader, error *error) {
 
 static bool choose_generated(target *target, const gpu *gpu, const char *config, choice *choice,
                              error *error) {
-    char key[PROBLEM_TEXT_SIZE];
-    problem_format(&choice->problem, PROBLEM_KEY, key);
     instance *instance = instance_create(target->space, &choice->problem, gpu, error);
     leader leader = {.instance = instance, .time_us = INFINITY};
     const bool ok = instance && config_fix(instance, config, error) &&
-                    database_ok(&target->db,
-                                trials_visit(&target->db, &gpu->model, key,
-                                             cache_names[choice->warm], consider_trial, &leader),
-                                error) &&
+                    choose_trial(&target->db, choice->warm, &leader, error) &&
                     (isfinite(leader.time_us) || choose_default(&target->db, &leader, error));
     if (isfinite(leader.time_us)) choice->origin = "trial", choice->time_us = leader.time_us;
     if (ok)

@@ -1,6 +1,5 @@
 /* The one candidate that `tune export` and `tune explain` are about. */
-#ifndef TUNER_CLI_CHOICE_H
-#define TUNER_CLI_CHOICE_H
+#pragma once
 
 #include "tuner/cli/target.h"
 
@@ -25,5 +24,3 @@ bool build_candidate(const arguments *arguments, candidate *candidate, error *er
 
 /* "The stored winner", and so on. */
 const char *choice_title(const choice *choice);
-
-#endif

@@ -1,7 +1,6 @@
 /* The commands. Each returns false with an error for main to print. TUNE_MISS with an empty
  * message means that the output has said it all. */
-#ifndef TUNER_CLI_COMMANDS_H
-#define TUNER_CLI_COMMANDS_H
+#pragma once
 
 #include "tuner/cli/target.h"
 
@@ -27,5 +26,3 @@ bool prepare_session(const arguments *arguments, target *target, const problem *
 
 /* Of tune_match. */
 extern const char *const match_names[];
-
-#endif

@@ -49,10 +49,9 @@ static void show_progress(void *console, const job *job) {
 }
 
 static void show_result(void *console, const result *result) {
-    text words = {0};
+    auto_text words = {0};
     summary_write(result, &words);
     console_add(console, summary_json(result), words.data);
-    text_free(&words);
 }
 
 audience console_audience(console *console) {

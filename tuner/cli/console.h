@@ -1,6 +1,5 @@
 /* Where the results of tuning or comparing go, and what they mean for the exit status. */
-#ifndef TUNER_CLI_CONSOLE_H
-#define TUNER_CLI_CONSOLE_H
+#pragma once
 
 #include "tuner/cli/arguments.h"
 #include "tuner/report/figures.h"
@@ -29,5 +28,3 @@ void console_add(console *console, json_t *result, const char *words);
 
 /* Prints the table, and returns whether the command has done what was asked. */
 bool console_close(console *console, bool ok, error *error);
-
-#endif

@@ -1,5 +1,4 @@
 /* `tune doctor`: what this machine has, and what to do about anything that it lacks. */
-#include "runtime/winners/lookup.h"
 #include "tuner/base/toolkit.h"
 #include "tuner/cli/commands.h"
 #include "tuner/codegen/cache.h"
@@ -43,18 +42,16 @@ static bool probe_nvrtc(examination *examination, error *finding) {
     const bool has_gpu = examination->device.stream;
     const char *arch = has_gpu ? examination->device.gpu.arch : "sm_75";
     if (!compiler_supports(arch, finding)) return false;
-    message request = message_create();
+    auto_message request = message_create();
     json_object_set_new(request.body, "recipe", json_pack("{ss}", "arch", arch));
     message_attach(&request, request.body, "source", source, sizeof source - 1);
-    message reply = compiler_run(&request);
+    auto_message reply = compiler_run(&request);
     const void *cubin = message_part(&reply, reply.body, "cubin", NULL);
     CUmodule module;
     const bool ok = (cubin || fail(finding, TUNE_NO_DRIVER, "it cannot compile: %s",
                                    get_text(reply.body, "log"))) &&
                     (!has_gpu || CU(finding, cuModuleLoadData, &module, cubin) ||
                      fail_in(finding, "the driver is too old for this toolkit; update it: "));
-    message_free(&request);
-    message_free(&reply);
     return ok && found(finding, "%s, compiles for %s", compiler_version(finding), arch);
 }
 
@@ -66,7 +63,7 @@ static bool probe_vendors(examination *examination, error *finding) {
         char version[WORD_SIZE];
         const vendor_library *vendor = op_of(operations[i])->vendor;
         if (!vendor) continue;
-        if (!vendor->load(examination->device.stream, version, finding)) return false;
+        if (!vendor->load(version, finding)) return false;
         error_append(&all, "%s%s", i ? ", " : "", version);
     }
     return found(finding, "%s", all.message);
@@ -90,22 +87,14 @@ static bool probe_cache(examination *examination, error *finding) {
                        finding);
 }
 
-static bool count_winner(void *count, const winner_row *winner) {
-    (void)winner;
-    return ++*(int *)count;
-}
-
 static bool probe_database(examination *examination, error *finding) {
     database db;
-    int winners = 0;
-    const bool ok =
-        database_ok(&db,
-                    database_open(&db, flag_text(examination->arguments, "db")) &&
-                        winners_visit(&db, &(winner_filter){0}, count_winner, &winners) &&
-                        database_check_writable(&db),
-                    finding) &&
-        found(finding, "%s, %s%d winners", db.path, db.connection ? "" : "not yet created, ",
-              winners);
+    int64_t winners = 0;
+    const bool ok = database_open(&db, flag_text(examination->arguments, "db"), finding) &&
+                    database_integer(&winners, &db, finding, "SELECT count(*) FROM winners", "") &&
+                    database_check_writable(&db, finding) &&
+                    found(finding, "%s, %s%d winners", db.path,
+                          db.connection ? "" : "not yet created, ", (int)winners);
     database_close(&db);
     return ok;
 }

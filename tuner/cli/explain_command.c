@@ -8,8 +8,6 @@
 #include "tuner/report/sass.h"
 #include "tuner/space/config.h"
 
-#include <math.h>
-
 static json_t *describe_rate(double amount, double peak, double time_us, double unit) {
     const double rate = 1e6 * amount / time_us;
     return rate > 0 ? json_pack("{sf so so}", "achieved", rate / unit, "ceiling",
@@ -34,34 +32,30 @@ static void add_speed(json_t *explanation, const roofline *roof, double time_us)
 /* Without SASS the rest is still worth having. */
 static void add_code(json_t *launches, const candidate *candidate) {
     error reason;
-    char *sass = disassemble(candidate, &reason);
-    json_t *launch;
-    size_t index;
+    auto_free char *sass = disassemble(candidate, &reason);
     if (!sass) fprintf(stderr, "tune: %s\n", reason.message);
-    json_array_foreach(launches, index, launch)
+    FOR_ELEMENTS(launch, launches)
         json_object_set_new(launch, "sass",
                             sass ? sass_describe(sass, get_text(launch, "entry")) : json_null());
-    free(sass);
 }
 
 static json_t *describe(database *db, const gpu *gpu, const choice *choice, error *error) {
     const candidate *candidate = choice->candidate;
-    char key[PROBLEM_TEXT_SIZE];
-    problem_format(&choice->problem, PROBLEM_KEY, key);
+    const problem_words key = problem_text(&choice->problem, PROBLEM_KEY);
     json_t *launches = resources_describe(candidate, gpu, error);
-    json_t *parameters = launches
-                             ? influence_describe(db, &gpu->model, key, cache_names[choice->warm],
-                                                  candidate->config, error)
-                             : NULL;
+    json_t *parameters =
+        launches ? influence_describe(db, &gpu->model, key.text, cache_names[choice->warm],
+                                      candidate->config, error)
+                 : NULL;
     if (!parameters) {
         json_decref(launches);
         return NULL;
     }
     add_code(launches, candidate);
-    json_t *explanation =
-        json_pack("{so so ss so so so}", "key", json_text(key), "gpu", json_text(gpu->model.name),
-                  "origin", choice->origin, "config", config_to_json(candidate->config), "launches",
-                  launches, "parameters", parameters);
+    json_t *explanation = json_pack("{so so ss so so so}", "key", json_text(key.text), "gpu",
+                                    json_text(gpu->model.name), "origin", choice->origin, "config",
+                                    config_to_json(candidate->config), "launches", launches,
+                                    "parameters", parameters);
     add_speed(explanation, &choice->roofline, choice->time_us);
     return explanation;
 }
@@ -78,7 +72,7 @@ static bool explain(const arguments *arguments, target *target, const gpu *gpu, 
 
 bool run_explain(const arguments *arguments, target *target, error *error) {
     const char *against = flag_text(arguments, "against");
-    json_t *explanations = json_array();
+    json_auto_t *explanations = json_array();
     gpu gpu;
     const bool ok =
         target_gpu(arguments, target, &gpu, error) &&
@@ -88,6 +82,5 @@ bool run_explain(const arguments *arguments, target *target, error *error) {
         json_print(json_incref(json_array_get(explanations, i)));
     if (ok && !flag_text(arguments, "json"))
         explanation_print(json_array_get(explanations, 0), json_array_get(explanations, 1));
-    json_decref(explanations);
     return ok;
 }

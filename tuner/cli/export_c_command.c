@@ -32,9 +32,8 @@ static void choose(bundle *bundle, int64_t id, const gpu_model *gpu, const char 
              (chosen){id, *gpu, duplicate_text(key), duplicate_text(*label ? label : key)});
 }
 
-static bool survey(void *context, const winner_row *winner) {
-    bundle *bundle = context;
-    if (!gpu_is_named(bundle->arguments, winner->gpu.name)) return true;
+static void survey(bundle *bundle, const winner_row *winner) {
+    if (!gpu_is_named(bundle->arguments, winner->gpu.name)) return;
     int known = 0;
     while (known < bundle->gpus.count &&
            !gpu_models_equal(&bundle->gpus.items[known], &winner->gpu))
@@ -42,30 +41,27 @@ static bool survey(void *context, const winner_row *winner) {
     if (known == bundle->gpus.count) LIST_ADD(bundle->gpus, winner->gpu);
     if (!names_problems(bundle->arguments) && winner_is_named(bundle->arguments, winner))
         choose(bundle, winner->id, &winner->gpu, winner->key, winner->name);
-    return true;
 }
 
 static bool check_named_gpus(const bundle *bundle, error *error) {
     const char *list = flag_text(bundle->arguments, "gpu");
-    char *names = duplicate_text(list ? list : ""), *rest = list ? names : NULL;
-    bool ok = true;
-    for (const char *name; ok && (name = strsep(&rest, ","));) {
+    if (!list) return true;
+    FOR_PIECES(name, list, ",") {
         int i = 0;
         while (i < bundle->gpus.count && !gpu_names_equal(name, bundle->gpus.items[i].name)) i++;
-        ok = i < bundle->gpus.count ||
-             fail(error, TUNE_MISS, "%s has no winners for %s", bundle->target->db.path, name);
+        if (i == bundle->gpus.count)
+            return fail(error, TUNE_MISS, "%s has no winners for %s", bundle->target->db.path,
+                        name);
     }
-    free(names);
-    return ok;
+    return true;
 }
 
 /* A problem that is named must have a winner on each of the GPUs. */
 static bool choose_all(bundle *bundle, error *error) {
     target *target = bundle->target;
-    if (!database_ok(&target->db, winners_visit(&target->db, &(winner_filter){0}, survey, bundle),
-                     error) ||
-        !check_named_gpus(bundle, error))
-        return false;
+    auto_cursor winners = winners_select(&target->db, (winner_filter){0}, error);
+    for (winner_row winner; winners_next(&winners, &winner);) survey(bundle, &winner);
+    if (!winners.ok || !check_named_gpus(bundle, error)) return false;
     for (int i = 0;
          names_problems(bundle->arguments) && i < target->requests.count * bundle->gpus.count;
          i++) {
@@ -81,25 +77,23 @@ static bool choose_all(bundle *bundle, error *error) {
 
 /* ---- Writing ---- */
 
-typedef struct gathering {
-    LIST(variant) variants;
-    error *error;
-    bool damaged;
-} gathering;
+typedef LIST(variant) variant_list;
 
-static bool gather_variant(void *context, const winner_row *winner) {
-    gathering *gathering = context;
-    gathering->damaged = !winner_is_whole(winner, gathering->error);
-    LIST_ADD(gathering->variants, (variant){winner->gpu, candidate_of_winner(winner)});
-    return false;
+static bool add_variant(database *db, const chosen *wanted, variant_list *variants, error *error) {
+    error_set(error, TUNE_MISS, "a tuner has just replaced the winner of %s", wanted->key);
+    auto_cursor found =
+        winners_select(db, (winner_filter){.id = wanted->id, .with_code = true}, error);
+    winner_row winner;
+    if (!winners_next(&found, &winner) || !winner_is_whole(&winner, error)) return false;
+    LIST_ADD(*variants, (variant){winner.gpu, candidate_of_winner(&winner)});
+    return true;
 }
 
 /* Takes the winners from `lead` on that have its key. Rows that share a winner each get a function.
  */
 static bool add_problem(bundle *bundle, const chosen *lead, error *error) {
-    database *db = &bundle->target->db;
-    gathering found = {.error = error};
-    LIST(const char *) labels = {0};
+    auto_free variant_list variants = {0};
+    auto_free LIST(const char *) labels = {0};
     bool ok = true;
     for (const chosen *each = lead; ok && each < bundle->winners.items + bundle->winners.count;
          each++) {
@@ -107,30 +101,19 @@ static bool add_problem(bundle *bundle, const chosen *lead, error *error) {
         if (each->id == lead->id) LIST_ADD(labels, each->label);
         const chosen *first = lead;
         while (first->id != each->id) first++;
-        const winner_filter filter = {.id = each->id, .with_code = true};
-        if (first == each)
-            ok = database_ok(db, winners_visit(db, &filter, gather_variant, &found), error);
-        ok = ok && !found.damaged;
+        if (first == each) ok = add_variant(&bundle->target->db, each, &variants, error);
     }
     LIST_ADD(labels, NULL);
-    ok = ok &&
-         (found.variants.count > 0 ||
-          fail(error, TUNE_MISS, "a tuner has just replaced the winner of %s", lead->key)) &&
-         launchers_add(&bundle->launchers, labels.items, lead->key, found.variants.items,
-                       found.variants.count, error);
-    for (int i = 0; i < found.variants.count; i++)
-        candidate_free(found.variants.items[i].candidate);
-    free(found.variants.items);
-    free(labels.items);
+    ok = ok && launchers_add(&bundle->launchers, labels.items, lead->key, variants.items,
+                             variants.count, error);
+    for (int i = 0; i < variants.count; i++) candidate_free(variants.items[i].candidate);
     return ok;
 }
 
 static bool write_with_ending(const char *stem, const char *ending, const text *contents,
                               error *error) {
-    char *path = formatted("%s.%s", stem, ending);
-    const bool ok = file_write(path, contents->data, contents->length, error);
-    free(path);
-    return ok;
+    auto_free char *path = formatted("%s.%s", stem, ending);
+    return file_write(path, contents->data, contents->length, error);
 }
 
 static bool write_bundle(bundle *bundle, const char *stem, error *error) {
@@ -140,9 +123,9 @@ static bool write_bundle(bundle *bundle, const char *stem, error *error) {
         while (strcmp(bundle->winners.items[first].key, bundle->winners.items[i].key) != 0) first++;
         if (first == i && !add_problem(bundle, &bundle->winners.items[i], error)) return false;
     }
-    text header = {0}, source = {0};
-    const bool ok = launchers_write(launchers, &header, &source, error) &&
-                    write_with_ending(stem, "h", &header, error) &&
+    auto_text header = {0}, source = {0};
+    launchers_write(launchers, &header, &source);
+    const bool ok = write_with_ending(stem, "h", &header, error) &&
                     write_with_ending(stem, "c", &source, error);
     if (ok && flag_text(bundle->arguments, "json")) {
         json_print(json_pack("{so si si}", "name", json_text(stem), "problems", launchers->problems,
@@ -151,13 +134,11 @@ static bool write_bundle(bundle *bundle, const char *stem, error *error) {
         printf("Wrote %d kernels for %d problems to %s.c and %s.h\n", launchers->variants,
                launchers->problems, stem, stem);
     }
-    text_free(&header);
-    text_free(&source);
     return ok;
 }
 
 bool run_export_c(const arguments *arguments, target *target, error *error) {
-    char *stem =
+    auto_free char *stem =
         duplicate_text(flag_text(arguments, "out") ? flag_text(arguments, "out") : "kernels");
     if (strlen(stem) > 2 && strcmp(stem + strlen(stem) - 2, ".c") == 0)
         stem[strlen(stem) - 2] = '\0';
@@ -176,6 +157,5 @@ bool run_export_c(const arguments *arguments, target *target, error *error) {
     launchers_free(&bundle.launchers);
     free(bundle.winners.items);
     free(bundle.gpus.items);
-    free(stem);
     return ok;
 }

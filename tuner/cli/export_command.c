@@ -18,11 +18,10 @@ typedef struct folder {
 
 static bool write_bytes(folder *folder, const char *name, const void *data, size_t bytes,
                         error *error) {
-    char *path = formatted("%s/%s", folder->path, name);
+    auto_free char *path = formatted("%s/%s", folder->path, name);
     const bool ok = data && file_write(path, data, bytes, error);
     if (!data) unlink(path); /* one left from an earlier export would pass for this kernel's */
     json_array_append_new(folder->files, json_text(path));
-    free(path);
     return ok;
 }
 
@@ -34,13 +33,12 @@ static bool write_made(folder *folder, const char *name, char *text, error *erro
 }
 
 static char *plan_document(const candidate *candidate, json_t *summary) {
-    json_t *document = json_copy(summary);
+    json_auto_t *document = json_copy(summary);
     json_object_set(document, "compiler", candidate->recipe);
     json_object_set(document, "kernels", candidate->kernels);
     json_object_update_new(document, plan_to_json(candidate->plan));
     char *dumped = json_dumps(document, JSON_INDENT(2)), *text = formatted("%s\n", dumped);
     free(dumped);
-    json_decref(document);
     return text;
 }
 
@@ -70,7 +68,7 @@ static bool export(const arguments *arguments, target *target, const gpu *gpu, c
     const problem *problem = &target->requests.items[0].problem;
     folder folder = {flag_text(arguments, "out") ? flag_text(arguments, "out") : "kernel",
                      json_array()};
-    json_t *summary =
+    json_auto_t *summary =
         json_pack("{ss so so ss}", "op", problem->name, "problem", problem_to_json(problem),
                   "config", config_to_json(plain->config), "origin", choice->origin);
     candidate *located = candidate_with_option(plain, "--generate-line-info");
@@ -92,7 +90,6 @@ static bool export(const arguments *arguments, target *target, const gpu *gpu, c
                choice_title(choice), get_text(plain->recipe, "arch"), plain->config, folder.path);
     }
     candidate_free(located);
-    json_decref(summary);
     return ok;
 }
 

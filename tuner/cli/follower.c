@@ -1,5 +1,4 @@
 /* A follower's side of the messages that tuner/fleet/fleet.h lists. */
-#include "runtime/winners/lookup.h"
 #include "tuner/cli/commands.h"
 #include "tuner/fleet/fleet.h"
 #include "tuner/report/summary.h"
@@ -48,11 +47,10 @@ static void keep_in_touch(void *context, const job *job) {
 
 static void take_result(void *context, const result *result) {
     const follower *follower = context;
-    text words = {0};
+    auto_text words = {0};
     summary_write(result, &words);
     put_text(follower->reply.body, "words", words.data);
     json_object_set_new(follower->reply.body, "result", summary_json(result));
-    text_free(&words);
 }
 
 /* Followers on one host share its cores, unless they were bound to their own; and its GPUs in turn,
@@ -89,9 +87,9 @@ static bool load_records(follower *follower, const json_t *records, error *error
     database *db = &follower->target.db;
     database_close(db);
     follower->sent_at = clock_now();
-    return database_ok(db, database_open_private(db), error) &&
+    return database_open_private(db, error) &&
            archive_store(db, records, &(archive_counts){0}, error) &&
-           database_ok(db, archive_mark_end(db, &follower->sent), error);
+           archive_mark_end(db, &follower->sent, error);
 }
 
 static bool tune_one(follower *follower, const message *order, error *error) {

@@ -33,32 +33,28 @@ static bool is_wanted(const problem *problem, const space *space) {
 
 /* Adds up the counts of each problem's text. */
 static bool read_counts(const char *path, json_t *counts, error *error) {
-    char *text = file_read_text(path, LARGEST_RECORD, error), *rest = text;
-    bool ok = text;
-    for (int number = 1; ok && rest; number++) {
+    auto_free char *text = file_read_text(path, LARGEST_RECORD, error);
+    char *rest = text;
+    for (int number = 1; rest; number++) {
         char *line = strsep(&rest, "\n"), *words;
         if (!line[strspn(line, " \t")] || *line == '#') continue;
         const long long count = strtoll(line, &words, 10);
         problem problem;
-        char full[PROBLEM_TEXT_SIZE];
-        ok = (count >= 0 && count < 1LL << 48 ? problem_parse(&problem, words, error)
-                                              : refuse(error, "the count is out of range")) ||
-             fail_in(error, "%s:%d: ", path, number);
-        if (ok) problem_format(&problem, PROBLEM_FULL, full);
-        if (ok)
-            json_object_set_new_nocheck(
-                counts, full,
-                json_integer(get_integer(counts, full) + (words == line ? 1 : count)));
+        if (count < 0 || count >= 1LL << 48)
+            return refuse(error, "%s:%d: the count is out of range", path, number);
+        if (!problem_parse(&problem, words, error)) return fail_in(error, "%s:%d: ", path, number);
+        const problem_words full = problem_text(&problem, PROBLEM_FULL);
+        const int64_t sum = get_integer(counts, full.text) + (words == line ? 1 : count);
+        json_object_set_new_nocheck(counts, full.text, json_integer(sum));
     }
-    free(text);
-    return ok;
+    return text;
 }
 
 /* Equal for problems that one kernel with ranges could serve. */
-static void kin_of(problem problem, char text[PROBLEM_TEXT_SIZE]) {
+static problem_words kin_of(problem problem) {
     for (int i = 0; i < problem.count; i++)
         if (span_at(&problem, i) >= SPAN_FOLDED) set_range(&problem, problem.fields[i].name, 1, 1);
-    problem_format(&problem, problem.operation ? PROBLEM_SHAPE : PROBLEM_KEY, text);
+    return problem_text(&problem, problem.operation ? PROBLEM_SHAPE : PROBLEM_KEY);
 }
 
 /* ---- Folding ---- */
@@ -158,22 +154,16 @@ static int most_missed_first(const void *left, const void *right) {
 /* Lists each problem's text under its kin. */
 static bool gather(json_t *counts, database *db, const gpu_model *gpu, const space *space,
                    json_t *families, error *error) {
-    const char *text;
-    const json_t *count;
     int others = 0;
-    json_object_foreach(counts, text, count) {
+    FOR_MEMBERS(text, count, counts) {
         problem problem;
         match match;
-        char kin[PROBLEM_TEXT_SIZE];
         if (!problem_parse(&problem, text, error)) return false;
         others += !is_wanted(&problem, space);
         if (!is_wanted(&problem, space) || lookup(db, gpu, &problem, false, &match, error))
             continue;
         if (error->status != TUNE_MISS) return false;
-        kin_of(problem, kin);
-        if (!json_object_get(families, kin))
-            json_object_set_new_nocheck(families, kin, json_array());
-        json_array_append_new(json_object_get(families, kin), json_string_nocheck(text));
+        json_array_append_new(get_array(families, kin_of(problem).text), json_string_nocheck(text));
     }
     if (others)
         fprintf(stderr, "%d recorded problems need another --space, and are left out\n", others);
@@ -182,29 +172,23 @@ static bool gather(json_t *counts, database *db, const gpu_model *gpu, const spa
 
 bool missed_read(const char *path, database *db, const gpu_model *gpu, const space *space,
                  request_list *requests, error *error) {
-    json_t *counts = json_object(), *families = json_object();
-    miss_list folded = {0};
-    const char *name;
-    const json_t *members;
+    json_auto_t *counts = json_object(), *families = json_object();
+    auto_free miss_list folded = {0};
     bool ok = read_counts(path, counts, error) && gather(counts, db, gpu, space, families, error);
-    json_object_foreach(families, name, members) {
+    FOR_MEMBERS(name, members, families) {
         const int count = (int)json_array_size(members);
-        miss *kin = allocate((size_t)count, sizeof *kin);
+        auto_free miss *kin = allocate((size_t)count, sizeof *kin);
         for (int i = 0; ok && i < count; i++) {
             const char *text = json_string_value(json_array_get(members, (size_t)i));
             kin[i].count = get_integer(counts, text);
             ok = space_parse_problem(space, text, &kin[i].problem, error);
         }
         if (ok) fold(kin, count, &folded);
-        free(kin);
     }
     if (folded.count > 1)
         qsort(folded.items, (size_t)folded.count, sizeof(miss), most_missed_first);
     for (int i = 0; i < folded.count; i++)
         LIST_ADD(*requests, (request){.problem = folded.items[i].problem});
     if (ok && folded.count == 0) fprintf(stderr, "%s has nothing left to tune\n", path);
-    free(folded.items);
-    json_decref(families);
-    json_decref(counts);
     return ok;
 }

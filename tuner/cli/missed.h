@@ -1,6 +1,5 @@
 /* Turns what programs have recorded (runtime/winners/record.h) into problems to tune. */
-#ifndef TUNER_CLI_MISSED_H
-#define TUNER_CLI_MISSED_H
+#pragma once
 
 #include "tuner/cli/shapes.h"
 
@@ -9,5 +8,3 @@
  * otherwise those of the built-in operations. */
 bool missed_read(const char *path, database *db, const gpu_model *gpu, const space *space,
                  request_list *requests, error *error);
-
-#endif

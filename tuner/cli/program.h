@@ -1,6 +1,5 @@
 /* All of `tune` and `tune-mpi` but their main functions. */
-#ifndef TUNER_CLI_PROGRAM_H
-#define TUNER_CLI_PROGRAM_H
+#pragma once
 
 #include "tuner/fleet/fleet.h"
 
@@ -9,5 +8,3 @@ void program_start(char **argv);
 
 /* Returns the exit status. `transport` leads to the other ranks, or is NULL. */
 int program_run_command(char **argv, const transport *transport);
-
-#endif

@@ -1,6 +1,5 @@
 /* Going on with a command of many problems that was stopped. */
-#ifndef TUNER_CLI_RESUMING_H
-#define TUNER_CLI_RESUMING_H
+#pragma once
 
 #include "tuner/cli/console.h"
 #include "tuner/cli/shapes.h"
@@ -10,5 +9,3 @@ digest digest_of_command(const arguments *arguments, const request_list *request
 
 /* Reports the problems that an earlier run of the command finished, and takes them off the list. */
 bool skip_finished(const ledger *ledger, request_list *requests, console *console, error *error);
-
-#endif

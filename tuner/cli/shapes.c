@@ -196,22 +196,17 @@ const operation *shapes_guess_operation(const char *path, error *error) {
 }
 
 bool shapes_keep(request_list *requests, const char *labels, error *error) {
-    char *copy = duplicate_text(labels), *rest = copy;
-    bool *wanted = allocate((size_t)requests->count, sizeof *wanted), ok = true;
-    for (const char *label; ok && (label = strsep(&rest, ","));) {
-        ok = false;
+    auto_free bool *wanted = allocate((size_t)requests->count, sizeof *wanted);
+    FOR_PIECES(label, labels, ",") {
+        bool found = false;
         for (int i = 0; i < requests->count; i++)
             if (!strcmp(requests->items[i].name, label) || !strcmp(requests->items[i].group, label))
-                ok = wanted[i] = true;
-        if (!ok)
-            error_set(error, TUNE_BAD_ARGUMENT, "--only: no row has the name or group \"%s\"",
-                      label);
+                found = wanted[i] = true;
+        if (!found) return refuse(error, "--only: no row has the name or group \"%s\"", label);
     }
     int kept = 0;
     for (int i = 0; i < requests->count; i++)
         if (wanted[i]) requests->items[kept++] = requests->items[i];
     requests->count = kept;
-    free(wanted);
-    free(copy);
-    return ok;
+    return true;
 }

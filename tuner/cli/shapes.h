@@ -1,7 +1,6 @@
 /* Tables of problems, for --shapes. A column is a field of the problem, or the label name or group.
  */
-#ifndef TUNER_CLI_SHAPES_H
-#define TUNER_CLI_SHAPES_H
+#pragma once
 
 #include "tuner/run/session.h"
 
@@ -16,5 +15,3 @@ const operation *shapes_guess_operation(const char *path, error *error);
 
 /* Keeps the requests whose name or group is in the comma-separated list. */
 bool shapes_keep(request_list *requests, const char *labels, error *error);
-
-#endif

@@ -15,13 +15,12 @@ typedef struct census {
 } census;
 
 static void print_point(const family *family, const point *point, bool json) {
-    char *config = config_format(family, point);
+    auto_free char *config = config_format(family, point);
     if (json) {
         json_print(config_to_json(config));
     } else {
         puts(config);
     }
-    free(config);
 }
 
 /* The combinations of the parameters from `first` on, given what --config fixes. */
@@ -93,10 +92,8 @@ static void print_family(const json_t *family, bool why) {
            get_flag(family, "sampled") ? "about " : "",
            figure_count(get_real(family, "valid")).text,
            figure_count(get_real(family, "raw")).text);
-    size_t index;
-    const json_t *constraint;
     double left = get_real(family, "raw");
-    json_array_foreach(why ? json_object_get(family, "constraints") : NULL, index, constraint) {
+    FOR_ELEMENTS(constraint, why ? json_object_get(family, "constraints") : NULL) {
         const double removed = get_real(constraint, "removed");
         printf("    %20s  %5.1f%% of those left  \"%s\"\n", figure_count(removed).text,
                left > 0 ? 100 * removed / left : 0, get_text(constraint, "name"));
@@ -106,8 +103,6 @@ static void print_family(const json_t *family, bool why) {
 
 static void print_census(const arguments *arguments, const instance *instance, json_t *families,
                          double valid) {
-    char key[PROBLEM_TEXT_SIZE];
-    problem_format(&instance->problem, PROBLEM_KEY, key);
     if (flag_text(arguments, "json")) {
         json_print(json_pack("{ss so so so sO}", "op", instance->problem.name, "problem",
                              problem_to_json(&instance->problem), "gpu",
@@ -115,16 +110,15 @@ static void print_census(const arguments *arguments, const instance *instance, j
                              "families", families));
         return;
     }
-    printf("%s on %s: %s valid candidates%s\n", key, instance->gpu->model.name,
-           figure_count(valid).text, instance->family_count ? "" : "; no family applies");
-    size_t index;
-    const json_t *family;
-    json_array_foreach(families, index, family) print_family(family, flag_text(arguments, "why"));
+    printf("%s on %s: %s valid candidates%s\n", problem_text(&instance->problem, PROBLEM_KEY).text,
+           instance->gpu->model.name, figure_count(valid).text,
+           instance->family_count ? "" : "; no family applies");
+    FOR_ELEMENTS(family, families) print_family(family, flag_text(arguments, "why"));
 }
 
 static bool survey(const arguments *arguments, instance *instance, error *error) {
     if (!config_fix(instance, flag_text(arguments, "config"), error)) return false;
-    json_t *families = json_array();
+    json_auto_t *families = json_array();
     double valid = 0;
     for (int i = 0; i < instance->family_count; i++) {
         if (instance->families[i].excluded) continue;
@@ -136,7 +130,6 @@ static bool survey(const arguments *arguments, instance *instance, error *error)
     const bool ok = instance_ok(instance, error);
     if (ok && (!flag_text(arguments, "list") || flag_text(arguments, "why")))
         print_census(arguments, instance, families, valid);
-    json_decref(families);
     return ok;
 }
 

@@ -1,6 +1,5 @@
 #include "tuner/cli/target.h"
 
-#include "runtime/winners/lookup.h"
 #include "tuner/base/files.h"
 #include "tuner/cli/missed.h"
 
@@ -9,9 +8,8 @@
 
 /* An installed command has the project's spaces in it, under their paths in the source tree. */
 static space *load_named_space(const char *path, error *error) {
-    char *built_in = formatted("builtin:%s", path);
+    auto_free char *built_in = formatted("builtin:%s", path);
     space *space = space_load(!file_exists(path) && file_exists(built_in) ? built_in : path, error);
-    free(built_in);
     return space;
 }
 
@@ -30,11 +28,9 @@ static bool load_space(const arguments *arguments, const char *subject, target *
 
 static bool read_requests(const arguments *arguments, target *target, error *error) {
     request base = {0};
-    const char *name, *shapes = flag_text(arguments, "shapes"),
-                      *only = flag_text(arguments, "only");
-    const json_t *value;
+    const char *shapes = flag_text(arguments, "shapes"), *only = flag_text(arguments, "only");
     if (!space_start_problem(target->space, &base.problem, error)) return false;
-    json_object_foreach(arguments->fields, name, value)
+    FOR_MEMBERS(name, value, arguments->fields)
         if (!problem_set(&base.problem, name, json_string_value(value), error)) return false;
     if (shapes)
         return shapes_read(shapes, &base.problem, &target->requests, error) &&
@@ -75,8 +71,7 @@ bool target_open(const arguments *arguments, target *target, error *error) {
     if (arguments->command != COMMAND_LIST && !target_open_space(arguments, target, error))
         return false;
     if (!missed && target->space && !read_requests(arguments, target, error)) return false;
-    if (!database_ok(&target->db, database_open(&target->db, flag_text(arguments, "db")), error))
-        return false;
+    if (!database_open(&target->db, flag_text(arguments, "db"), error)) return false;
     gpu_model gpu;
     return !missed ||
            (target_model(arguments, target, &gpu, error) &&
@@ -107,12 +102,11 @@ static bool choose_gpu(const arguments *arguments, database *db, gpu *gpu, error
     if (arch) return gpu_assume(arch, gpu, error);
     if (name) {
         copy_text(gpu->model.name, sizeof gpu->model.name, name);
-        return database_ok(db, gpus_complete(db, &gpu->model), error);
+        return gpus_complete(db, &gpu->model, error);
     }
     if (!flag_device(arguments, &device, error)) return false;
     if (gpu_query(device, gpu, error)) return true;
-    if (flag_text(arguments, "device") ||
-        !database_ok(db, gpus_count(db, &stored, &gpu->model), error))
+    if (flag_text(arguments, "device") || !gpus_count(db, &stored, &gpu->model, error))
         return false;
     const bool takes_arch =
         arguments->command != COMMAND_BEST && arguments->command < COMMAND_DB_CHECK;
@@ -134,17 +128,11 @@ bool target_gpu(const arguments *arguments, target *target, gpu *gpu, error *err
     return *gpu->arch || gpu_recall(&model, gpu, error);
 }
 
-static bool is_listed(const char *list, const char *gpu_name) {
-    char *names = duplicate_text(list), *rest = names;
-    bool found = false;
-    for (const char *name; !found && (name = strsep(&rest, ","));)
-        found = gpu_names_equal(name, gpu_name);
-    free(names);
-    return found;
-}
-
 bool gpu_is_named(const arguments *arguments, const char *gpu_name) {
-    return !flag_text(arguments, "gpu") || is_listed(flag_text(arguments, "gpu"), gpu_name);
+    if (!flag_text(arguments, "gpu")) return true;
+    FOR_PIECES(name, flag_text(arguments, "gpu"), ",")
+        if (gpu_names_equal(name, gpu_name)) return true;
+    return false;
 }
 
 bool winner_is_named(const arguments *arguments, const winner_row *winner) {

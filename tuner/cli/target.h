@@ -1,6 +1,5 @@
 /* What a command is about: the database, the space and the problems that its flags name. */
-#ifndef TUNER_CLI_TARGET_H
-#define TUNER_CLI_TARGET_H
+#pragma once
 
 #include "tuner/cli/arguments.h"
 #include "tuner/cli/shapes.h"
@@ -39,5 +38,3 @@ bool winner_is_named(const arguments *arguments, const winner_row *winner);
 /* Writes a finished text to --out, whole or not at all, or else to standard output. */
 bool target_write_output(const arguments *arguments, const target *target, const text *output,
                          error *error);
-
-#endif

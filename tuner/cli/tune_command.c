@@ -87,8 +87,7 @@ static bool run_on_fleet(const arguments *arguments, target *target, console *co
     fleet fleet = {0};
     int devices = 1;
     const bool ok = read_settings(arguments, &settings, error) &&
-                    (settings.dry_run ||
-                     database_ok(&target->db, database_check_writable(&target->db), error)) &&
+                    (settings.dry_run || database_check_writable(&target->db, error)) &&
                     (arguments->transport || gpu_count(&devices, error)) &&
                     fleet_open(&fleet, arguments->transport, devices, arguments->words, error) &&
                     lead_fleet(&fleet, &target->db, target->requests.items, target->requests.count,
@@ -122,13 +121,6 @@ bool run_tune(const arguments *arguments, target *target, error *error) {
     return console_close(&console, ok, error);
 }
 
-static bool gather_winner(void *context, const winner_row *winner) {
-    request_list *requests = context;
-    request request;
-    if (request_of_winner(winner, &request)) LIST_ADD(*requests, request);
-    return true;
-}
-
 /* With no problem named: every winner that the built-in operations have on this GPU. */
 bool run_compare(const arguments *arguments, target *target, error *error) {
     if (names_problems(arguments)) return run_tune(arguments, target, error);
@@ -138,11 +130,12 @@ bool run_compare(const arguments *arguments, target *target, error *error) {
     if (!flag_device(arguments, &device, error) || !gpu_model_of(device, &gpu, error)) return false;
     for (int i = 0; operations[i]; i++) {
         const winner_filter filter = {.op = operations[i]->name, .gpu = &gpu};
-        if ((!arguments->subject || strcmp(arguments->subject, filter.op) == 0) &&
-            !database_ok(&target->db,
-                         winners_visit(&target->db, &filter, gather_winner, &target->requests),
-                         error))
-            return false;
+        if (arguments->subject && strcmp(arguments->subject, filter.op) != 0) continue;
+        auto_cursor winners = winners_select(&target->db, filter, error);
+        request request;
+        for (winner_row winner; winners_next(&winners, &winner);)
+            if (request_of_winner(&winner, &request)) LIST_ADD(target->requests, request);
+        if (!winners.ok) return false;
     }
     return target->requests.count > 0
                ? run_tune(arguments, target, error)

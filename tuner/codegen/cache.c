@@ -20,17 +20,14 @@ char *cache_folder(void) {
 }
 
 static char *entry_path(const message *request, const char *tool) {
-    text encoded = {0};
+    auto_text encoded = {0};
     digest key = {0};
     message_encode(request, &encoded);
     digest_add_text(&key, TUNE_VERSION);
     digest_add_text(&key, tool);
     digest_add(&key, encoded.data, encoded.length);
-    text_free(&encoded);
-    char *folder = cache_folder();
-    char *path = folder ? formatted("%s/cubins/%.2s/%s", folder, key.hex, key.hex + 2) : NULL;
-    free(folder);
-    return path;
+    auto_free char *folder = cache_folder();
+    return folder ? formatted("%s/cubins/%.2s/%s", folder, key.hex, key.hex + 2) : NULL;
 }
 
 /* Removes the entry that has gone unused longest, if the shelf is too full. */
@@ -53,20 +50,18 @@ static bool trim_shelf(DIR *shelf) {
 }
 
 static void store(const char *path, const message *reply) {
-    text encoded = {0};
+    auto_text encoded = {0};
     error unwritable;
     message_encode(reply, &encoded);
-    char *folder = path_beside(path, ".");
+    auto_free char *folder = path_beside(path, ".");
     DIR *shelf =
         file_write(path, encoded.data, encoded.length, &unwritable) ? opendir(folder) : NULL;
     while (shelf && trim_shelf(shelf)) continue;
     if (shelf) closedir(shelf);
-    free(folder);
-    text_free(&encoded);
 }
 
 message cache_answer(const message *request, const char *tool, message (*run)(const message *)) {
-    char *path = entry_path(request, tool);
+    auto_free char *path = entry_path(request, tool);
     const int entry = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     message reply;
     if (entry >= 0 && message_receive(entry, &reply)) {
@@ -76,6 +71,5 @@ message cache_answer(const message *request, const char *tool, message (*run)(co
         if (path && !json_object_get(reply.body, "log")) store(path, &reply);
     }
     if (entry >= 0) close(entry);
-    free(path);
     return reply;
 }

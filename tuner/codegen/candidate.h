@@ -1,12 +1,15 @@
 /* One kernel on its way from source to cubin and plan. */
-#ifndef TUNER_CODEGEN_CANDIDATE_H
-#define TUNER_CODEGEN_CANDIDATE_H
+#pragma once
 
 #include "db/winners.h"
+#include "runtime/plan/plan.h"
 #include "tuner/base/hash.h"
 #include "tuner/base/message.h"
 #include "tuner/codegen/template.h"
 #include "tuner/space/space.h"
+
+static inline void plan_free_at(plan **variable) { plan_free(*variable); }
+#define auto_plan AT_SCOPE_END(plan_free_at) plan
 
 typedef enum build_state { UNBUILT, BUILDING, BUILT, BUILD_FAILED } build_state;
 
@@ -51,5 +54,3 @@ void candidate_reject(candidate *candidate, const char *reason);
 
 /* Adds the plan and cubin to `holder`, an object in the message. */
 void candidate_attach(const candidate *candidate, message *message, json_t *holder);
-
-#endif

@@ -44,11 +44,9 @@ static bool check(nvrtcResult result, const char *call, error *error) {
 /* NVRTC asks the loader for this by name, which fails unless the toolkit is on the loader's path or
  * it is loaded already. If it is missing here too, compiling says so. */
 static void load_builtins_beside(const char *nvrtc) {
-    char *name = formatted("libnvrtc-builtins.so.%d.%d", major, minor),
-         *path = path_beside(nvrtc, name);
+    auto_free char *name = formatted("libnvrtc-builtins.so.%d.%d", major, minor),
+                   *path = path_beside(nvrtc, name);
     dlopen(path, RTLD_LAZY);
-    free(path);
-    free(name);
 }
 
 const char *compiler_version(error *error) {
@@ -73,10 +71,9 @@ const char *compiler_version(error *error) {
 bool compiler_supports(const char *arch, error *error) {
     int count;
     if (!compiler_version(error) || !RTC(error, nvrtcGetNumSupportedArchs, &count)) return false;
-    int *known = allocate((size_t)count, sizeof *known);
+    auto_free int *known = allocate((size_t)count, sizeof *known);
     bool ok = RTC(error, nvrtcGetSupportedArchs, known);
     while (count > 0 && known[count - 1] != strtol(arch + strlen("sm_"), NULL, 10)) count--;
-    free(known);
     return ok && (count > 0 || fail(error, TUNE_NO_DRIVER,
                                     "NVRTC %d.%d cannot compile for %s: "
                                     "install a later CUDA toolkit",
@@ -133,20 +130,15 @@ static bool create_program(nvrtcProgram *program, const char *source, error *err
         "stdint.h", "cstdint", "stddef.h",   "cstddef",  "stdio.h", "cstdio",        "stdlib.h",
         "cstdlib",  "math.h",  "cmath",      "float.h",  "cfloat",  "limits.h",      "climits",
         "assert.h", "cassert", "inttypes.h", "string.h", "cuda.h",  "cuda_runtime.h"};
-    char *stand_in =
-        file_read_text("builtin:templates/common/standard_headers.cuh", MAX_SOURCE_BYTES, error);
     const char *contents[COUNT_OF(names)];
-    for (int i = 0; i < COUNT_OF(names); i++) contents[i] = stand_in;
-    const bool ok = stand_in && RTC(error, nvrtcCreateProgram, program, source, SOURCE_NAME,
-                                    COUNT_OF(names), contents, names);
-    free(stand_in);
-    return ok;
+    for (int i = 0; i < COUNT_OF(names); i++)
+        contents[i] = file_built_in("templates/common/standard_headers.cuh");
+    return RTC(error, nvrtcCreateProgram, program, source, SOURCE_NAME, COUNT_OF(names), contents,
+               names);
 }
 
 static bool compile(nvrtcProgram program, const json_t *recipe, error *error) {
-    size_t index;
-    const json_t *each;
-    json_array_foreach(json_object_get(recipe, "names"), index, each)
+    FOR_ELEMENTS(each, json_object_get(recipe, "names"))
         if (!RTC(error, nvrtcAddNameExpression, program, json_string_value(each))) return false;
 
     LIST(char *) options = {0};
@@ -155,11 +147,10 @@ static bool compile(nvrtcProgram program, const json_t *recipe, error *error) {
     /* NVRTC's own cache starts the driver, and a hit there loses the ptxas log. */
     if (100 * major + minor >= 1209) LIST_ADD(options, duplicate_text("--no-cache"));
     for (int i = 0; i < 2; i++) {
-        char *folder = toolkit_file(i == 0 ? "include" : "include/cccl");
+        auto_free char *folder = toolkit_file(i == 0 ? "include" : "include/cccl");
         if (folder) LIST_ADD(options, formatted("--include-path=%s", folder));
-        free(folder);
     }
-    json_array_foreach(json_object_get(recipe, "options"), index, each)
+    FOR_ELEMENTS(each, json_object_get(recipe, "options"))
         LIST_ADD(options, duplicate_text(json_string_value(each)));
     const bool ok =
         RTC(error, nvrtcCompileProgram, program, options.count, (const char **)options.items);
@@ -179,26 +170,20 @@ static bool fetch(nvrtcProgram program, size_getter *size_of, data_getter *get, 
 }
 
 static bool collect(nvrtcProgram program, const message *request, message *reply, error *error) {
-    json_t *symbols = json_array();
-    json_object_set_new(reply->body, "symbols", symbols);
-    size_t index;
-    const json_t *name;
-    json_array_foreach(json_object_get(json_object_get(request->body, "recipe"), "names"), index,
-                       name) {
+    json_t *symbols = get_array(reply->body, "symbols");
+    FOR_ELEMENTS(name, json_object_get(json_object_get(request->body, "recipe"), "names")) {
         const char *symbol;
         if (!RTC(error, nvrtcGetLoweredName, program, json_string_value(name), &symbol))
             return false;
         json_array_append_new(symbols, json_text(symbol));
     }
-    text cubin = {0}, ptx = {0};
+    auto_text cubin = {0}, ptx = {0};
     const bool ok =
         fetch(program, api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN, &cubin, error) &&
         (cubin.length > 0 || refuse(error, "with these options NVRTC makes no cubin")) &&
         fetch(program, api.nvrtcGetPTXSize, api.nvrtcGetPTX, &ptx, error);
     if (ok) message_attach(reply, reply->body, "cubin", cubin.data, cubin.length);
     if (ok) message_attach(reply, reply->body, "ptx", ptx.data, ptx.length);
-    text_free(&cubin);
-    text_free(&ptx);
     return ok;
 }
 
@@ -206,7 +191,7 @@ message compiler_run(const message *request) {
     message reply = message_create();
     nvrtcProgram program = NULL;
     error error, log_error;
-    text log = {0};
+    auto_text log = {0};
     const bool ok =
         create_program(&program, message_part(request, request->body, "source", NULL), &error) &&
         compile(program, json_object_get(request->body, "recipe"), &error) &&
@@ -216,11 +201,9 @@ message compiler_run(const message *request) {
     if (ok) {
         json_object_set_new(reply.body, "kernels", compiler_read_resources(logged ? log.data : ""));
     } else {
-        char *reason = first_error(logged ? log.data : "", error.message);
+        auto_free char *reason = first_error(logged ? log.data : "", error.message);
         put_text(reply.body, "log", reason);
-        free(reason);
     }
-    text_free(&log);
     if (program) api.nvrtcDestroyProgram(&program);
     return reply;
 }

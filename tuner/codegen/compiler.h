@@ -1,7 +1,6 @@
 /* NVRTC. A request has a recipe and a source. Its reply has the cubin, the PTX, each name's symbol
  * and each kernel's resources, or a log of what went wrong. */
-#ifndef TUNER_CODEGEN_COMPILER_H
-#define TUNER_CODEGEN_COMPILER_H
+#pragma once
 
 #include "tuner/base/message.h"
 
@@ -18,5 +17,3 @@ message compiler_run(const message *request);
 /* Each kernel's registers, spill_bytes, shared_bytes and barriers, and whether its wgmma was
  * serialised, from the log of ptxas -v. */
 json_t *compiler_read_resources(const char *log);
-
-#endif

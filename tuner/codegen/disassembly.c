@@ -13,24 +13,23 @@
 static bool run_in(const char *folder, const message *request, text *sass, error *error) {
     size_t bytes;
     const void *cubin = message_part(request, request->body, "cubin", &bytes);
-    char *input = formatted("%s/kernel.cubin", folder),
-         *output = formatted("%s/kernel.sass", folder);
+    auto_free char *input = formatted("%s/kernel.cubin", folder),
+                   *output = formatted("%s/kernel.sass", folder);
     char *const words[] = {(char *)get_text(request->body, "program"), "--print-code",
                            "--print-line-info", input, NULL};
     const bool ok = file_write(input, cubin, bytes, error) && program_run(words, output, error) &&
                     file_read(output, 16 * (size_t)MAX_SOURCE_BYTES, sass, error);
     unlink(input);
     unlink(output);
-    free(input);
-    free(output);
     return ok;
 }
 
 static message run_nvdisasm(const message *request) {
     const char *temporary = getenv("TMPDIR");
-    char *folder = formatted("%s/tune-XXXXXX", temporary && *temporary ? temporary : "/tmp");
+    auto_free char *folder =
+        formatted("%s/tune-XXXXXX", temporary && *temporary ? temporary : "/tmp");
     message reply = message_create();
-    text sass = {0};
+    auto_text sass = {0};
     error error;
     if ((mkdtemp(folder) || fail(&error, TUNE_SYSTEM_ERROR, "%s: %s", folder, strerror(errno))) &&
         run_in(folder, request, &sass, &error)) {
@@ -39,15 +38,13 @@ static message run_nvdisasm(const message *request) {
         put_text(reply.body, "log", error.message);
     }
     rmdir(folder);
-    text_free(&sass);
-    free(folder);
     return reply;
 }
 
 /* nvdisasm marks a change of place with: //## File "kernel.cu", line 12 */
 static char *with_source(const char *sass, const char *source) {
     static const char mark[] = SOURCE_NAME "\", line ";
-    LIST(const char *) lines = {0};
+    auto_free LIST(const char *) lines = {0};
     for (const char *line = source; *line; line += *line == '\n') {
         LIST_ADD(lines, line);
         line += strcspn(line, "\n");
@@ -65,31 +62,24 @@ static char *with_source(const char *sass, const char *source) {
             text_add_bytes(&out, sass, length);
         }
     }
-    free(lines.items);
     return text_take(&out);
 }
 
 char *disassemble(const candidate *candidate, error *error) {
-    char *program = toolkit_program("nvdisasm"), *sass = NULL;
+    auto_free char *program = toolkit_program("nvdisasm");
     struct stat file;
     if (!program || stat(program, &file) != 0) {
-        free(program);
         error_set(error, TUNE_NO_DRIVER,
                   "SASS needs nvdisasm, which comes with the CUDA toolkit and with `pip install "
                   "nvidia-cuda-nvdisasm`");
         return NULL;
     }
-    message request = message_create();
+    auto_message request = message_create();
     json_object_set_new(request.body, "program", json_string_nocheck(program));
     message_attach(&request, request.body, "cubin", candidate->cubin.data, candidate->cubin.length);
-    char *version = formatted("nvdisasm of %lld bytes", (long long)file.st_size);
-    message reply = cache_answer(&request, version, run_nvdisasm);
+    auto_free char *version = formatted("nvdisasm of %lld bytes", (long long)file.st_size);
+    auto_message reply = cache_answer(&request, version, run_nvdisasm);
     const char *plain = message_part(&reply, reply.body, "sass", NULL);
-    if (plain) sass = with_source(plain, candidate->source.code.data);
     if (!plain) error_set(error, TUNE_SYSTEM_ERROR, "%s", get_text(reply.body, "log"));
-    message_free(&reply);
-    message_free(&request);
-    free(version);
-    free(program);
-    return sass;
+    return plain ? with_source(plain, candidate->source.code.data) : NULL;
 }

@@ -1,6 +1,5 @@
 /* SASS, from nvdisasm. */
-#ifndef TUNER_CODEGEN_DISASSEMBLY_H
-#define TUNER_CODEGEN_DISASSEMBLY_H
+#pragma once
 
 #include "tuner/codegen/candidate.h"
 
@@ -8,5 +7,3 @@
  * above the instructions that came from it. The caller frees the result. Threads may call it at
  * once. */
 char *disassemble(const candidate *candidate, error *error);
-
-#endif

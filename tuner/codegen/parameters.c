@@ -1,8 +1,7 @@
 #include "tuner/codegen/parameters.h"
 
 #include "runtime/base/driver.h"
-#include "runtime/plan/plan.h"
-#include "tuner/base/memory.h"
+#include "tuner/codegen/candidate.h"
 
 #include <string.h>
 
@@ -36,19 +35,17 @@ static signature arguments_of(const plan_step *step) {
 static signature parameters_of(const char *list) {
     signature taken = {0};
     text_add(&taken.names, "(");
-    char *copy = duplicate(list, strcspn(list, ")") + 1), *rest = copy;
-    copy[strcspn(list, ")")] = '\0';
-    for (char *each; (each = strsep(&rest, ",")) && strstr(each, ".param");) {
+    auto_free char *inside = formatted("%.*s", (int)strcspn(list, ")"), list);
+    FOR_PIECES(each, inside, ",") {
+        if (!strstr(each, ".param")) break;
         const char *type = strchr(each, '.'), *count = strchr(each, '[');
         while (type && !(strchr("bsuf", type[1]) && type[1] && type[2] >= '1' && type[2] <= '9'))
             type = strchr(type + 1, '.');
         const long bytes =
             (type ? strtol(type + 2, NULL, 10) / 8 : 0) * (count ? strtol(count + 1, NULL, 10) : 1);
-        char *name = formatted("%ld bytes", bytes);
+        auto_free char *name = formatted("%ld bytes", bytes);
         add(&taken, bytes, name);
-        free(name);
     }
-    free(copy);
     return taken;
 }
 
@@ -74,13 +71,14 @@ parameter_fit parameters_compare(const char *plan_text, const char *ptx, error *
     static const char *const verdicts[] = {
         [PARAMETERS_EXCEEDED] = "has extra or wider arguments, so the kernel sees only a part",
         [PARAMETERS_UNMET] = "has too few arguments, or one that is too narrow"};
-    plan *plan = plan_parse(plan_text, finding);
+    auto_plan *plan = plan_parse(plan_text, finding);
     if (!plan) return PARAMETERS_UNMET;
     parameter_fit worst = PARAMETERS_MATCH;
     for (const plan_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         if (step->kind != STEP_LAUNCH) continue;
-        char *heading = formatted(".entry %s(", step->symbol);
+        auto_free char *heading = formatted(".entry %s(", step->symbol);
         const char *found = strstr(ptx, heading);
+        AT_SCOPE_END(signature_free)
         signature given = arguments_of(step),
                   taken = parameters_of(found ? found + strlen(heading) : "");
         const parameter_fit fit = found ? fit_of(&given, &taken) : PARAMETERS_MATCH;
@@ -89,10 +87,6 @@ parameter_fit parameters_compare(const char *plan_text, const char *ptx, error *
                       "the launch of %s %s\n  it passes %s)\n  the kernel takes %s)", step->symbol,
                       verdicts[fit], given.names.data, taken.names.data);
         if (fit > worst) worst = fit;
-        signature_free(&given);
-        signature_free(&taken);
-        free(heading);
     }
-    plan_free(plan);
     return worst;
 }

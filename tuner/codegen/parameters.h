@@ -1,7 +1,6 @@
 /* Compares the arguments of a plan's launches with the parameters that the kernels declare. The
  * driver would read past a list that is too short, and take whatever lies beside a narrow value. */
-#ifndef TUNER_CODEGEN_PARAMETERS_H
-#define TUNER_CODEGEN_PARAMETERS_H
+#pragma once
 
 #include "runtime/base/error.h"
 
@@ -13,5 +12,3 @@ typedef enum parameter_fit {
 
 /* The worst of the launches. Unless they match, `finding` gets both lists. */
 parameter_fit parameters_compare(const char *plan_text, const char *ptx, error *finding);
-
-#endif

@@ -88,19 +88,18 @@ static bool start_next(pool *pool, slot *slot, error *error) {
     slot->candidate = pool->queue.items[0];
     slot->started = clock_now();
     dequeue(pool, 0);
-    message request = candidate_request(slot->candidate);
+    auto_message request = candidate_request(slot->candidate);
     message_send(slot->helper.socket, &request);
-    message_free(&request);
     return true;
 }
 
 static void give_up(pool *pool, slot *slot, bool timed_out) {
-    char *reason = timed_out ? formatted("the compiler was stopped after %g s", pool->limit_s)
-                             : duplicate_text("the compiler crashed or ran out of memory");
+    auto_free char *reason = timed_out
+                                 ? formatted("the compiler was stopped after %g s", pool->limit_s)
+                                 : duplicate_text("the compiler crashed or ran out of memory");
     candidate_reject(slot->candidate, reason);
     slot->candidate->timed_out = timed_out;
     slot->candidate->compile_s = clock_now() - slot->started;
-    free(reason);
     abandon(pool, slot);
 }
 
@@ -163,11 +162,11 @@ int pool_serve(void) {
         error error;
         const double started = clock_now();
         const char *version = compiler_version(&error);
-        message reply = version ? cache_answer(&request, version, compiler_run) : message_create();
+        auto_message reply =
+            version ? cache_answer(&request, version, compiler_run) : message_create();
         if (!version) message_put_error(&reply, &error);
         put_real(reply.body, "seconds", clock_now() - started);
         message_send(HELPER_SOCKET, &reply);
-        message_free(&reply);
     }
     return 0;
 }

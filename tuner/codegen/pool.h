@@ -1,7 +1,6 @@
 /* Compiles candidates in helper processes. NVRTC cannot be interrupted, and threads in one process
  * queue on its locks; a process can be killed at its time limit. */
-#ifndef TUNER_CODEGEN_POOL_H
-#define TUNER_CODEGEN_POOL_H
+#pragma once
 
 #include "tuner/codegen/candidate.h"
 
@@ -28,5 +27,3 @@ bool pool_build(pool *pool, candidate *candidate, error *error);
 
 /* The helper's side. Returns its exit status. */
 int pool_serve(void);
-
-#endif

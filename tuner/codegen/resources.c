@@ -1,7 +1,5 @@
 #include "tuner/codegen/resources.h"
 
-#include "runtime/plan/plan.h"
-
 #include <math.h>
 
 typedef struct sizes {
@@ -68,7 +66,7 @@ static sizes largest_sizes(const plan *plan) {
 
 bool resources_fit(const candidate *candidate, const gpu *gpu, resources *used, error *reason) {
     *used = (resources){0};
-    plan *plan = plan_parse(candidate->plan, reason);
+    auto_plan *plan = plan_parse(candidate->plan, reason);
     if (!plan) return false;
     const sizes sizes = largest_sizes(plan);
     bool ok = true;
@@ -76,7 +74,6 @@ bool resources_fit(const candidate *candidate, const gpu *gpu, resources *used, 
         if (step->kind == STEP_LAUNCH)
             ok = launch_fits(&sizes, step, json_object_get(candidate->kernels, step->symbol), gpu,
                              used, reason);
-    plan_free(plan);
     return ok;
 }
 
@@ -101,9 +98,9 @@ static json_t *describe_launch(const sizes *sizes, const plan_step *step, const 
 }
 
 json_t *resources_describe(const candidate *candidate, const gpu *gpu, error *error) {
-    plan *plan = resources_fit(candidate, gpu, &(resources){0}, error)
-                     ? plan_parse(candidate->plan, error)
-                     : NULL;
+    auto_plan *plan = resources_fit(candidate, gpu, &(resources){0}, error)
+                          ? plan_parse(candidate->plan, error)
+                          : NULL;
     if (!plan) return NULL;
     const sizes sizes = largest_sizes(plan);
     json_t *launches = json_array();
@@ -112,6 +109,5 @@ json_t *resources_describe(const candidate *candidate, const gpu *gpu, error *er
             json_array_append_new(
                 launches, describe_launch(&sizes, step,
                                           json_object_get(candidate->kernels, step->symbol), gpu));
-    plan_free(plan);
     return launches;
 }

@@ -1,6 +1,5 @@
 /* What a built candidate takes from the GPU, and whether that rules it out without running it. */
-#ifndef TUNER_CODEGEN_RESOURCES_H
-#define TUNER_CODEGEN_RESOURCES_H
+#pragma once
 
 #include "tuner/codegen/candidate.h"
 
@@ -16,5 +15,3 @@ bool resources_fit(const candidate *candidate, const gpu *gpu, resources *used, 
 
 /* An array with each launch's shape, resources, occupancy and waves, at the largest sizes. */
 json_t *resources_describe(const candidate *candidate, const gpu *gpu, error *error);
-
-#endif

@@ -1,7 +1,6 @@
 /* Expands templates: CUDA with @(lua expression) and lines that start with //% for Lua statements.
  * An #include that names a file of ours or the user's is expanded in place. */
-#ifndef TUNER_CODEGEN_TEMPLATE_H
-#define TUNER_CODEGEN_TEMPLATE_H
+#pragma once
 
 #include "tuner/space/interpreter.h"
 
@@ -31,5 +30,3 @@ char *source_locate(const source *source, const char *log);
 /* For interpreter tasks: appends the template at `path`, which sees the names in the table on top
  * of the stack. `includes` is an array of folders. Errors name the template's file and line. */
 void template_expand(lua_State *lua, const char *path, const json_t *includes, source *source);
-
-#endif

@@ -25,12 +25,11 @@ static char *identifier(const char *text, int (*change_case)(int)) {
 
 /* Takes the name and that of its struct, if both are free. */
 static bool claim(launchers *launchers, const char *name) {
-    char *args = formatted("%s_args", name);
+    auto_free char *args = formatted("%s_args", name);
     const bool is_free = !json_object_get(launchers->identifiers, name) &&
                          !json_object_get(launchers->identifiers, args);
     if (is_free) put_flag(launchers->identifiers, name, true);
     if (is_free) put_flag(launchers->identifiers, args, true);
-    free(args);
     return is_free;
 }
 
@@ -38,9 +37,8 @@ static void claim_fixed_names(launchers *launchers) {
     static const char *const endings[] = {"", "_load", "_unload"};
     launchers->identifiers = json_object();
     for (int i = 0; i < COUNT_OF(endings); i++) {
-        char *name = formatted("%s%s", launchers->name, endings[i]);
+        auto_free char *name = formatted("%s%s", launchers->name, endings[i]);
         put_flag(launchers->identifiers, name, true);
-        free(name);
     }
 }
 
@@ -88,10 +86,9 @@ bool launcher_member(const plan *plan, const plan_input *input, char name[WORD_S
 
 /* Nothing from a user may end the comment. */
 static void add_comment(text *out, const char *first, const char *second) {
-    char *words = formatted("%s%s%s", first, *second ? ": " : "", second);
+    auto_free char *words = formatted("%s%s%s", first, *second ? ": " : "", second);
     for (char *each = words; (each = strpbrk(each, "*\n"));) *each = ' ';
     text_add(out, "/* %s */\n", words);
-    free(words);
 }
 
 static void add_string(text *out, const char *string) {
@@ -152,8 +149,9 @@ static members members_of(const plan *plan) {
 
 static void add_function(launchers *launchers, const char *label, const members *members,
                          size_t workspace_bytes) {
-    char *function = new_function_name(launchers, label), *macro = identifier(function, toupper);
-    char *head = formatted(
+    auto_free char *function = new_function_name(launchers, label),
+                   *macro = identifier(function, toupper);
+    auto_free char *head = formatted(
         "CUresult %s(const %s *all, const %s_args *args,\n    void *workspace, CUstream stream)",
         function, launchers->name, function);
     text_add(&launchers->declarations,
@@ -168,9 +166,6 @@ static void add_function(launchers *launchers, const char *label, const members 
         "    return exported_run(&all->kernels[%d], arguments, COUNT_OF(arguments), workspace, "
         "stream);\n}\n",
         head, members->arguments.data, launchers->problems);
-    free(head);
-    free(macro);
-    free(function);
 }
 
 bool launchers_add(launchers *launchers, const char *const *labels, const char *key,
@@ -200,38 +195,27 @@ bool launchers_add(launchers *launchers, const char *const *labels, const char *
     return true;
 }
 
-bool launchers_write(const launchers *launchers, text *header, text *source, error *error) {
-    char *runtime = file_read_text("builtin:build/exported_runtime.c", MAX_SOURCE_BYTES, error);
-    if (!runtime) return false;
-    text hidden = {0}, shown = {0};
-    const char *name;
-    const json_t *unused;
-    json_object_foreach(launchers->identifiers, name, unused) {
+void launchers_write(const launchers *launchers, text *header, text *source) {
+    auto_text hidden = {0}, shown = {0};
+    FOR_MEMBERS(name, unused, launchers->identifiers) {
         text_add(&hidden, "#define %s tune_own_%s\n", name, name);
         text_add(&shown, "#undef %s\n", name);
     }
-    char *count = formatted("%d", launchers->problems),
-         *upper = identifier(launchers->name, toupper), *guard = formatted("%s_H", upper);
+    auto_free char *count = formatted("%d", launchers->problems),
+                   *upper = identifier(launchers->name, toupper), *guard = formatted("%s_H", upper);
     const char *const pairs[][2] = {{"name", launchers->name},
                                     {"guard", guard},
                                     {"count", count},
                                     {"declarations", launchers->declarations.data},
                                     {"hidden", hidden.data},
-                                    {"runtime", runtime},
+                                    {"runtime", file_built_in("build/exported_runtime.c")},
                                     {"cubins", launchers->cubins.data},
                                     {"variants", launchers->table.data},
                                     {"shown", shown.data},
                                     {"launchers", launchers->bodies.data},
                                     {0}};
-    const bool ok = form_fill("builtin:templates/export/launchers.h.in", pairs, header, error) &&
-                    form_fill("builtin:templates/export/launchers.c.in", pairs, source, error);
-    text_free(&hidden);
-    text_free(&shown);
-    free(runtime);
-    free(guard);
-    free(upper);
-    free(count);
-    return ok;
+    form_fill("templates/export/launchers.h.in", pairs, header);
+    form_fill("templates/export/launchers.c.in", pairs, source);
 }
 
 void launchers_free(launchers *launchers) {

@@ -1,7 +1,6 @@
 /* Kernels as a C file and a header that need only the driver: a function for each label, which runs
  * the variant of its problem that was made for the GPU. */
-#ifndef TUNER_EXPORT_LAUNCHERS_H
-#define TUNER_EXPORT_LAUNCHERS_H
+#pragma once
 
 #include "tuner/codegen/candidate.h"
 
@@ -23,12 +22,10 @@ typedef struct variant {
 bool launchers_add(launchers *launchers, const char *const *labels, const char *key,
                    const variant *variants, int count, error *error);
 
-bool launchers_write(const launchers *launchers, text *header, text *source, error *error);
+void launchers_write(const launchers *launchers, text *header, text *source);
 void launchers_free(launchers *launchers);
 
 bool launcher_is_keyword(const char *name);
 
 /* The input's name in a function's struct. False for a size that is compiled in, which has none. */
 bool launcher_member(const plan *plan, const plan_input *input, char name[WORD_SIZE]);
-
-#endif

@@ -28,15 +28,13 @@ static json_t *next_values(char **rest, int64_t count) {
 /* Adds a member for each name in `layout`. A name with a count after it takes that many words;
  * r is the rank, and s one less. */
 static json_t *read_members(json_t *object, const char *layout, char **rest) {
-    char *names = duplicate_text(layout), *more = names;
-    for (char *count; (count = strsep(&more, " ")) && *count;) {
+    FOR_PIECES(count, layout, " ") {
         const char *name = strsep(&count, ":");
         const int64_t rank = get_integer(object, "rank");
         json_object_set_new(object, name,
                             !count ? next_value(rest)
                                    : next_values(rest, *count == '3' ? 3 : rank - (*count == 's')));
     }
-    free(names);
     return object;
 }
 
@@ -85,8 +83,6 @@ static void read_line(json_t *plan, char *line) {
 json_t *plan_to_json(const char *text) {
     json_t *plan =
         json_pack("{si s[] s{} s[] s[]}", "version", 0, "inputs", "workspace", "tables", "steps");
-    char *copy = duplicate_text(text), *rest = copy;
-    for (char *line; (line = strsep(&rest, "\n"));) read_line(plan, line);
-    free(copy);
+    FOR_PIECES(line, text, "\n") read_line(plan, line);
     return plan;
 }

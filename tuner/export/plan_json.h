@@ -1,11 +1,8 @@
 /* A plan as JSON, for people and programs that study an exported kernel. */
-#ifndef TUNER_EXPORT_PLAN_JSON_H
-#define TUNER_EXPORT_PLAN_JSON_H
+#pragma once
 
 #include "tuner/base/json.h"
 
 /* Takes a plan's text that plan_parse accepts. An integer that depends on a launch-time size is a
  * string with its expression. */
 json_t *plan_to_json(const char *plan);
-
-#endif

@@ -6,7 +6,6 @@
 #include "tuner/measure/points.h"
 #include "tuner/space/contents.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 /* Integers may be indices, so they are zero unless the operation makes them. */
@@ -17,17 +16,16 @@ static void add_buffer(const char *member, const buffer_spec *spec, text *out) {
         text_add(out, "NULL);\n");
         return;
     }
-    double *values = allocate((size_t)buffer_count(spec), sizeof *values);
+    auto_free double *values = allocate((size_t)buffer_count(spec), sizeof *values);
     spec->start.make(spec, PASS_RANDOM, values);
     text_add(out, "(const int32_t[]){");
     for (int64_t i = 0; i < buffer_count(spec); i++)
         text_add(out, "%s%.0f,", i % 16 ? " " : "\n        ", values[i]);
     text_add(out, "});\n");
-    free(values);
 }
 
 static bool add_members(const char *plan_text, const operands *operands, text *out, error *error) {
-    plan *plan = plan_parse(plan_text, error);
+    auto_plan *plan = plan_parse(plan_text, error);
     for (int i = 0; plan && i < plan->input_count; i++) {
         const plan_input *input = &plan->inputs[i];
         const field *field = problem_field(&operands->problem, input->name);
@@ -40,9 +38,7 @@ static bool add_members(const char *plan_text, const operands *operands, text *o
             text_add(out, "    args.%s = %s;\n", member, value);
         }
     }
-    const bool ok = plan;
-    plan_free(plan);
-    return ok;
+    return plan;
 }
 
 static bool add_arguments(space *space, const problem *ranged, const gpu *gpu, const char *plan,
@@ -64,22 +60,18 @@ bool profiler_write(space *space, const problem *problem, const gpu *gpu,
                     const candidate *candidate, profiler *profiler, error *error) {
     launchers launchers = {.name = "launcher"};
     variant variant = {gpu->model, (struct candidate *)candidate};
-    text arguments = {0};
-    char key[PROBLEM_TEXT_SIZE];
+    auto_text arguments = {0};
     if (strcmp(gpu->model.name, gpu->arch) == 0)
         variant.gpu.multiprocessors = 0; /* it is assumed */
-    problem_format(problem, PROBLEM_KEY, key);
     *profiler = (struct profiler){0};
-    const bool ok =
-        add_arguments(space, problem, gpu, candidate->plan, &arguments, error) &&
-        launchers_add(&launchers, (const char *[]){"run", NULL}, key, &variant, 1, error) &&
-        launchers_write(&launchers, &profiler->header, &profiler->source, error) &&
-        form_fill(
-            "builtin:templates/export/profile.c.in",
-            (const char *const[][2]){{"arguments", arguments.data ? arguments.data : ""}, {0}},
-            &profiler->main, error);
+    const bool ok = add_arguments(space, problem, gpu, candidate->plan, &arguments, error) &&
+                    launchers_add(&launchers, (const char *[]){"run", NULL},
+                                  problem_text(problem, PROBLEM_KEY).text, &variant, 1, error);
+    if (ok) launchers_write(&launchers, &profiler->header, &profiler->source);
+    form_fill("templates/export/profile.c.in",
+              (const char *const[][2]){{"arguments", arguments.data ? arguments.data : ""}, {0}},
+              &profiler->main);
     launchers_free(&launchers);
-    text_free(&arguments);
     return ok;
 }
 

@@ -1,6 +1,5 @@
 /* A C program that runs one candidate, for a profiler to watch. */
-#ifndef TUNER_EXPORT_PROFILING_H
-#define TUNER_EXPORT_PROFILING_H
+#pragma once
 
 #include "tuner/codegen/candidate.h"
 
@@ -12,5 +11,3 @@ typedef struct profiler {
 bool profiler_write(space *space, const problem *problem, const gpu *gpu,
                     const candidate *candidate, profiler *profiler, error *error);
 void profiler_free(profiler *profiler);
-
-#endif

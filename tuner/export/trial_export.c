@@ -1,6 +1,5 @@
 #include "tuner/export/trial_export.h"
 
-#include "runtime/winners/lookup.h"
 #include "tuner/base/csv.h"
 #include "tuner/measure/outcome.h"
 #include "tuner/space/config.h"
@@ -9,7 +8,7 @@
 
 /* Times are in milliseconds. Kernel Tuner calls compilation_time "compilation", so both are there.
  */
-static bool collect(void *by_config, const trial_row *trial) {
+static void collect(json_t *by_config, const trial_row *trial) {
     static const char *const invalidities[] = {"correct", "constraints", "compile",    "runtime",
                                                "runtime", "timeout",     "correctness"};
     const bool timed = !isnan(trial->time_us);
@@ -29,31 +28,28 @@ static bool collect(void *by_config, const trial_row *trial) {
                   "configuration", config_to_json(trial->config), "times", times, "invalidity",
                   invalidities[outcome], "correctness", (int)timed, "measurements", measurements,
                   "objectives", "time"));
-    return true;
 }
 
 json_t *trials_collect(database *db, const gpu_model *gpu, const char *key, const char *cache,
                        error *error) {
-    json_t *by_config = json_object(), *results = json_array(), *result;
-    const char *config;
-    const bool ok = database_ok(db, trials_visit(db, gpu, key, cache, collect, by_config), error) &&
-                    (json_object_size(by_config) > 0 ||
-                     fail(error, TUNE_MISS, "%s has no trials of %s on %s with a %s cache",
-                          db->path, key, gpu->name, cache));
-    json_object_foreach(by_config, config, result) json_array_append(results, result);
-    json_decref(by_config);
-    if (!ok) json_decref(results);
-    return ok ? results : NULL;
+    json_auto_t *by_config = json_object(), *results = json_array();
+    auto_cursor trials = trials_select(db, gpu, key, cache, error);
+    for (trial_row trial; trials_next(&trials, &trial);) collect(by_config, &trial);
+    if (!trials.ok) return NULL;
+    FOR_MEMBERS(config, result, by_config) json_array_append(results, result);
+    if (json_array_size(results) > 0) return json_incref(results);
+    error_set(error, TUNE_MISS, "%s has no trials of %s on %s with a %s cache", db->path, key,
+              gpu->name, cache);
+    return NULL;
 }
 
 void trials_write_t4(FILE *out, json_t *results, const gpu_model *gpu, const char *key) {
-    json_t *document =
+    json_auto_t *document =
         json_pack("{ss s{ss ss so so} sO}", "schema_version", "1.0.0", "metadata", "timeunit",
                   "milliseconds", "tuner", "tune " TUNE_VERSION, "gpu", json_text(gpu->name),
                   "problem", json_text(key), "results", results);
     json_dumpf(document, out, JSON_INDENT(1) | JSON_REAL_PRECISION(9));
     fputc('\n', out);
-    json_decref(document);
 }
 
 static void write_value(FILE *out, const json_t *value) {
@@ -66,21 +62,17 @@ static void write_value(FILE *out, const json_t *value) {
 }
 
 void trials_write_csv(FILE *out, const json_t *results) {
-    json_t *columns = json_object();
-    const json_t *result, *unused;
-    const char *name;
-    size_t index;
-    json_array_foreach(results, index, result)
+    json_auto_t *columns = json_object();
+    FOR_ELEMENTS(result, results)
         json_object_update(columns, json_object_get(result, "configuration"));
-    json_object_foreach(columns, name, unused) fprintf(out, "%s,", name);
+    FOR_MEMBERS(name, unused, columns) fprintf(out, "%s,", name);
     fputs("time_ms\n", out);
-    json_array_foreach(results, index, result) {
-        json_object_foreach(columns, name, unused)
+    FOR_ELEMENTS(result, results) {
+        FOR_MEMBERS(name, unused, columns)
             write_value(out, json_object_get(json_object_get(result, "configuration"), name));
         const double time_ms =
             get_real(json_array_get(json_object_get(result, "measurements"), 0), "value");
         if (!isnan(time_ms)) fprintf(out, "%.6g", time_ms);
         fputc('\n', out);
     }
-    json_decref(columns);
 }

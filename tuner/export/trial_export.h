@@ -1,6 +1,5 @@
 /* A problem's stored trials, in formats that other programs read. */
-#ifndef TUNER_EXPORT_TRIAL_EXPORT_H
-#define TUNER_EXPORT_TRIAL_EXPORT_H
+#pragma once
 
 #include "db/trials.h"
 #include "tuner/base/json.h"
@@ -16,5 +15,3 @@ void trials_write_t4(FILE *out, json_t *results, const gpu_model *gpu, const cha
 
 /* A recorded space for `tune replay`. */
 void trials_write_csv(FILE *out, const json_t *results);
-
-#endif

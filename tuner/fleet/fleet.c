@@ -20,12 +20,11 @@ static bool start_follower(helper *helper, const message *start, int place, int 
 }
 
 static bool hear_followers(helper *helpers, int count, int *which, message *heard) {
-    struct pollfd *sockets = allocate((size_t)count, sizeof *sockets);
+    auto_free struct pollfd *sockets = allocate((size_t)count, sizeof *sockets);
     for (int i = 0; i < count; i++)
         sockets[i] = (struct pollfd){helpers[i].pid ? helpers[i].socket : -1, POLLIN, 0};
     const bool ready = poll(sockets, (nfds_t)count, WAIT_MS) > 0;
     for (*which = 0; *which < count - 1 && !sockets[*which].revents;) ++*which;
-    free(sockets);
     if (ready && !message_receive(helpers[*which].socket, heard)) {
         helper_stop(&helpers[*which]);
         *heard = saying("lost");
@@ -39,8 +38,8 @@ bool fleet_open(fleet *fleet, const transport *transport, int local, char **word
     if (transport) local = 1;
     *fleet = (struct fleet){transport ? transport->size : local, local,
                             allocate((size_t)local, sizeof(helper)), transport};
-    message start = saying("start");
-    text packed = {0};
+    auto_message start = saying("start");
+    auto_text packed = {0};
     for (; *words; words++) text_add_bytes(&packed, *words, strlen(*words) + 1);
     message_attach(&start, start.body, "words", packed.data, packed.length);
     put_flag(start.body, "ranks", transport);
@@ -50,8 +49,6 @@ bool fleet_open(fleet *fleet, const transport *transport, int local, char **word
                             transport ? transport->neighbours : local, error);
     for (int rank = 1; ok && transport && rank < transport->size; rank++)
         transport->send(rank, &start);
-    text_free(&packed);
-    message_free(&start);
     return ok;
 }
 
@@ -77,7 +74,8 @@ bool fleet_receive(fleet *fleet, int *member, message *message) {
 
 /* A rank may be in the middle of sending, so its messages are taken until it has answered. */
 void fleet_dismiss(const transport *transport) {
-    message dismissal = saying("dismiss"), heard;
+    auto_message dismissal = saying("dismiss");
+    message heard;
     for (int rank = 1; rank < transport->size; rank++) transport->send(rank, &dismissal);
     for (int rank, staying = transport->size - 1; staying > 0;) {
         if (transport->poll(&rank, &heard)) {
@@ -87,7 +85,6 @@ void fleet_dismiss(const transport *transport) {
             clock_sleep(1e-3 * WAIT_MS);
         }
     }
-    message_free(&dismissal);
 }
 
 /* ---- Another rank's side ---- */
@@ -97,17 +94,16 @@ static void pass_down(const transport *transport, helper *follower, const messag
     if (!asks_to(order, "start")) {
         if (follower->pid) message_send(follower->socket, order);
     } else if (!start_follower(follower, order, transport->place, transport->neighbours, &error)) {
-        message lost = saying("lost");
+        auto_message lost = saying("lost");
         message_put_error(&lost, &error);
         transport->send(0, &lost);
-        message_free(&lost);
     }
 }
 
 void fleet_relay(const transport *transport) {
     helper follower = {0};
     for (bool dismissed = false; !dismissed;) {
-        message passing = {0};
+        auto_message passing = {0};
         int sender;
         if (transport->poll(&sender, &passing)) {
             dismissed = asks_to(&passing, "dismiss");
@@ -116,7 +112,6 @@ void fleet_relay(const transport *transport) {
         } else if (hear_followers(&follower, 1, &sender, &passing)) {
             transport->send(0, &passing);
         }
-        message_free(&passing);
     }
     helper_stop(&follower);
 }

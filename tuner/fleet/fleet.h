@@ -9,8 +9,7 @@
  *                   done   the rest of them, and the result or an error
  *                   lost   the follower has died
  */
-#ifndef TUNER_FLEET_FLEET_H
-#define TUNER_FLEET_FLEET_H
+#pragma once
 
 #include "tuner/base/message.h"
 #include "tuner/base/process.h"
@@ -50,5 +49,3 @@ void fleet_dismiss(const transport *transport);
 static inline bool asks_to(const message *message, const char *task) {
     return strcmp(get_text(message->body, "do"), task) == 0;
 }
-
-#endif

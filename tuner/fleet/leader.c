@@ -1,6 +1,5 @@
 #include "tuner/fleet/leader.h"
 
-#include "runtime/winners/lookup.h"
 #include "tuner/run/priors.h"
 #include "tuner/store/archive.h"
 
@@ -23,18 +22,16 @@ typedef struct leader {
 static bool hand_out(leader *leader, int member, error *error) {
     const int task = leader->waiting.items[--leader->waiting.count];
     const request *request = &leader->requests[task];
-    char key[PROBLEM_TEXT_SIZE], full[PROBLEM_TEXT_SIZE];
-    problem_format(&request->problem, PROBLEM_KEY, key);
-    problem_format(&request->problem, PROBLEM_FULL, full);
-    text priors = {0};
-    const winner_filter kin = {.op = request->problem.name};
-    json_t *records =
-        database_ok(leader->db, winners_visit(leader->db, &kin, priors_write_line, &priors), error)
-            ? archive_read(leader->db, key, NULL, error)
-            : NULL;
+    const problem_words key = problem_text(&request->problem, PROBLEM_KEY),
+                        full = problem_text(&request->problem, PROBLEM_FULL);
+    auto_text priors = {0};
+    auto_cursor kin =
+        winners_select(leader->db, (winner_filter){.op = request->problem.name}, error);
+    for (winner_row winner; winners_next(&kin, &winner);) priors_write_line(&priors, &winner);
+    json_t *records = kin.ok ? archive_read(leader->db, key.text, NULL, error) : NULL;
     if (records) {
         message order = {json_pack("{so}", "records", records), {0}};
-        message_attach(&order, order.body, "problem", full, strlen(full));
+        message_attach(&order, order.body, "problem", full.text, strlen(full.text));
         message_attach(&order, order.body, "name", request->name, strlen(request->name));
         message_attach(&order, order.body, "group", request->group, strlen(request->group));
         message_attach(&order, order.body, "priors", priors.data, priors.length);
@@ -42,7 +39,6 @@ static bool hand_out(leader *leader, int member, error *error) {
         leader->tasks[member] = task;
         leader->busy++;
     }
-    text_free(&priors);
     return records;
 }
 

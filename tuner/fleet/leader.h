@@ -1,6 +1,5 @@
 /* Hands problems to a fleet's members as they come free, and stores what they find. */
-#ifndef TUNER_FLEET_LEADER_H
-#define TUNER_FLEET_LEADER_H
+#pragma once
 
 #include "tuner/fleet/fleet.h"
 #include "tuner/run/session.h"
@@ -12,5 +11,3 @@ typedef void result_taker(void *context, json_t *result, const char *words);
  * database, or the loss of them all ends the run. */
 bool lead_fleet(fleet *fleet, database *db, const request *requests, int count, result_taker *take,
                 void *context, error *error);
-
-#endif

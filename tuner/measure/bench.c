@@ -26,8 +26,8 @@ static bool fill_sets(bench *bench, int i, error *error) {
         const CUdeviceptr first = bench->first.addresses[i],
                           address = first + (size_t)set * bench->pitches[i];
         const bool ok = set > 0 && spec->start.kind >= START_DATA
-                            ? device_copy(bench->device, first, address, bench->pitches[i], error)
-                            : device_fill(bench->device, spec, address, PASS_RANDOM,
+                            ? device_copy(first, address, bench->pitches[i], error)
+                            : device_fill(spec, address, PASS_RANDOM,
                                           ~((uint64_t)set * MAX_BUFFERS + (uint64_t)i), error);
         if (!ok) return false;
     }
@@ -93,8 +93,7 @@ typedef struct copying {
 static bool launch_copy(void *context, int index, error *error) {
     const copying *copying = context;
     (void)index;
-    return device_copy(copying->device, copying->memory, copying->memory + copying->bytes,
-                       copying->bytes, error);
+    return device_copy(copying->memory, copying->memory + copying->bytes, copying->bytes, error);
 }
 
 static bool time_copy(copying copying, double estimate_us, double *time_us, error *error) {

@@ -1,7 +1,6 @@
 /* The buffers on which one point of a problem is timed. Launches cycle through several sets of
  * them, so that each finds its inputs in memory and not in the L2 cache. */
-#ifndef TUNER_MEASURE_BENCH_H
-#define TUNER_MEASURE_BENCH_H
+#pragma once
 
 #include "tuner/measure/harness.h"
 #include "tuner/measure/stopwatch.h"
@@ -30,5 +29,3 @@ typedef struct ceilings {
 } ceilings;
 
 bool measure_ceilings(device *device, ceilings *ceilings, error *error);
-
-#endif

@@ -22,8 +22,8 @@ struct check {
 static bool start_buffer(check *check, int i, error *error) {
     const guarded *memory = &check->memory[i];
     return device_set(check->device, memory->start, POISON, memory->bytes, error) &&
-           device_fill(check->device, &check->operands.specs[i], check->operands.addresses[i],
-                       check->recipe.pass, check->recipe.seed * MAX_BUFFERS + (uint64_t)i, error);
+           device_fill(&check->operands.specs[i], check->operands.addresses[i], check->recipe.pass,
+                       check->recipe.seed * MAX_BUFFERS + (uint64_t)i, error);
 }
 
 static bool create_buffer(check *check, int i, bool has_reference, error *error) {
@@ -149,11 +149,10 @@ static bool describe_mismatch(check *check, int i, const findings *found, error 
         double real;
         int64_t bits;
     } pair[2];
-    if (!device_convert(check->device,
-                        check->operands.addresses[i] + (size_t)at * type_bytes(spec->type),
+    if (!device_convert(check->operands.addresses[i] + (size_t)at * type_bytes(spec->type),
                         spec->type, scratch, TUNE_F64, 1, error) ||
-        !device_convert(check->device, check->expected[i] + 8 * (size_t)at,
-                        expected_type(spec->type), scratch + 8, TUNE_F64, 1, error) ||
+        !device_convert(check->expected[i] + 8 * (size_t)at, expected_type(spec->type), scratch + 8,
+                        TUNE_F64, 1, error) ||
         !device_read(check->device, scratch, pair, sizeof pair, error))
         return false;
     error_set(error, TUNE_OK, "%s", spec->name);
@@ -262,11 +261,10 @@ void check_run(check *check, const subject *subject, guarded *workspace, verdict
     if (ready_workspace(check, subject, workspace, &address, &verdict->reason) &&
         launch_once(check, subject, address, verdict) && judge_outputs(check, verdict) &&
         judge_the_rest(check, address, subject_zeroed_bytes(subject), verdict)) {
-        char point[PROBLEM_TEXT_SIZE];
-        problem_format(&check->recipe.point, PROBLEM_FULL, point);
         if (verdict->outcome == OUTCOME_WRONG)
             error_append(&verdict->reason, " (%s data, %s)",
-                         check->recipe.pass == PASS_SIGNS ? "+1/-1" : "random", point);
+                         check->recipe.pass == PASS_SIGNS ? "+1/-1" : "random",
+                         problem_text(&check->recipe.point, PROBLEM_FULL).text);
         return;
     }
     /* A plan's first steps may have run. */

@@ -1,6 +1,5 @@
 /* One set of inputs on guarded memory, with the outputs that they must give. */
-#ifndef TUNER_MEASURE_CHECK_H
-#define TUNER_MEASURE_CHECK_H
+#pragma once
 
 #include "tuner/measure/guarded.h"
 #include "tuner/measure/harness.h"
@@ -32,5 +31,3 @@ void check_run(check *check, const subject *subject, guarded *workspace, verdict
 
 /* Gives the verdict for a failure in `verdict->reason`: a crash if the context is lost. */
 void verdict_of_failure(device *device, verdict *verdict);
-
-#endif

@@ -5,8 +5,6 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-enum { THREADS = 256, BLOCKS_PER_MULTIPROCESSOR = 8 };
-
 static void end_worker(int signal_number) {
     (void)signal_number;
     _exit(TIMEOUT_EXIT_STATUS);
@@ -24,23 +22,16 @@ bool device_open(device *device, int ordinal, error *error) {
               CU(error, cuMemAlloc, &device->findings, MAX_FINDINGS * sizeof(findings));
     for (int i = 0; ok && i < COUNT_OF(device->events); i++)
         ok = CU(error, cuEventCreate, &device->events[i], CU_EVENT_DEFAULT);
+    kernels.stream = device->stream;
+    kernels.gpu = &device->gpu;
     return ok;
 }
 
-bool device_load_checks(device *device, const void *cubin, error *error) {
-    if (!CU(error, cuModuleLoadData, &device->module, cubin)) {
-        error->status = TUNE_NO_DRIVER;
-        error_append(error, "; the driver may be older than the toolkit: see `tune doctor`");
-        return false;
-    }
-    return CU(error, cuModuleGetFunction, &device->fill, device->module, "fill") &&
-           CU(error, cuModuleGetFunction, &device->convert, device->module, "convert") &&
-           CU(error, cuModuleGetFunction, &device->checksum, device->module, "checksum") &&
-           CU(error, cuModuleGetFunction, &device->compare, device->module, "compare") &&
-           CU(error, cuModuleGetFunction, &device->compare_frames, device->module,
-              "compare_frames") &&
-           CU(error, cuModuleGetFunction, &device->watch, device->module, "watch") &&
-           CU(error, cuModuleGetFunction, &device->copy, device->module, "copy");
+bool device_load_checks(const void *cubin, error *error) {
+    if (CU(error, cuModuleLoadData, &kernels.module, cubin)) return true;
+    error->status = TUNE_NO_DRIVER;
+    error_append(error, "; the driver may be older than the toolkit: see `tune doctor`");
+    return false;
 }
 
 bool device_sync(device *device, error *error) {
@@ -58,30 +49,12 @@ bool device_is_healthy(device *device, error *error) {
     return driver_check(driver.cuStreamSynchronize(device->stream), "the kernel faulted", error);
 }
 
-void device_release(CUdeviceptr memory) {
-    if (memory) driver.cuMemFree(memory);
-}
-
-static bool launch_with(device *device, CUfunction function, size_t blocks, void **parameters,
-                        error *error) {
-    const CUlaunchConfig config = {
-        blocks ? (unsigned)blocks : 1, 1, 1, THREADS, 1, 1, 0, device->stream, NULL, 0};
-    return CU(error, cuLaunchKernelEx, &config, function, parameters, NULL);
-}
-
-static bool launch(device *device, CUfunction function, size_t blocks, kernel_word *words,
-                   int count, error *error) {
+static bool launch(const char *name, launch_shape shape, kernel_word *words, int count,
+                   error *error) {
     void *parameters[12];
     assert(count <= COUNT_OF(parameters));
     for (int i = 0; i < count; i++) parameters[i] = &words[i];
-    return launch_with(device, function, blocks, parameters, error);
-}
-
-/* For kernels that loop over their elements. */
-static size_t blocks_for(const device *device, int64_t count) {
-    const size_t needed = ((size_t)count + THREADS - 1) / THREADS;
-    const size_t most = (size_t)device->gpu.model.multiprocessors * BLOCKS_PER_MULTIPROCESSOR;
-    return needed < most ? needed : most;
+    return kernels_launch(name, shape, parameters, error);
 }
 
 bool device_set(device *device, CUdeviceptr memory, int byte, size_t bytes, error *error) {
@@ -89,26 +62,27 @@ bool device_set(device *device, CUdeviceptr memory, int byte, size_t bytes, erro
            CU(error, cuMemsetD8Async, memory, (unsigned char)byte, bytes, device->stream);
 }
 
-bool device_copy(device *device, CUdeviceptr from, CUdeviceptr to, size_t bytes, error *error) {
+bool device_copy(CUdeviceptr from, CUdeviceptr to, size_t bytes, error *error) {
     kernel_word words[] = {{from}, {to}, {bytes / 16}};
-    return launch(device, device->copy, (bytes / 16 + THREADS - 1) / THREADS, words,
-                  COUNT_OF(words), error);
+    return launch(
+        "copy",
+        (launch_shape){.blocks = (long long)(bytes / 16 + KERNEL_THREADS - 1) / KERNEL_THREADS},
+        words, COUNT_OF(words), error);
 }
 
-bool device_fill(device *device, const buffer_spec *spec, CUdeviceptr memory, data_pass pass,
-                 uint64_t seed, error *error) {
+bool device_fill(const buffer_spec *spec, CUdeviceptr memory, data_pass pass, uint64_t seed,
+                 error *error) {
     const int64_t count = buffer_count(spec);
     if (spec->start.kind == START_POISON) return true;
     if (spec->start.kind == START_MADE) {
-        double *values = allocate((size_t)count, sizeof *values);
+        auto_free double *values = allocate((size_t)count, sizeof *values);
         spec->start.make(spec, pass, values);
-        const bool ok = device_upload(device, values, TUNE_F64, memory, spec->type, count, error);
-        free(values);
+        const bool ok = device_upload(values, TUNE_F64, memory, spec->type, count, error);
         return ok;
     }
     if (spec->start.kind == START_DATA)
-        return device_upload(device, spec->start.data, spec->start.data_type, memory, spec->type,
-                             count, error);
+        return device_upload(spec->start.data, spec->start.data_type, memory, spec->type, count,
+                             error);
     kernel_word words[] = {{memory},
                            {spec->type},
                            {(uint64_t)count},
@@ -120,38 +94,30 @@ bool device_fill(device *device, const buffer_spec *spec, CUdeviceptr memory, da
                            {.real = spec->start.high},
                            {pass == PASS_SIGNS},
                            {seed}};
-    return launch(device, device->fill, blocks_for(device, count), words, COUNT_OF(words), error);
+    return launch("fill", shape_for_loop(count), words, COUNT_OF(words), error);
 }
 
-bool device_convert(device *device, CUdeviceptr from, tune_dtype from_type, CUdeviceptr to,
-                    tune_dtype to_type, int64_t count, error *error) {
+bool device_convert(CUdeviceptr from, tune_dtype from_type, CUdeviceptr to, tune_dtype to_type,
+                    int64_t count, error *error) {
     kernel_word words[] = {{from}, {from_type}, {to}, {to_type}, {(uint64_t)count}};
-    return launch(device, device->convert, blocks_for(device, count), words, COUNT_OF(words),
-                  error);
+    return launch("convert", shape_for_loop(count), words, COUNT_OF(words), error);
 }
 
-bool device_upload(device *device, const void *from, tune_dtype from_type, CUdeviceptr to,
-                   tune_dtype to_type, int64_t count, error *error) {
+bool device_upload(const void *from, tune_dtype from_type, CUdeviceptr to, tune_dtype to_type,
+                   int64_t count, error *error) {
     const size_t bytes = (size_t)count * type_bytes(from_type);
     CUdeviceptr staged = 0;
     const bool ok = CU(error, cuMemAlloc, &staged, bytes) &&
-                    CU(error, cuMemcpyHtoDAsync, staged, from, bytes, device->stream) &&
-                    device_convert(device, staged, from_type, to, to_type, count, error) &&
-                    device_sync(device, error);
+                    CU(error, cuMemcpyHtoDAsync, staged, from, bytes, kernels.stream) &&
+                    device_convert(staged, from_type, to, to_type, count, error) &&
+                    CU(error, cuStreamSynchronize, kernels.stream);
     device_release(staged);
     return ok;
 }
 
-bool device_widen(device *device, const buffer_spec *spec, CUdeviceptr from, CUdeviceptr to,
-                  error *error) {
-    return device_convert(device, from, spec->type, to, expected_type(spec->type),
-                          buffer_span(spec), error);
-}
-
-bool device_run_reference(device *device, void **parameters, error *error) {
-    CUfunction reference;
-    return CU(error, cuModuleGetFunction, &reference, device->module, "reference") &&
-           launch_with(device, reference, blocks_for(device, INT32_MAX), parameters, error);
+bool device_widen(const buffer_spec *spec, CUdeviceptr from, CUdeviceptr to, error *error) {
+    return device_convert(from, spec->type, to, expected_type(spec->type), buffer_span(spec),
+                          error);
 }
 
 static CUdeviceptr findings_in(const device *device, int slot) {
@@ -164,8 +130,7 @@ bool device_clear_findings(device *device, error *error) {
 
 bool device_checksum(device *device, CUdeviceptr memory, size_t bytes, int slot, error *error) {
     kernel_word words[] = {{memory}, {bytes / 8}, {findings_in(device, slot)}};
-    return launch(device, device->checksum, blocks_for(device, (int64_t)bytes / 8), words,
-                  COUNT_OF(words), error);
+    return launch("checksum", shape_for_loop((int64_t)bytes / 8), words, COUNT_OF(words), error);
 }
 
 bool device_compare(device *device, CUdeviceptr actual, tune_dtype type, CUdeviceptr expected,
@@ -182,8 +147,7 @@ bool device_compare(device *device, CUdeviceptr actual, tune_dtype type, CUdevic
                                {.real = tolerance.relative},
                                {.real = tolerance.absolute},
                                {findings_in(device, slot)}};
-        return launch(device, device->compare_frames, blocks_for(device, 32 * frames), words,
-                      COUNT_OF(words), error);
+        return launch("compare_frames", shape_for_loop(32 * frames), words, COUNT_OF(words), error);
     }
     kernel_word words[] = {{actual},
                            {type},
@@ -194,8 +158,7 @@ bool device_compare(device *device, CUdeviceptr actual, tune_dtype type, CUdevic
                            {.real = tolerance.absolute},
                            {tolerance.exact},
                            {findings_in(device, slot)}};
-    return launch(device, device->compare, blocks_for(device, count), words, COUNT_OF(words),
-                  error);
+    return launch("compare", shape_for_loop(count), words, COUNT_OF(words), error);
 }
 
 bool device_read(device *device, CUdeviceptr memory, void *host, size_t bytes, error *error) {
@@ -209,6 +172,6 @@ bool device_read_findings(device *device, findings found[MAX_FINDINGS], error *e
 
 bool device_longest_gap(device *device, uint64_t span_ns, uint64_t *gap_ns, error *error) {
     kernel_word words[] = {{span_ns}, {device->findings}};
-    return launch(device, device->watch, 1, words, COUNT_OF(words), error) &&
+    return launch("watch", shape_for_loop(1), words, COUNT_OF(words), error) &&
            device_read(device, device->findings, gap_ns, sizeof *gap_ns, error);
 }

@@ -1,9 +1,7 @@
 /* The worker's context and stream, and the kernels of templates/measure/check.cu. */
-#ifndef TUNER_MEASURE_DEVICE_H
-#define TUNER_MEASURE_DEVICE_H
+#pragma once
 
-#include "runtime/base/driver.h"
-#include "tuner/ops/op.h"
+#include "tuner/vendor/library.h"
 
 enum { POISON = 0xff, MAX_SAMPLES_AT_ONCE = 8, TIMEOUT_EXIT_STATUS = 124 };
 
@@ -18,8 +16,6 @@ typedef struct device {
     gpu gpu;
     CUstream stream;
     CUevent events[MAX_SAMPLES_AT_ONCE + 1];
-    CUmodule module;
-    CUfunction fill, convert, checksum, compare, compare_frames, copy, watch;
     CUdeviceptr findings; /* room for MAX_FINDINGS */
     double limit_s;       /* for a candidate's launch */
 } device;
@@ -34,7 +30,7 @@ typedef union kernel_word {
 
 /* Everything here lasts until the worker ends. */
 bool device_open(device *device, int ordinal, error *error);
-bool device_load_checks(device *device, const void *cubin, error *error);
+bool device_load_checks(const void *cubin, error *error);
 
 bool device_sync(device *device, error *error);
 
@@ -45,27 +41,20 @@ void device_set_alarm(double seconds);
 /* Whether the context has survived all that has been launched. */
 bool device_is_healthy(device *device, error *error);
 
-/* For cleaning up: 0 is allowed, and a failure means that the context is gone anyway. */
-void device_release(CUdeviceptr memory);
-
 /* The rest only queue work. */
 bool device_set(device *device, CUdeviceptr memory, int byte, size_t bytes, error *error);
-bool device_copy(device *device, CUdeviceptr from, CUdeviceptr to, size_t bytes, error *error);
+bool device_copy(CUdeviceptr from, CUdeviceptr to, size_t bytes, error *error);
 
 /* Gives a buffer its starting contents. Poison is left to the caller. */
-bool device_fill(device *device, const buffer_spec *spec, CUdeviceptr memory, data_pass pass,
-                 uint64_t seed, error *error);
-bool device_convert(device *device, CUdeviceptr from, tune_dtype from_type, CUdeviceptr to,
-                    tune_dtype to_type, int64_t count, error *error);
-bool device_upload(device *device, const void *from, tune_dtype from_type, CUdeviceptr to,
-                   tune_dtype to_type, int64_t count, error *error);
+bool device_fill(const buffer_spec *spec, CUdeviceptr memory, data_pass pass, uint64_t seed,
+                 error *error);
+bool device_convert(CUdeviceptr from, tune_dtype from_type, CUdeviceptr to, tune_dtype to_type,
+                    int64_t count, error *error);
+bool device_upload(const void *from, tune_dtype from_type, CUdeviceptr to, tune_dtype to_type,
+                   int64_t count, error *error);
 
 /* Copies a buffer into its expected_type. */
-bool device_widen(device *device, const buffer_spec *spec, CUdeviceptr from, CUdeviceptr to,
-                  error *error);
-
-/* Launches the operation's reference.cu. */
-bool device_run_reference(device *device, void **parameters, error *error);
+bool device_widen(const buffer_spec *spec, CUdeviceptr from, CUdeviceptr to, error *error);
 
 /* These add to the findings in a slot. `bytes` is a multiple of 8. */
 bool device_clear_findings(device *device, error *error);
@@ -84,5 +73,3 @@ bool device_longest_gap(device *device, uint64_t span_ns, uint64_t *gap_ns, erro
 static inline tune_dtype expected_type(tune_dtype type) {
     return type == TUNE_I64 || type == TUNE_U64 ? type : TUNE_F64;
 }
-
-#endif

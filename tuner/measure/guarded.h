@@ -1,7 +1,6 @@
 /* Device memory between unmapped pages, where a stray access faults. An ordinary allocation has
  * neighbours and slack that hide one. */
-#ifndef TUNER_MEASURE_GUARDED_H
-#define TUNER_MEASURE_GUARDED_H
+#pragma once
 
 #include "tuner/measure/device.h"
 
@@ -24,5 +23,3 @@ void guarded_free(guarded *memory);
 
 CUdeviceptr guarded_place(const guarded *memory, size_t bytes, size_t alignment,
                           placement placement);
-
-#endif

@@ -95,7 +95,7 @@ static bool expect_from_kernel(const subject *reference, device *device, const o
     if (!ok) return fail_in(error, "the reference failed: ");
     for (int i = 0; ok && i < operands->count; i++)
         ok = !expected[i] ||
-             device_widen(device, &operands->specs[i], operands->addresses[i], expected[i], error);
+             device_widen(&operands->specs[i], operands->addresses[i], expected[i], error);
     return ok;
 }
 
@@ -109,7 +109,7 @@ bool harness_expect(const harness *harness, device *device, const operands *oper
     for (int i = 0; i < operands->count; i++) {
         const json_t *file = json_object_get(declared_buffer(harness, i), "expected");
         const buffer_spec *spec = &operands->specs[i];
-        if (file && !device_upload(device, message_part(&harness->request, file, "data", NULL),
+        if (file && !device_upload(message_part(&harness->request, file, "data", NULL),
                                    (tune_dtype)get_integer(file, "type"), expected[i],
                                    expected_type(spec->type), spec->columns, error))
             return false;

@@ -1,7 +1,6 @@
 /* A problem's buffers, reference and tolerance, whether they come from a built-in operation or
  * from a user's space. */
-#ifndef TUNER_MEASURE_HARNESS_H
-#define TUNER_MEASURE_HARNESS_H
+#pragma once
 
 #include "tuner/measure/device.h"
 #include "tuner/measure/subject.h"
@@ -33,5 +32,3 @@ bool harness_expect(const harness *harness, device *device, const operands *oper
 /* `typical` is the root mean square of the expected values. */
 tolerance harness_tolerance(const harness *harness, const operands *operands, int buffer,
                             data_pass pass, double typical);
-
-#endif

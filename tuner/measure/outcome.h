@@ -1,6 +1,5 @@
 /* How a trial can end. */
-#ifndef TUNER_MEASURE_OUTCOME_H
-#define TUNER_MEASURE_OUTCOME_H
+#pragma once
 
 typedef enum outcome {
     OUTCOME_OK,
@@ -18,5 +17,3 @@ extern const char *const outcome_names[];
 
 /* The detail of a trial that is ok, but whose time may be too long. */
 #define DISTURBED_DETAIL "timed while another program was using the GPU"
-
-#endif

@@ -1,6 +1,5 @@
 /* The sizes at which a ranged problem is timed and verified. Without ranges there is one point. */
-#ifndef TUNER_MEASURE_POINTS_H
-#define TUNER_MEASURE_POINTS_H
+#pragma once
 
 #include "runtime/problem.h"
 
@@ -12,5 +11,3 @@ int timing_points(const problem *ranged, problem points[MAX_TIMING_POINTS]);
 /* Point 0 is the largest and 1 the smallest. The rest are awkward sizes inside: odd ones, those
  * next to a power of two or to an end, and mixtures of different ranges' ends. */
 problem check_point(const problem *ranged, int index);
-
-#endif

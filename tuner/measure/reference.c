@@ -49,8 +49,7 @@ typedef struct wide_tensor {
     int64_t strides[MAX_DIMENSIONS];
 } wide_tensor;
 
-static bool run_plain(device *device, const problem *problem, const CUdeviceptr *wide,
-                      error *error) {
+static bool run_plain(const problem *problem, const CUdeviceptr *wide, error *error) {
     kernel_word words[2 * MAX_FIELDS];
     wide_tensor tensors[MAX_TENSORS] = {0};
     write_problem(problem, words);
@@ -62,18 +61,18 @@ static bool run_plain(device *device, const problem *problem, const CUdeviceptr 
         for (int axis = 0; axis < each.rank; axis++)
             tensors[i].strides[axis] = described.strides[axis] * types[each.type].parts;
     }
-    return device_run_reference(device, (void *[]){words, tensors}, error);
+    return kernels_launch("reference", shape_for_loop(INT32_MAX), (void *[]){words, tensors},
+                          error);
 }
 
-static bool compute(device *device, const problem *problem, bool plain, const CUdeviceptr *wide,
-                    error *error) {
+static bool compute(const problem *problem, bool plain, const CUdeviceptr *wide, error *error) {
     if (!plain) {
         const vendor_library *vendor = vendor_for(problem, error);
         if (vendor && vendor->reference(problem, wide, error)) return true;
         if (error->status != TUNE_MISS) return false;
         error_set(&note, TUNE_MISS, "the reference is a plain f64 kernel (%s)", error->message);
     }
-    return run_plain(device, problem, wide, error);
+    return run_plain(problem, wide, error);
 }
 
 bool reference_expect(device *device, const operands *operands, bool plain,
@@ -84,10 +83,9 @@ bool reference_expect(device *device, const operands *operands, bool plain,
         const buffer_spec *spec = &operands->specs[i];
         wide[i] = expected[i];
         if (!wide[i]) ok = CU(error, cuMemAlloc, &wide[i], 8 * (size_t)buffer_span(spec));
-        ok = ok && device_widen(device, spec, operands->addresses[i], wide[i], error);
+        ok = ok && device_widen(spec, operands->addresses[i], wide[i], error);
     }
-    ok =
-        ok && compute(device, &operands->problem, plain, wide, error) && device_sync(device, error);
+    ok = ok && compute(&operands->problem, plain, wide, error) && device_sync(device, error);
     for (int i = 0; i < operands->count; i++)
         if (!expected[i]) device_release(wide[i]);
     return ok;

@@ -1,7 +1,6 @@
 /* The outputs that a built-in operation must give, in f64: from the vendor's library, which is
  * fast, or from the operation's reference.cu, which is its definition. */
-#ifndef TUNER_MEASURE_REFERENCE_H
-#define TUNER_MEASURE_REFERENCE_H
+#pragma once
 
 #include "tuner/measure/device.h"
 #include "tuner/measure/subject.h"
@@ -16,5 +15,3 @@ const char *reference_take_note(void);
 
 /* The names that templates/measure/worker.cu reads. `operation` is NULL for a user's kernel. */
 json_t *reference_template_names(const operation *operation);
-
-#endif

@@ -1,7 +1,6 @@
 /* All that the worker holds for one problem, and the verification and timing of one kernel on it.
  */
-#ifndef TUNER_MEASURE_RIG_H
-#define TUNER_MEASURE_RIG_H
+#pragma once
 
 #include "tuner/measure/bench.h"
 #include "tuner/measure/check.h"
@@ -54,5 +53,3 @@ bool runner_settle(rig *rig, runner *runner, double rival_us, error *error);
 
 /* Lets the runners take turns for about `seconds`, so that drift affects them all alike. */
 bool runners_take_turns(rig *rig, runner *runners, int count, double seconds, error *error);
-
-#endif

@@ -21,12 +21,9 @@ typedef struct server {
     vendor vendor;
 } server;
 
-static bool load_vendor(server *server, const char *name, char version[WORD_SIZE], error *error) {
+static bool load_vendor(const char *name, char version[WORD_SIZE], error *error) {
     const op *op = op_of(operation_named(name));
-    const device *device = &server->device;
-    if (!op || !op->vendor) return true;
-    return op->vendor->load(device->stream, version, error) &&
-           (!device->module || op->vendor->attach(device->module, &device->gpu, error));
+    return !op || !op->vendor || op->vendor->load(version, error);
 }
 
 static void put_note(const server *server, size_t engines_left_out, json_t *reply) {
@@ -34,11 +31,10 @@ static void put_note(const server *server, size_t engines_left_out, json_t *repl
                            engines_left_out ? "variants of the vendor's that faulted were left out"
                                             : "",
                            server->vendor.absence.message};
-    text all = {0};
+    auto_text all = {0};
     for (int i = 0; i < COUNT_OF(notes); i++)
         if (*notes[i]) text_add(&all, "%s%s", all.length ? "; " : "", notes[i]);
     put_text(reply, "note", all.length ? all.data : "");
-    text_free(&all);
 }
 
 static bool prepare(server *server, message *request, json_t *reply, error *error) {
@@ -48,11 +44,11 @@ static bool prepare(server *server, message *request, json_t *reply, error *erro
     const size_t left_out = json_array_size(json_object_get(request->body, "faulty_engines"));
     vendor_free(&server->vendor);
     rig_close(&server->rig);
-    if (!device->module &&
-        (!device_load_checks(device, message_part(request, request->body, "checks", NULL), error) ||
+    if (!kernels.module &&
+        (!device_load_checks(message_part(request, request->body, "checks", NULL), error) ||
          !measure_ceilings(device, &server->ceilings, error)))
         return false;
-    if (!load_vendor(server, get_text(request->body, "op"), version, error) ||
+    if (!load_vendor(get_text(request->body, "op"), version, error) ||
         !rig_open(&server->rig, device, request, error))
         return false;
     if (with_vendor && server->rig.harness.op &&
@@ -128,10 +124,9 @@ static json_t *describe_runner(const runner *runner) {
 
 static void put_round(const server *server, const runner *runners, int ours, int all,
                       json_t *reply) {
-    json_t *times = json_array();
-    json_object_set_new(reply, "times", times);
+    json_t *times = get_array(reply, "times");
     for (int i = 0; i < all; i++) {
-        json_t *result = describe_runner(&runners[i]);
+        json_auto_t *result = describe_runner(&runners[i]);
         const double leader_us = get_real(json_object_get(reply, "vendor"), "time_us");
         if (i < ours) {
             json_array_append(times, result);
@@ -141,7 +136,6 @@ static void put_round(const server *server, const runner *runners, int ours, int
             put_text(result, "name", vendor_name(&server->vendor, i - ours));
             json_object_set(reply, "vendor", result);
         }
-        json_decref(result);
     }
 }
 
@@ -206,14 +200,13 @@ int worker_serve(void) {
     if (!message_receive(HELPER_SOCKET, &request)) return 0;
     if (device_open(&server.device, (int)get_integer(request.body, "device"), &server.failure) &&
         sharing_open(&server.sharing, &server.device, &server.failure))
-        load_vendor(&server, get_text(request.body, "op"), version, &server.failure);
+        load_vendor(get_text(request.body, "op"), version, &server.failure);
     message_free(&request);
     for (; message_receive(HELPER_SOCKET, &request); message_free(&request)) {
-        message reply = message_create();
+        auto_message reply = message_create();
         error error;
         if (!answer(&server, &request, reply.body, &error)) message_put_error(&reply, &error);
         message_send(HELPER_SOCKET, &reply);
-        message_free(&reply);
     }
     return 0;
 }

@@ -26,16 +26,13 @@ bool sharing_open(sharing *sharing, const device *device, error *error) {
     if (!CU(error, cuDeviceGet, &handle, device->ordinal) ||
         !CU(error, cuDeviceGetUuid, &uuid, handle))
         return false;
-    char *name = in_hex(uuid.bytes, sizeof uuid.bytes);
-    char *path = formatted("%s/tune-gpu-%s", folder && *folder ? folder : "/tmp", name);
+    auto_free char *name = in_hex(uuid.bytes, sizeof uuid.bytes);
+    auto_free char *path = formatted("%s/tune-gpu-%s", folder && *folder ? folder : "/tmp", name);
     *sharing = (struct sharing){.lock = open_for_everyone(path)};
-    const bool ok = sharing->lock >= 0 ||
-                    fail(error, TUNE_SYSTEM_ERROR,
-                         "%s: %s; set TUNE_LOCKS to a folder that this host's tuners share", path,
-                         strerror(errno));
-    free(path);
-    free(name);
-    return ok;
+    return sharing->lock >= 0 ||
+           fail(error, TUNE_SYSTEM_ERROR,
+                "%s: %s; set TUNE_LOCKS to a folder that this host's tuners share", path,
+                strerror(errno));
 }
 
 bool sharing_take_turn(const sharing *sharing, error *error) {

@@ -1,7 +1,6 @@
 /* Sharing a GPU. Tuners take turns through a lock file. Other programs cannot be held off, only
  * noticed. */
-#ifndef TUNER_MEASURE_SHARING_H
-#define TUNER_MEASURE_SHARING_H
+#pragma once
 
 #include "tuner/measure/device.h"
 
@@ -21,5 +20,3 @@ void sharing_end_turn(const sharing *sharing);
 /* Sets `disturbed`, unless that is known from the last `seconds`. The GPU runs programs in slices
  * of time, so a kernel that watches the clock sees it jump while another program has work. */
 bool sharing_watch(sharing *sharing, device *device, double seconds, error *error);
-
-#endif

@@ -60,10 +60,9 @@ static double median_in_place(double *values, int count) {
 /* For normal noise, the deviation is 1.483 median absolute deviations, and the median's standard
  * error is 1.253 of those over the root of the count. */
 summary summarise(const double *samples, int count) {
-    double *values = duplicate(samples, (size_t)count * sizeof *samples);
+    auto_free double *values = duplicate(samples, (size_t)count * sizeof *samples);
     summary summary = {median_in_place(values, count), 0};
     for (int i = 0; i < count; i++) values[i] = fabs(values[i] - summary.median);
     summary.interval = 1.96 * 1.253 * 1.483 * median_in_place(values, count) / sqrt(count);
-    free(values);
     return summary;
 }

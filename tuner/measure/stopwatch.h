@@ -1,6 +1,5 @@
 /* Times work on the GPU, as a graph of many launches between two events. */
-#ifndef TUNER_MEASURE_STOPWATCH_H
-#define TUNER_MEASURE_STOPWATCH_H
+#pragma once
 
 #include "tuner/measure/device.h"
 
@@ -31,5 +30,3 @@ typedef struct summary {
 } summary;
 
 summary summarise(const double *samples, int count);
-
-#endif

@@ -1,6 +1,5 @@
 /* Something to verify or time: a plan and its cubin, or one of the vendor's ways. */
-#ifndef TUNER_MEASURE_SUBJECT_H
-#define TUNER_MEASURE_SUBJECT_H
+#pragma once
 
 #include "runtime/plan/executor.h"
 #include "tuner/base/message.h"
@@ -31,5 +30,3 @@ size_t subject_zeroed_bytes(const subject *subject);
 
 bool subject_run(const subject *subject, const operands *operands, CUdeviceptr workspace,
                  CUstream stream, error *error);
-
-#endif

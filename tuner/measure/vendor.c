@@ -20,9 +20,7 @@ static int engine_of(const subject *subject) {
 }
 
 static bool has_faulted(const rig *rig, int engine) {
-    size_t index;
-    const json_t *each;
-    json_array_foreach(json_object_get(rig->harness.request.body, "faulty_engines"), index, each)
+    FOR_ELEMENTS(each, json_object_get(rig->harness.request.body, "faulty_engines"))
         if (json_integer_value(each) == engine) return true;
     return false;
 }
@@ -99,7 +97,7 @@ static bool choose_at(vendor *vendor, rig *rig, int point, double *best_us, erro
     for (int i = 0; i < VENDOR_FINALISTS; i++) vendor->best[i][point] = subject;
     check *check =
         subject.baseline ? check_create(rig->device, &rig->harness, &recipe, error) : NULL;
-    entrants entrants = {0};
+    auto_free entrants entrants = {0};
     bool ok = check;
     for (; ok && subject.variant < variants; subject.variant++)
         ok = has_faulted(rig, engine_of(&subject)) ||
@@ -111,7 +109,6 @@ static bool choose_at(vendor *vendor, rig *rig, int point, double *best_us, erro
     for (int i = 0; found && i < VENDOR_FINALISTS; i++)
         vendor->best[i][point] = entrants.items[i % entrants.count].subject;
     if (found) *best_us = entrants.items[0].time_us;
-    free(entrants.items);
     if (found) return true;
     if (ok || error->status == TUNE_OK) error->status = ok ? TUNE_MISS : TUNE_CUDA_ERROR;
     return fail_in(error, error->status == TUNE_MISS ? "there is no baseline: "

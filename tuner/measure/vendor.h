@@ -1,7 +1,6 @@
 /* The vendor's best shot at a problem: at each point all its variants are verified, those that
  * might win are timed, and the fastest go on to the final round. */
-#ifndef TUNER_MEASURE_VENDOR_H
-#define TUNER_MEASURE_VENDOR_H
+#pragma once
 
 #include "tuner/measure/rig.h"
 
@@ -25,5 +24,3 @@ void vendor_free(vendor *vendor);
 /* One past the finalists is the library's `part`. */
 bool vendor_runner(const vendor *vendor, rig *rig, int finalist, runner *runner, error *error);
 const char *vendor_name(const vendor *vendor, int finalist);
-
-#endif

@@ -10,11 +10,10 @@
 bool worker_start(worker *worker, const char *op, error *error) {
     if (worker->helper.pid) return true;
     if (!helper_start(&worker->helper, "worker", error)) return false;
-    message greeting = message_create();
+    auto_message greeting = message_create();
     put_integer(greeting.body, "device", worker->device);
     put_text(greeting.body, "op", op);
     message_send(worker->helper.socket, &greeting);
-    message_free(&greeting);
     return true;
 }
 
@@ -38,13 +37,12 @@ message worker_receive(worker *worker) {
     }
     const int status = helper_wait(&worker->helper);
     const bool timed_out = WIFEXITED(status) && WEXITSTATUS(status) == TIMEOUT_EXIT_STATUS;
-    char *detail = timed_out
-                       ? duplicate_text("it was still running at the time limit")
-                       : formatted("the worker died (%s)",
-                                   WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "exited");
+    auto_free char *detail =
+        timed_out ? duplicate_text("it was still running at the time limit")
+                  : formatted("the worker died (%s)",
+                              WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "exited");
     reply = message_create();
     put_integer(reply.body, "outcome", timed_out ? OUTCOME_TIMEOUT : OUTCOME_CRASH);
     put_text(reply.body, "detail", detail);
-    free(detail);
     return reply;
 }

@@ -9,8 +9,7 @@
  * If a variant of the vendor's costs it the context, the reply to "prepare" is a crash that names
  * the "faulty_engine".
  */
-#ifndef TUNER_MEASURE_WORKER_H
-#define TUNER_MEASURE_WORKER_H
+#pragma once
 
 #include "tuner/base/message.h"
 #include "tuner/base/process.h"
@@ -37,5 +36,3 @@ message worker_receive(worker *worker);
 
 /* The worker's side. Returns its exit status. */
 int worker_serve(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* A buffer that a problem reads or writes. */
-#ifndef TUNER_OPS_BUFFER_H
-#define TUNER_OPS_BUFFER_H
+#pragma once
 
 #include "runtime/tensor.h"
 
@@ -40,5 +39,3 @@ static inline int64_t buffer_span(const buffer_spec *spec) {
 static inline size_t buffer_bytes(const buffer_spec *spec) {
     return (size_t)buffer_span(spec) * type_bytes(spec->type);
 }
-
-#endif

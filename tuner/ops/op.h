@@ -1,7 +1,6 @@
 /* What the tuner knows about a built-in operation beyond its descriptor: how much work a problem
  * is, and how to judge a result. Problems here have no ranges unless a comment says so. */
-#ifndef TUNER_OPS_OP_H
-#define TUNER_OPS_OP_H
+#pragma once
 
 #include "tuner/base/gpu.h"
 #include "tuner/base/memory.h"
@@ -54,5 +53,3 @@ void op_declare_arguments(const problem *problem, text *plan);
 
 /* Gives the arguments other values that the problem's plans must be valid for. */
 void op_vary_arguments(problem *problem, data_pass pass);
-
-#endif

@@ -1,6 +1,5 @@
 /* What operations that are sums of products share: the bound on their error, and their unit. */
-#ifndef TUNER_OPS_SUMS_H
-#define TUNER_OPS_SUMS_H
+#pragma once
 
 #include "tuner/ops/op.h"
 
@@ -15,5 +14,3 @@ tolerance tolerance_of_sum(const sum_of_products *sum, data_pass pass);
 
 /* What multiplies inputs of this type. */
 arithmetic_unit unit_of(tune_dtype dtype);
-
-#endif

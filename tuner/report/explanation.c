@@ -20,11 +20,10 @@ static void add_row(sheet *sheet, const char *label, cell_writer *write, const c
     text cells[2] = {0};
     for (int i = 0; i < 2; i++)
         if (json_is_object(sheet->sides[i])) write(sheet->sides[i], key, &cells[i]);
-    char *indented = formatted("  %s", label);
+    auto_free char *indented = formatted("  %s", label);
     if (cells[0].length + cells[1].length > 0)
         table_add(&sheet->table, indented, cells[0].data ? cells[0].data : "-",
                   cells[1].data ? cells[1].data : "-");
-    free(indented);
     text_free(&cells[0]);
     text_free(&cells[1]);
 }
@@ -79,10 +78,8 @@ static void occupancy(const json_t *launch, const char *key, text *cell) {
 }
 
 static void words(const json_t *launch, const char *key, text *cell) {
-    const json_t *word;
-    size_t index;
-    json_array_foreach(json_object_get(launch, key), index, word)
-        text_add(cell, "%s%s", index ? ", " : "", json_string_value(word));
+    FOR_ELEMENTS(word, json_object_get(launch, key))
+        text_add(cell, "%s%s", word_index ? ", " : "", json_string_value(word));
 }
 
 static void waves(const json_t *launch, const char *key, text *cell) {
@@ -119,20 +116,16 @@ static void accesses(const json_t *sass, const char *key, text *cell) {
 /* A row for each of the first `most` keys of either object. */
 static void add_rows(sheet *sheet, const json_t *first, const json_t *second, size_t most,
                      const char *indent, cell_writer *write) {
-    json_t *keys = json_object();
-    const char *key;
-    const json_t *unused;
+    json_auto_t *keys = json_object();
     for (int side = 0; side < 2; side++) {
         size_t taken = 0;
-        json_object_foreach((json_t *)(side ? second : first), key, unused)
+        FOR_MEMBERS(key, unused, (json_t *)(side ? second : first))
             if (taken++ < most) put_flag(keys, key, true);
     }
-    json_object_foreach(keys, key, unused) {
-        char *label = formatted("%s%s", indent, key);
+    FOR_MEMBERS(key, unused, keys) {
+        auto_free char *label = formatted("%s%s", indent, key);
         add_row(sheet, label, write, key);
-        free(label);
     }
-    json_decref(keys);
 }
 
 static void add_launch(sheet *sheet) {
@@ -158,20 +151,18 @@ static void add_launch(sheet *sheet) {
 }
 
 static void print_parameters(const json_t *parameters) {
-    table table = {.alignment = "llrl"};
-    const json_t *parameter, *neighbour;
-    size_t index, place;
+    auto_table table = {.alignment = "llrl"};
     printf("\nFrom the family's %d timed trials. A time with * is that of the fastest trial with "
            "the value,\nin which other parameters differ too.\n\n",
            (int)get_integer(json_array_get(parameters, 0), "trials"));
     table_add(&table, "  parameter", "value", "of the variance", "time with a neighbouring value");
-    json_array_foreach(parameters, index, parameter) {
+    FOR_ELEMENTS(parameter, parameters) {
         text name = {0}, value = {0}, share = {0}, costs = {0};
         text_add(&name, "  %s", get_text(parameter, "name"));
         plain(parameter, "value", &value);
         text_add(&share, "%.0f%%", 100 * get_real(parameter, "share"));
-        json_array_foreach(json_object_get(parameter, "neighbours"), place, neighbour) {
-            text_add(&costs, "%s", place ? ", " : "");
+        FOR_ELEMENTS(neighbour, json_object_get(parameter, "neighbours")) {
+            text_add(&costs, "%s", neighbour_index ? ", " : "");
             plain(neighbour, "value", &costs);
             text_add(&costs, ": %+.1f%%%s", 100 * (get_real(neighbour, "ratio") - 1),
                      get_flag(neighbour, "alone") ? "" : "*");
@@ -181,7 +172,6 @@ static void print_parameters(const json_t *parameters) {
         for (int i = 0; i < COUNT_OF(cells); i++) text_free(cells[i]);
     }
     table_print(&table);
-    table_free(&table);
 }
 
 void explanation_print(const json_t *first, const json_t *second) {

@@ -65,19 +65,17 @@ static void print_csv(const table *table, int columns) {
 }
 
 static void print_plain(const table *table, int columns) {
-    int *widths = allocate((size_t)columns, sizeof *widths);
+    auto_free int *widths = allocate((size_t)columns, sizeof *widths);
     for (int i = 0; i < table->cells.count; i++)
         widths[i % columns] = max_int(widths[i % columns], (int)strlen(table->cells.items[i]));
     for (int row = 0; row < table->cells.count; row += columns) {
-        text line = {0};
+        auto_text line = {0};
         for (int i = 0; i < columns; i++)
             text_add(&line, "%*s  ", table->alignment[i] == 'r' ? widths[i] : -widths[i],
                      table->cells.items[row + i]);
         while (line.length > 0 && line.data[line.length - 1] == ' ') line.length--;
         printf("%.*s\n", (int)line.length, line.data);
-        text_free(&line);
     }
-    free(widths);
 }
 
 void table_print(const table *table) {

@@ -1,6 +1,5 @@
 /* Numbers and tables for people to read. */
-#ifndef TUNER_REPORT_FIGURES_H
-#define TUNER_REPORT_FIGURES_H
+#pragma once
 
 #include "tuner/base/memory.h"
 
@@ -27,5 +26,4 @@ void table_add(table *table, ...);
 
 void table_print(const table *table);
 void table_free(table *table);
-
-#endif
+#define auto_table AT_SCOPE_END(table_free) table

@@ -1,7 +1,6 @@
 #include "tuner/report/influence.h"
 
 #include "db/trials.h"
-#include "runtime/winners/lookup.h"
 #include "tuner/space/config.h"
 
 #include <math.h>
@@ -28,17 +27,13 @@ typedef struct level {
 
 typedef LIST(level) level_list;
 
-static bool add_sample(void *context, const trial_row *trial) {
-    evidence *evidence = context;
+static void add_sample(evidence *evidence, const trial_row *trial) {
     if (!(trial->time_us > 0) || strcmp(trial->family, get_text(evidence->config, "family")) != 0)
-        return true;
+        return;
     sample added = {config_to_json(trial->config), log(trial->time_us), 0};
-    const char *name;
-    const json_t *value;
-    json_object_foreach(evidence->config, name, value)
+    FOR_MEMBERS(name, value, evidence->config)
         added.differences += !json_equal(value, json_object_get(added.config, name));
     LIST_ADD(evidence->samples, added);
-    return true;
 }
 
 static void summarise_evidence(evidence *evidence) {
@@ -103,7 +98,7 @@ static int smallest_first(const void *left, const void *right) {
 
 static void add_parameter(const evidence *evidence, const char *name, json_t *own,
                           json_t *parameters) {
-    level_list levels = levels_of(evidence, name);
+    auto_free level_list levels = levels_of(evidence, name);
     if (levels.count > 1) {
         json_t *neighbours = json_array();
         qsort(levels.items, (size_t)levels.count, sizeof(level), smallest_first);
@@ -122,20 +117,16 @@ static void add_parameter(const evidence *evidence, const char *name, json_t *ow
                                         share, "trials", evidence->samples.count, "neighbours",
                                         neighbours));
     }
-    free(levels.items);
 }
 
 json_t *influence_describe(database *db, const gpu_model *gpu, const char *key, const char *cache,
                            const char *config, error *error) {
     evidence evidence = {.config = config_to_json(config)};
-    json_t *parameters =
-               database_ok(db, trials_visit(db, gpu, key, cache, add_sample, &evidence), error)
-                   ? json_array()
-                   : NULL,
-           *value;
-    const char *name;
+    auto_cursor trials = trials_select(db, gpu, key, cache, error);
+    for (trial_row trial; trials_next(&trials, &trial);) add_sample(&evidence, &trial);
+    json_t *parameters = trials.ok ? json_array() : NULL;
     summarise_evidence(&evidence);
-    json_object_foreach(evidence.config, name, value)
+    FOR_MEMBERS(name, value, evidence.config)
         if (parameters) add_parameter(&evidence, name, value, parameters);
     for (int i = 0; i < evidence.samples.count; i++) json_decref(evidence.samples.items[i].config);
     free(evidence.samples.items);

@@ -1,6 +1,5 @@
 /* What the stored trials say about each parameter of one candidate. */
-#ifndef TUNER_REPORT_INFLUENCE_H
-#define TUNER_REPORT_INFLUENCE_H
+#pragma once
 
 #include "db/database.h"
 #include "tuner/base/json.h"
@@ -13,5 +12,3 @@
  * best. */
 json_t *influence_describe(database *db, const gpu_model *gpu, const char *key, const char *cache,
                            const char *config, error *error);
-
-#endif

@@ -24,38 +24,29 @@ static figure ratio(double value, table_format format) {
 }
 
 static void add_means(table *table, const json_t *results, table_format format) {
-    json_t *groups = json_object();
-    const json_t *result, *speedups;
-    const char *group;
-    size_t index;
-    json_array_foreach(results, index, result) {
-        group = *get_text(result, "group") ? get_text(result, "group") : "all";
-        if (!json_object_get(groups, group)) json_object_set_new(groups, group, json_array());
-        json_array_append_new(json_object_get(groups, group),
-                              json_figure(get_real(result, "speedup")));
+    json_auto_t *groups = json_object();
+    FOR_ELEMENTS(result, results) {
+        const char *group = *get_text(result, "group") ? get_text(result, "group") : "all";
+        json_array_append_new(get_array(groups, group), json_figure(get_real(result, "speedup")));
     }
-    json_object_foreach(groups, group, speedups) {
+    FOR_MEMBERS(group, speedups, groups) {
         size_t measured = 0;
         double sum = 0;
-        json_array_foreach(speedups, index, result)
+        FOR_ELEMENTS(result, speedups)
             if (json_is_real(result)) sum += log(json_real_value(result)), measured++;
-        char *title = formatted("%s: geometric mean of %zu of %zu", group, measured,
-                                json_array_size(speedups));
+        auto_free char *title = formatted("%s: geometric mean of %zu of %zu", group, measured,
+                                          json_array_size(speedups));
         if (measured > 1)
             table_add(table, title, "", "", "", "", ratio(exp(sum / (double)measured), format).text,
                       "");
-        free(title);
     }
-    json_decref(groups);
 }
 
 void overview_print(const json_t *results, table_format format) {
-    table table = {.alignment = "lrrrrrr", .format = format};
-    const json_t *result;
-    size_t index;
+    auto_table table = {.alignment = "lrrrrrr", .format = format};
     table_add(&table, "problem", "time us", "interval", "vendor us", "interval", "speed-up",
               "floor us");
-    json_array_foreach(results, index, result) {
+    FOR_ELEMENTS(result, results) {
         const json_t *vendor = json_object_get(result, "vendor");
         table_add(&table, title_of(result), time_in(result, "time_us", format).text,
                   time_in(result, "interval_us", format).text,
@@ -66,7 +57,6 @@ void overview_print(const json_t *results, table_format format) {
     }
     add_means(&table, results, format);
     table_print(&table);
-    table_free(&table);
 }
 
 static void add_rung(table *table, const json_t *result, const char *name, const json_t *timing,
@@ -81,28 +71,24 @@ static void add_rung(table *table, const json_t *result, const char *name, const
 }
 
 static void add_ladder(table *table, const json_t *result) {
-    const json_t *vendor = json_object_get(result, "vendor"), *cpu = json_object_get(result, "cpu"),
-                 *rung;
-    json_t *floor = json_pack("{so}", "time_us", json_figure(get_real(result, "floor_us")));
+    const json_t *vendor = json_object_get(result, "vendor"), *cpu = json_object_get(result, "cpu");
+    json_auto_t *floor = json_pack("{so}", "time_us", json_figure(get_real(result, "floor_us")));
     const json_t *yardstick = json_is_object(vendor) ? vendor : floor;
     const double yardstick_us = get_real(yardstick, "time_us"),
                  share_run = get_real(cpu, "share_run");
-    char *cpu_name =
+    auto_free char *cpu_name =
         formatted(share_run < 1 ? "a plain CPU loop, scaled up from %.2g%%" : "a plain CPU loop",
                   100 * share_run);
-    size_t step;
     if (cpu) add_rung(table, result, cpu_name, cpu, yardstick_us);
-    json_array_foreach(json_object_get(result, "families"), step, rung)
+    FOR_ELEMENTS(rung, json_object_get(result, "families"))
         add_rung(table, result, get_text(rung, "name"), rung, yardstick_us);
     if (yardstick_us > 0)
         add_rung(table, result, yardstick == vendor ? get_text(vendor, "name") : "the floor",
                  yardstick, yardstick_us);
-    free(cpu_name);
-    json_decref(floor);
 }
 
 void overview_print_ladders(const json_t *results, table_format format) {
-    table table = {.alignment = "llrrr", .format = format};
+    auto_table table = {.alignment = "llrrr", .format = format};
     table_add(&table, "problem", "family", "time us", "interval", "share of speed");
     for (size_t i = 0; i < json_array_size(results); i++)
         add_ladder(&table, json_array_get(results, i));
@@ -112,5 +98,4 @@ void overview_print_ladders(const json_t *results, table_format format) {
             *table.cells.items[i] = '\0';
     }
     table_print(&table);
-    table_free(&table);
 }

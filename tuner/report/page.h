@@ -1,7 +1,6 @@
 /* The database as one HTML page. templates/report has the page, and reads the data that this makes.
  */
-#ifndef TUNER_REPORT_PAGE_H
-#define TUNER_REPORT_PAGE_H
+#pragma once
 
 #include "db/database.h"
 #include "tuner/base/memory.h"
@@ -10,5 +9,3 @@ typedef bool gpu_filter(const void *context, const char *gpu_name);
 
 /* Fails with TUNE_MISS if no problem has been tuned on a GPU that is wanted. */
 bool page_write(database *db, gpu_filter *wanted, const void *context, text *page, error *error);
-
-#endif

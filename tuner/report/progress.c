@@ -35,7 +35,7 @@ static void describe(const job *job, double elapsed, bool with_bar, text *line) 
         text_add(line, " (%.2fx)", get_real(job->prepared, "vendor_us") / job->best->time_us);
     if (!job->searching && job->open.count == 0 && !settings->dry_run)
         text_add(line, ", final round");
-    text_add(line, "  %s", *job->request->name ? job->request->name : job->key);
+    text_add(line, "  %s", *job->request->name ? job->request->name : job->key.text);
 }
 
 void progress_show(progress *progress, const job *job) {
@@ -43,14 +43,13 @@ void progress_show(progress *progress, const job *job) {
     if (now - progress->shown_at < BAR_PERIOD_S) return;
     const int width = terminal_width();
     if (!width && now - fmax(progress->shown_at, job->started) < LINE_PERIOD_S) return;
-    text line = {0};
+    auto_text line = {0};
     describe(job, now - job->started, width > 0, &line);
     if (width) {
         fprintf(stderr, "\r%.*s\033[K", width - 1, line.data);
     } else {
         fprintf(stderr, "%s\n", line.data);
     }
-    text_free(&line);
     *progress = (struct progress){now, width > 0};
 }
 

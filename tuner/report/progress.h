@@ -1,6 +1,5 @@
 /* Progress on stderr: a live bar on a terminal, and otherwise a plain line now and then. */
-#ifndef TUNER_REPORT_PROGRESS_H
-#define TUNER_REPORT_PROGRESS_H
+#pragma once
 
 #include "tuner/run/job.h"
 
@@ -14,5 +13,3 @@ void progress_show(progress *progress, const job *job);
 
 /* Call before printing anything else. */
 void progress_clear(progress *progress);
-
-#endif

@@ -37,20 +37,17 @@ static void read_instruction(const char *line, const json_t *labels, listing *co
 }
 
 static listing read_entry(const char *sass, const char *entry) {
-    char *heading = formatted("\n.text.%s:\n", entry);
+    auto_free char *heading = formatted("\n.text.%s:\n", entry);
     const char *start = strstr(sass, heading);
-    char *copy = duplicate_text(start ? start + 1 : ""), *rest = copy;
-    json_t *labels = json_object();
+    json_auto_t *labels = json_object();
     listing code = {0};
-    for (char *line; (line = strsep(&rest, "\n")) && strncmp(line, "//---", 5) != 0;) {
+    FOR_PIECES(line, start ? start + 1 : "", "\n") {
+        if (strncmp(line, "//---", 5) == 0) break;
         const char *address_end = strstr(line, "*/");
         if (*line == '.')
             json_object_setn_new(labels, line, strcspn(line, ":"), json_integer(code.count));
         if (*line == ' ' && address_end) read_instruction(address_end + 2, labels, &code);
     }
-    json_decref(labels);
-    free(copy);
-    free(heading);
     return code;
 }
 
@@ -74,7 +71,7 @@ static int last_exit(const listing *code) {
 /* Loops end in order, so an inner one claims its instructions before the one around it. */
 static stretch find_main_loop(const listing *code) {
     enum { TRIPS = 16 }; /* a guess, to weigh a loop against the code outside all loops */
-    bool *claimed = allocate((size_t)code->count + 1, sizeof *claimed);
+    auto_free bool *claimed = allocate((size_t)code->count + 1, sizeof *claimed);
     const int end = last_exit(code);
     int top = 0, most = 0, outside = 0;
     stretch best = {0, 0};
@@ -91,7 +88,6 @@ static stretch find_main_loop(const listing *code) {
             most = work, best = (stretch){branch->loop_start, last + 1 - branch->loop_start};
     }
     for (int i = 0; i < code->count; i++) outside += !claimed[i] && rank_of(&code->items[i]) == top;
-    free(claimed);
     return TRIPS * most >= outside ? best : (stretch){0, 0};
 }
 
@@ -115,9 +111,8 @@ static void access_name(const instruction *instruction, char name[48]) {
 static json_t *largest_first(json_t *counts) {
     json_t *sorted = json_object();
     while (json_object_size(counts) > 0) {
-        const char *name, *leader = NULL;
-        const json_t *count;
-        json_object_foreach(counts, name, count)
+        const char *leader = NULL;
+        FOR_MEMBERS(name, count, counts)
             if (!leader || json_integer_value(count) > get_integer(counts, leader)) leader = name;
         put_integer(sorted, leader, get_integer(counts, leader));
         json_object_del(counts, leader);
@@ -142,11 +137,10 @@ static json_t *describe(const listing *code, stretch part, bool with_mix) {
 }
 
 json_t *sass_describe(const char *sass, const char *entry) {
-    listing code = read_entry(sass, entry);
+    auto_free listing code = read_entry(sass, entry);
     const stretch loop = find_main_loop(&code);
     json_t *described = describe(&code, (stretch){0, code.count}, loop.count == 0);
     json_object_set_new(described, "main_loop",
                         loop.count ? describe(&code, loop, true) : json_null());
-    free(code.items);
     return described;
 }

@@ -1,6 +1,5 @@
 /* What a kernel's SASS is made of. */
-#ifndef TUNER_REPORT_SASS_H
-#define TUNER_REPORT_SASS_H
+#pragma once
 
 #include "tuner/base/json.h"
 
@@ -9,5 +8,3 @@
  * of the arithmetic is in any loop, it is null and `mix` covers the whole entry. Counts are largest
  * first. */
 json_t *sass_describe(const char *sass, const char *entry);
-
-#endif

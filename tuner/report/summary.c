@@ -5,7 +5,6 @@
 #include "tuner/space/config.h"
 
 #include <math.h>
-#include <stdio.h>
 
 /* ---- JSON ---- */
 
@@ -33,15 +32,14 @@ static json_t *label(const char *text) { return *text ? json_text(text) : json_n
 static json_t *common_fields(const result *result, const char *gpu_name) {
     static const char *const statuses[] = {"ok", "unverified", "compiled", "no_result"};
     const request *request = result->request;
-    char key[PROBLEM_TEXT_SIZE];
-    problem_format(&request->problem, PROBLEM_KEY, key);
     json_t *vendor = *result->vendor ? json_pack("{so so}", "name", json_text(result->vendor),
                                                  "time_us", json_figure(result->vendor_us))
                                      : json_null();
     return json_pack("{ss so so ss so so so so so so so so so}", "op", request->problem.name,
                      "name", label(request->name), "group", label(request->group), "status",
                      statuses[result->status], "problem", problem_to_json(&request->problem), "key",
-                     json_text(key), "gpu", json_text(gpu_name), "config",
+                     json_text(problem_text(&request->problem, PROBLEM_KEY).text), "gpu",
+                     json_text(gpu_name), "config",
                      result->config ? config_to_json(result->config) : json_null(), "time_us",
                      json_figure(result->time_us), "vendor", vendor, "speedup",
                      json_figure(result->vendor_us / result->time_us), "floor_us",
@@ -62,9 +60,8 @@ json_t *summary_json(const result *result) {
     put_real(object, "gb_per_s",
              result->roofline.bytes > 0 ? 1e-3 * result->roofline.bytes / result->time_us : NAN);
     if (vendor_part_of(result)) {
-        char *name = formatted("%s_us", vendor_part_of(result));
+        auto_free char *name = formatted("%s_us", vendor_part_of(result));
         put_real(object, name, result->vendor_part_us);
-        free(name);
     }
     if (*result->note) put_text(object, "note", result->note);
     put_flag(object, "disturbed", result->disturbed);
@@ -159,10 +156,9 @@ static void add_trials(const result *result, text *out) {
 }
 
 void summary_write(const result *result, text *out) {
-    char key[PROBLEM_TEXT_SIZE];
     const char *name = result->request->name;
-    problem_format(&result->request->problem, PROBLEM_KEY, key);
-    text_add(out, "%s%s%s on %s\n", name, *name ? ": " : "", key, result->gpu->model.name);
+    text_add(out, "%s%s%s on %s\n", name, *name ? ": " : "",
+             problem_text(&result->request->problem, PROBLEM_KEY).text, result->gpu->model.name);
     if (result->status == RESULT_NONE) {
         text_add(out, "  no result\n");
     } else if (result->status == RESULT_COMPILED) {

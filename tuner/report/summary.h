@@ -1,6 +1,5 @@
 /* Results, as text or as JSON. */
-#ifndef TUNER_REPORT_SUMMARY_H
-#define TUNER_REPORT_SUMMARY_H
+#pragma once
 
 #include "tuner/report/figures.h"
 #include "tuner/run/result.h"
@@ -12,5 +11,3 @@ json_t *summary_json(const result *result);
 json_t *summary_of_winner(const winner_row *winner);
 
 json_t *problem_to_json(const problem *problem);
-
-#endif

@@ -33,17 +33,11 @@ typedef struct final {
 
 /* ---- Entering ---- */
 
-static bool take_stored(void *context, const winner_row *winner) {
-    final *final = context;
-    final->stored = candidate_of_winner(winner);
-    return false;
-}
-
 /* A comparison takes whichever winner a program would get, which may be that of a range. */
 static bool load_stored(final *final) {
     job *job = final->job;
     session *session = job->session;
-    winner_filter filter = {.key = job->key, .gpu = &session->gpu.model, .with_code = true};
+    winner_filter filter = {.key = job->key.text, .gpu = &session->gpu.model, .with_code = true};
     if (session->settings.by_family) return true;
     if (session->settings.compare_only) {
         match match;
@@ -52,8 +46,10 @@ static bool load_stored(final *final) {
             return false;
         filter = (winner_filter){.id = match.winner, .with_code = true};
     }
-    return database_ok(session->db, winners_visit(session->db, &filter, take_stored, final),
-                       &job->failure);
+    auto_cursor found = winners_select(session->db, filter, &job->failure);
+    winner_row winner;
+    if (winners_next(&found, &winner)) final->stored = candidate_of_winner(&winner);
+    return found.ok;
 }
 
 static bool is_stored(const final *final, const trial *trial) {
@@ -67,7 +63,7 @@ static int fastest_first(const void *left, const void *right) {
 
 static void enter_trials(final *final) {
     const job *job = final->job;
-    LIST(finalist) able = {0};
+    auto_free LIST(finalist) able = {0};
     for (int i = 0; i < job->trials.count; i++) {
         trial *trial = job->trials.items[i];
         if (trial->stage == TRIAL_DONE && trial->outcome == OUTCOME_OK)
@@ -79,7 +75,6 @@ static void enter_trials(final *final) {
         if (able.items[i].is_stored ||
             (i < MOST_FROM_SEARCH && able.items[i].time_us < WITHIN_REACH * able.items[0].time_us))
             final->finalists[final->count++] = able.items[i];
-    free(able.items);
 }
 
 static bool enter_family_bests(final *final) {
@@ -98,7 +93,7 @@ static bool enter_family_bests(final *final) {
     }
     return final->count > 0 ||
            fail(&job->failure, TUNE_MISS, "%s has no trials of %s from this space; tune it first",
-                job->session->db->path, job->key);
+                job->session->db->path, job->key.text);
 }
 
 /* A resumed trial has no code yet; the cache usually has it. */
@@ -124,7 +119,7 @@ static bool build_finalists(final *final) {
 
 /* Asks the worker about a finalist, and strikes it off if it fails. */
 static bool examine(final *final, finalist *finalist, const char *task, bool *passed) {
-    message reply;
+    auto_message reply = {0};
     if (!pump_ask_about(final->pump, task, finalist->candidate, NAN, INFINITY, &reply))
         return false;
     const outcome outcome = (enum outcome)get_integer(reply.body, "outcome");
@@ -137,7 +132,6 @@ static bool examine(final *final, finalist *finalist, const char *task, bool *pa
     if (!*passed && final->job->session->settings.compare_only)
         error_set(&final->job->failure, TUNE_MISS, "the stored winner failed: %s",
                   get_text(reply.body, "detail"));
-    message_free(&reply);
     return true;
 }
 
@@ -173,9 +167,8 @@ static bool find_culprit(final *final, const char *detail) {
 }
 
 static bool race(final *final, double seconds, bool *finished) {
-    message request = message_create(), reply;
-    json_t *entries = json_array();
-    json_object_set_new(request.body, "finalists", entries);
+    auto_message request = message_create(), reply = {0};
+    json_t *entries = get_array(request.body, "finalists");
     put_real(request.body, "seconds", seconds);
     for (int i = 0; i < final->count; i++) {
         json_t *entry = json_object();
@@ -195,9 +188,7 @@ static bool race(final *final, double seconds, bool *finished) {
     json_decref(final->vendor);
     final->vendor = json_incref(json_object_get(reply.body, "vendor"));
     final->vendor_part_us = get_real(json_object_get(reply.body, "vendor_part"), "time_us");
-    const bool ok = *finished || find_culprit(final, get_text(reply.body, "detail"));
-    message_free(&reply);
-    return ok;
+    return *finished || find_culprit(final, get_text(reply.body, "detail"));
 }
 
 /* The fastest kernel of this search that passes the strict checks. If all fail, others enter. */
@@ -269,7 +260,7 @@ static bool store(final *final, const finalist *winner, result *result) {
         return true;
     }
     const candidate *candidate = winner->candidate;
-    char *recipe = json_line(candidate->recipe), *kernels = json_line(candidate->kernels);
+    auto_free char *recipe = json_line(candidate->recipe), *kernels = json_line(candidate->kernels);
     const winner_row row = {.config = candidate->config,
                             .fingerprint = candidate->fingerprint.hex,
                             .verified = result->status == RESULT_OK,
@@ -287,12 +278,8 @@ static bool store(final *final, const finalist *winner, result *result) {
                             .source = candidate->source.code.data,
                             .cubin = candidate->cubin.data,
                             .cubin_bytes = candidate->cubin.length};
-    const bool ok =
-        history_save_winner(job, &row, final->stored ? final->stored->fingerprint.hex : NULL,
-                            &result->stored, &job->failure);
-    free(kernels);
-    free(recipe);
-    return ok;
+    return history_save_winner(job, &row, final->stored ? final->stored->fingerprint.hex : NULL,
+                               &result->stored, &job->failure);
 }
 
 void final_round(pump *pump, double seconds, result *result) {

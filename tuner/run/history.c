@@ -2,7 +2,6 @@
 
 #include "db/trials.h"
 #include "runtime/base/driver.h"
-#include "runtime/winners/lookup.h"
 #include "tuner/space/config.h"
 
 #include <math.h>
@@ -30,8 +29,7 @@ static bool deserves_another_try(const session *session, outcome outcome, const 
 }
 
 /* Only generating the candidate again shows whether its template and plan are still the same. */
-static bool resume_trial(void *context, const trial_row *row) {
-    job *job = context;
+static bool resume_trial(job *job, const trial_row *row) {
     point point;
     const int outcome = word_index(outcome_names, row->outcome);
     if (outcome < 0 || !has_time_for(job, row) ||
@@ -61,38 +59,35 @@ void history_resume(job *job) {
     const session *session = job->session;
     const bool wanted = session->settings.by_family || (job->searching && session->settings.resume);
     if (job_failed(job) || !wanted) return;
-    const bool read = trials_visit(session->db, &session->gpu.model, job->key, cache_name(job),
-                                   resume_trial, job);
-    database_ok(session->db, read, &job->failure);
+    auto_cursor trials = trials_select(session->db, &session->gpu.model, job->key.text,
+                                       cache_name(job), &job->failure);
+    for (trial_row row; trials_next(&trials, &row) && resume_trial(job, &row);) continue;
 }
 
 /* ---- Saving ---- */
 
 static char *versions_of(const job *job) {
     int driver_version = 0;
-    json_t *versions =
+    json_auto_t *versions =
         json_pack("{ss ss ss}", "tune", TUNE_VERSION, "nvrtc", job->session->compiler, "vendor",
                   get_text(job->prepared, "vendor_version"));
     if (driver.cuDriverGetVersion(&driver_version) == CUDA_SUCCESS)
         put_integer(versions, "driver", driver_version);
-    char *text = json_line(versions);
-    json_decref(versions);
-    return text;
+    return json_line(versions);
 }
 
-static bool add_run(const job *job, int64_t *id) {
+static bool add_run(const job *job, int64_t *id, error *error) {
     const session *session = job->session;
     const problem *problem = &job->request->problem;
-    char variant[PROBLEM_TEXT_SIZE], shape[PROBLEM_TEXT_SIZE] = "";
-    problem_format(problem, PROBLEM_VARIANT, variant);
-    if (problem->operation && !problem_is_ranged(problem))
-        problem_format(problem, PROBLEM_SHAPE, shape);
-    char *versions = versions_of(job);
+    const problem_words variant = problem_text(problem, PROBLEM_VARIANT),
+                        shape = problem_text(problem, PROBLEM_SHAPE);
+    auto_free char *versions = versions_of(job);
     const run_row run = {.gpu = session->gpu.model,
-                         .key = job->key,
+                         .key = job->key.text,
                          .op = problem->name,
-                         .variant = variant,
-                         .shape = shape,
+                         .variant = variant.text,
+                         .shape =
+                             problem->operation && !problem_is_ranged(problem) ? shape.text : "",
                          .problem = get_text(job->harness.body, "problem"),
                          .name = job->request->name,
                          .group = job->request->group,
@@ -101,14 +96,12 @@ static bool add_run(const job *job, int64_t *id) {
                          .cache = cache_name(job),
                          .versions = versions,
                          .seed = session->settings.seed};
-    const bool ok = runs_add(session->db, &run, id);
-    free(versions);
-    return ok;
+    return runs_add(session->db, &run, id, error);
 }
 
 static bool needs_saving(const trial *trial) { return trial->stage == TRIAL_DONE && !trial->saved; }
 
-static bool add_trial(const job *job, int64_t run, const trial *trial) {
+static bool add_trial(const job *job, int64_t run, const trial *trial, error *error) {
     const trial_row row = {.family = job->instance->families[trial->point.family].name,
                            .config = trial->config,
                            .fingerprint = trial->fingerprint.hex,
@@ -124,19 +117,20 @@ static bool add_trial(const job *job, int64_t run, const trial *trial) {
                            .compile_s = trial->compile_s,
                            .verify_s = trial->verify_s,
                            .elapsed_s = trial->elapsed_s};
-    return trials_add(job->session->db, run, &row);
+    return trials_add(job->session->db, run, &row, error);
 }
 
 bool history_save_winner(job *job, const winner_row *winner, const char *rival, bool *stored,
                          error *error) {
     database *db = job->session->db;
     int64_t run = job->run;
-    if (!database_ok(db, database_begin(db), error)) return false;
-    bool ok = run || add_run(job, &run);
+    if (!database_begin(db, error)) return false;
+    bool ok = run || add_run(job, &run, error);
     for (int i = 0; ok && i < job->trials.count; i++)
-        ok = !needs_saving(job->trials.items[i]) || add_trial(job, run, job->trials.items[i]);
-    ok = ok && (!winner || winners_store(db, run, winner, rival, stored));
-    if (!database_ok(db, database_end(db, ok), error)) return false;
+        ok =
+            !needs_saving(job->trials.items[i]) || add_trial(job, run, job->trials.items[i], error);
+    ok = ok && (!winner || winners_store(db, run, winner, rival, stored, error));
+    if (!database_end(db, ok, error)) return false;
     job->run = run;
     for (int i = 0; i < job->trials.count; i++)
         if (needs_saving(job->trials.items[i])) job->trials.items[i]->saved = true;

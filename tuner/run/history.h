@@ -1,6 +1,5 @@
 /* What a job takes from earlier runs, and what it leaves for later ones. */
-#ifndef TUNER_RUN_HISTORY_H
-#define TUNER_RUN_HISTORY_H
+#pragma once
 
 #include "tuner/run/job.h"
 
@@ -14,5 +13,3 @@ bool history_save_trials(job *job, error *error);
 /* Commits them with the winner, provided that `rival` still holds its place (see winners_store). */
 bool history_save_winner(job *job, const winner_row *winner, const char *rival, bool *stored,
                          error *error);
-
-#endif

@@ -45,14 +45,11 @@ static bool describe_harness(job *job, error *error) {
         if (!contents_gather(job->instance, &job->harness, error) ||
             !generate_reference(job, error))
             return false;
-        char *declared = json_line(job->harness.body);
+        auto_free char *declared = json_line(job->harness.body);
         digest_add_text(&job->context, declared);
         digest_add(&job->context, job->harness.attached.data, job->harness.attached.length);
-        free(declared);
     }
-    char full[PROBLEM_TEXT_SIZE];
-    problem_format(&job->request->problem, PROBLEM_FULL, full);
-    put_text(job->harness.body, "problem", full);
+    put_text(job->harness.body, "problem", problem_text(&job->request->problem, PROBLEM_FULL).text);
     put_text(job->harness.body, "op", job->request->problem.name);
     put_flag(job->harness.body, "plain_reference", session->settings.plain_reference);
     put_flag(job->harness.body, "warm", session->settings.warm);
@@ -86,7 +83,7 @@ job *job_create(session *session, const request *request) {
     job->request = request;
     job->harness = message_create();
     job->started = clock_now();
-    problem_format(&request->problem, PROBLEM_KEY, job->key);
+    job->key = problem_text(&request->problem, PROBLEM_KEY);
     error error;
     if (!set_up(job, &error)) job->failure = error;
     return job;
@@ -218,10 +215,9 @@ static void take_build(job *job, trial *trial) {
 }
 
 static void take_twin_outcome(job *job, trial *trial) {
-    char *detail = formatted("the same cubin and plan as %s", trial->twin->config);
+    auto_free char *detail = formatted("the same cubin and plan as %s", trial->twin->config);
     trial->time_us = trial->twin->time_us;
     job_finish_trial(job, trial, OUTCOME_PRUNED, detail);
-    free(detail);
 }
 
 trial *job_add_trial(job *job, const point *point) {

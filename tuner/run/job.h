@@ -1,6 +1,5 @@
 /* One problem being tuned: its search, and each candidate's way from proposal to outcome. */
-#ifndef TUNER_RUN_JOB_H
-#define TUNER_RUN_JOB_H
+#pragma once
 
 #include "tuner/codegen/resources.h"
 #include "tuner/measure/outcome.h"
@@ -34,7 +33,7 @@ typedef struct trial {
 typedef struct job {
     session *session;
     const request *request;
-    char key[PROBLEM_TEXT_SIZE];
+    problem_words key;
     instance *instance;
     search *search;
     message harness;      /* the worker's request to prepare, without the kernels */
@@ -82,5 +81,3 @@ void job_stop_searching(job *job);
 
 /* Fails the job if its template is broken: some candidates did not compile, and none did. */
 void job_check_template(job *job);
-
-#endif

@@ -1,6 +1,5 @@
 #include "tuner/run/priors.h"
 
-#include "runtime/winners/lookup.h"
 #include "tuner/base/files.h"
 #include "tuner/space/config.h"
 
@@ -20,13 +19,13 @@ typedef struct priors {
 } priors;
 
 /* Another GPU counts as much as a size that differs twofold. */
-static void consider(priors *priors, const char *gpu_name, const char *problem_text,
+static void consider(priors *priors, const char *gpu_name, const char *problem_line,
                      const char *config) {
     const instance *instance = priors->instance;
     problem other;
     point point;
     error unreadable;
-    if (!problem_parse(&other, problem_text, &unreadable) ||
+    if (!problem_parse(&other, problem_line, &unreadable) ||
         strcmp(other.name, instance->problem.name) != 0 ||
         !config_approach(instance, config, &point) || instance->families[point.family].excluded)
         return;
@@ -35,26 +34,15 @@ static void consider(priors *priors, const char *gpu_name, const char *problem_t
     LIST_ADD(priors->found, (prior){point, distance, priors->found.count});
 }
 
-static bool consider_stored(void *priors, const winner_row *winner) {
-    consider(priors, winner->gpu.name, winner->problem, winner->config);
-    return true;
-}
-
-/* Frees the text, which is NULL if it could not be read. */
-static bool consider_lines(priors *priors, char *text) {
-    char *rest = text;
-    for (char *line; (line = strsep(&rest, "\n"));) {
-        const char *gpu_name = strsep(&line, "\t"), *problem_text = strsep(&line, "\t");
-        if (line && *gpu_name != '#') consider(priors, gpu_name, problem_text, line);
+static void consider_lines(priors *priors, const char *text) {
+    FOR_PIECES(line, text, "\n") {
+        const char *gpu_name = strsep(&line, "\t"), *problem_line = strsep(&line, "\t");
+        if (line && *gpu_name != '#') consider(priors, gpu_name, problem_line, line);
     }
-    const bool ok = text;
-    free(text);
-    return ok;
 }
 
-bool priors_write_line(void *out, const winner_row *winner) {
+void priors_write_line(text *out, const winner_row *winner) {
     text_add(out, "%s\t%s\t%s\n", winner->gpu.name, winner->problem, winner->config);
-    return true;
 }
 
 static int nearest_first(const void *left, const void *right) {
@@ -65,15 +53,15 @@ static int nearest_first(const void *left, const void *right) {
 bool priors_hint(database *db, const char *more, const instance *instance, search *search,
                  error *error) {
     priors priors = {.instance = instance};
-    const winner_filter filter = {.op = instance->problem.name};
-    const bool ok =
-        database_ok(db, winners_visit(db, &filter, consider_stored, &priors), error) &&
-        (!more || consider_lines(&priors, duplicate_text(more))) &&
-        consider_lines(&priors, file_read_text("builtin:db/priors.tsv", MAX_SOURCE_BYTES, error));
+    auto_cursor winners = winners_select(db, (winner_filter){.op = instance->problem.name}, error);
+    for (winner_row winner; winners_next(&winners, &winner);)
+        consider(&priors, winner.gpu.name, winner.problem, winner.config);
+    consider_lines(&priors, more ? more : "");
+    consider_lines(&priors, file_built_in("db/priors.tsv"));
     if (priors.found.count > 1)
         qsort(priors.found.items, (size_t)priors.found.count, sizeof(prior), nearest_first);
     for (int i = 0; i < min_int(priors.found.count, HINTS); i++)
         search_hint(search, &priors.found.items[i].point);
     free(priors.found.items);
-    return ok;
+    return winners.ok;
 }

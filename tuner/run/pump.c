@@ -88,10 +88,7 @@ static bool attach_kernels(pump *pump) {
 /* Some of cuDNN's engines fault on some sizes. Each costs a worker, and the next leaves it out. */
 static bool exchange_preparation(pump *pump, message *reply) {
     job *job = pump->job;
-    json_t *request = job->harness.body;
-    if (!json_object_get(request, "faulty_engines"))
-        json_object_set_new(request, "faulty_engines", json_array());
-    json_t *faulty = json_object_get(request, "faulty_engines");
+    json_t *faulty = get_array(job->harness.body, "faulty_engines");
     while (exchange(pump, "prepare", &job->harness, INFINITY, reply)) {
         json_t *engine = json_object_get(reply->body, "faulty_engine");
         if (!engine || json_array_size(faulty) == MOST_FAULTY_ENGINES) return true;

@@ -1,8 +1,7 @@
 /* Waiting that keeps things moving: whatever a job waits for, the pool stays fed, trials are
  * saved and progress is shown. Each call returns false if the job must end; then it has a failure,
  * unless the command was told to stop or the call's deadline passed. */
-#ifndef TUNER_RUN_PUMP_H
-#define TUNER_RUN_PUMP_H
+#pragma once
 
 #include "tuner/run/job.h"
 
@@ -34,5 +33,3 @@ bool pump_ask(pump *pump, const char *task, message *request, double deadline, m
 /* The same, for a request that carries one candidate and the time that it has to beat. */
 bool pump_ask_about(pump *pump, const char *task, const candidate *candidate, double rival_us,
                     double deadline, message *reply);
-
-#endif

@@ -1,6 +1,5 @@
 /* How one problem came out. A figure that was not measured is NaN. */
-#ifndef TUNER_RUN_RESULT_H
-#define TUNER_RUN_RESULT_H
+#pragma once
 
 #include "tuner/measure/outcome.h"
 #include "tuner/run/session.h"
@@ -37,5 +36,3 @@ typedef struct result {
     char *examples[OUTCOME_COUNT]; /* the first trial with each outcome, and its detail */
     double elapsed_s;
 } result;
-
-#endif

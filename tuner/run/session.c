@@ -1,6 +1,5 @@
 #include "tuner/run/session.h"
 
-#include "runtime/winners/lookup.h"
 #include "tuner/codegen/compiler.h"
 #include "tuner/measure/reference.h"
 
@@ -50,7 +49,7 @@ bool session_open(session *session, error *error) {
     const settings *settings = &session->settings;
     const bool writes = !settings->dry_run && !settings->compare_only;
     if (!session_catch_interruptions(error) ||
-        (writes && !database_ok(session->db, database_check_writable(session->db), error)) ||
+        (writes && !database_check_writable(session->db, error)) ||
         (!settings->dry_run && !open_gpu(session, error)) ||
         !compiler_supports(session->gpu.arch, error))
         return false;

@@ -1,6 +1,5 @@
 /* What one command's problems share: the space, the database, the compile pool and the worker. */
-#ifndef TUNER_RUN_SESSION_H
-#define TUNER_RUN_SESSION_H
+#pragma once
 
 #include "tuner/codegen/pool.h"
 #include "tuner/measure/worker.h"
@@ -56,5 +55,3 @@ typedef enum interruption {
 
 bool session_catch_interruptions(error *error); /* session_open does too */
 interruption session_interruption(void);
-
-#endif

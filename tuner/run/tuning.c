@@ -44,7 +44,7 @@ static bool run_trial(pump *pump, trial *trial, double deadline) {
         1e-6 * fmax(rival_us, prune && job->best ? job->best->longest_us : NAN);
     const double limit_s = job->disturbed ? INFINITY : LEAST_LIMIT_S + LIMIT_IN_BESTS * longest_s;
     pump->limit_s = fmin(settings->timeout_s, limit_s);
-    message reply;
+    auto_message reply = {0};
     if (!pump_ask_about(pump, "trial", trial->candidate, rival_us, deadline, &reply)) return false;
     job->launched = true;
     trial->time_us = get_real(reply.body, "time_us");
@@ -55,7 +55,6 @@ static bool run_trial(pump *pump, trial *trial, double deadline) {
     job_finish_trial(job, trial, (outcome)get_integer(reply.body, "outcome"),
                      get_text(reply.body, "detail"));
     if (trial->outcome == OUTCOME_OK) job->disturbed = strcmp(trial->detail, DISTURBED_DETAIL) == 0;
-    message_free(&reply);
     return true;
 }
 

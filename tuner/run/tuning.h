@@ -1,6 +1,5 @@
 /* Tunes a list of problems. While one has its final round, the next one compiles. */
-#ifndef TUNER_RUN_TUNING_H
-#define TUNER_RUN_TUNING_H
+#pragma once
 
 #include "tuner/run/pump.h"
 #include "tuner/run/result.h"
@@ -15,5 +14,3 @@ typedef struct audience {
  * do: then this returns false. `started` is when the first problem's budget began. */
 bool tune_requests(session *session, const request *requests, int count, double started,
                    const audience *audience, error *error);
-
-#endif

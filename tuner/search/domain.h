@@ -1,6 +1,5 @@
 /* A family's candidates as the search sees them: a grid of points, some of which are valid. */
-#ifndef TUNER_SEARCH_DOMAIN_H
-#define TUNER_SEARCH_DOMAIN_H
+#pragma once
 
 #include "tuner/base/memory.h"
 
@@ -61,5 +60,3 @@ bool domain_holds(const domain *domain, const point *point);
 /* Knuth's estimate of the valid points, which works however rare they are: the mean, over random
  * descents, of the product of the choices met on the way. */
 double domain_guess_count(const domain *domain, rng *rng, int descents);
-
-#endif

@@ -163,11 +163,10 @@ bool family_pick_random(family_search *family, point *point) {
 /* Best-first: climbs from the fastest point that still has an untried neighbour. */
 bool family_pick_neighbour(family_search *family, point *point) {
     if (family->reported < RANDOM_STARTS) return false;
-    int *ranking = family_ranking(family);
+    auto_free int *ranking = family_ranking(family);
     point_set pool = {0};
     for (int i = 0; i < min_int(family->reported, 64) && pool.points.count == 0; i++)
         if (isfinite(family->times.items[ranking[i]]))
             family_add_neighbours(family, &family->tried.points.items[ranking[i]], &pool);
-    free(ranking);
     return pick_from(family, &pool, point);
 }

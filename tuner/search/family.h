@@ -1,6 +1,5 @@
 /* What the search knows about one family, and the ways of picking from it that need no model. */
-#ifndef TUNER_SEARCH_FAMILY_H
-#define TUNER_SEARCH_FAMILY_H
+#pragma once
 
 #include "tuner/search/point_set.h"
 
@@ -36,5 +35,3 @@ void family_add_mutations(family_search *family, const point *centre, int count,
 bool family_pick_next(family_search *family, point *point);
 bool family_pick_random(family_search *family, point *point);
 bool family_pick_neighbour(family_search *family, point *point);
-
-#endif

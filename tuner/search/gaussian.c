@@ -92,9 +92,9 @@ static void solve(matrix lower, double *values, int first, int count) {
 static void likelihood_slopes(const gaussian *process, const samples *known, const double *targets,
                               int count, double slopes[PARAMETERS]) {
     const matrix lower = factorise(process, known, count), inverse = matrix_create(count);
-    double *whitened = duplicate(targets, (size_t)count * sizeof *targets);
-    double *weights = allocate((size_t)count, sizeof *weights);
-    double *pull = allocate((size_t)count, sizeof *pull);
+    auto_free double *whitened = duplicate(targets, (size_t)count * sizeof *targets);
+    auto_free double *weights = allocate((size_t)count, sizeof *weights);
+    auto_free double *pull = allocate((size_t)count, sizeof *pull);
     float *apart = allocate((size_t)count, sizeof *apart);
     const double signal = exp(process->log_signal);
     solve(lower, whitened, 0, count);
@@ -124,9 +124,6 @@ static void likelihood_slopes(const gaussian *process, const samples *known, con
     }
     free(lower.cells);
     free(inverse.cells);
-    free(whitened);
-    free(weights);
-    free(pull);
     free(apart);
 }
 
@@ -164,7 +161,7 @@ void gaussian_predict(const gaussian *process, const samples *known, const doubl
     const int width = queries->count;
     const float signal = (float)exp(process->log_signal);
     const matrix lower = factorise(process, known, known->count);
-    double *whitened = duplicate(targets, (size_t)count * sizeof *targets);
+    auto_free double *whitened = duplicate(targets, (size_t)count * sizeof *targets);
     float *solved = allocate((size_t)known->count * (size_t)width, sizeof *solved);
     solve(lower, whitened, 0, count);
     for (int j = 0; j < width; j++) means[j] = 0, deviations[j] = signal;
@@ -185,6 +182,5 @@ void gaussian_predict(const gaussian *process, const samples *known, const doubl
     }
     for (int j = 0; j < width; j++) deviations[j] = sqrtf(fmaxf(deviations[j], 1e-6F));
     free(lower.cells);
-    free(whitened);
     free(solved);
 }

@@ -1,6 +1,5 @@
 /* Gaussian-process regression with a Matérn 3/2 kernel and a fitted weight per feature. */
-#ifndef TUNER_SEARCH_GAUSSIAN_H
-#define TUNER_SEARCH_GAUSSIAN_H
+#pragma once
 
 #include "tuner/search/domain.h"
 
@@ -38,5 +37,3 @@ gaussian gaussian_widened(const gaussian *process, double factor);
  * deviations near them and leave the means alone. */
 void gaussian_predict(const gaussian *process, const samples *known, const double *targets,
                       int count, const samples *queries, float *means, float *deviations);
-
-#endif

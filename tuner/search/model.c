@@ -235,7 +235,7 @@ bool model_pick(model *model, point *point) {
     family_search *family = model->family;
     const bool trained = family->reported >= FIRST_TRIALS && isfinite(family->best);
     if (!trained && !family->domain->estimate) return false;
-    int *ranking = family_ranking(family);
+    auto_free int *ranking = family_ranking(family);
     point_set pool = {0};
     if (trained) {
         fill_pool(family, ranking, &pool);
@@ -247,6 +247,5 @@ bool model_pick(model *model, point *point) {
         *point = pool.points.items[trained ? most_promising(model, ranking, &pool)
                                            : lowest_estimate(model, &pool)];
     point_set_free(&pool);
-    free(ranking);
     return found;
 }

@@ -1,7 +1,6 @@
 /* Picks the point with the greatest expected improvement under a Gaussian process that is fitted
  * to a family's trials. docs/search.md gives the method. */
-#ifndef TUNER_SEARCH_MODEL_H
-#define TUNER_SEARCH_MODEL_H
+#pragma once
 
 #include "tuner/search/family.h"
 
@@ -13,5 +12,3 @@ void model_free(model *model);
 
 /* False if it has no opinion yet, or knows no untried point. */
 bool model_pick(model *model, point *point);
-
-#endif

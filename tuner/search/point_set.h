@@ -1,6 +1,5 @@
 /* Points, numbered in the order in which they were added. Start from zero. */
-#ifndef TUNER_SEARCH_POINT_SET_H
-#define TUNER_SEARCH_POINT_SET_H
+#pragma once
 
 #include "tuner/search/domain.h"
 
@@ -17,5 +16,3 @@ int point_set_find(const point_set *set, const point *point);
 int point_set_add(point_set *set, const point *point);
 
 void point_set_free(point_set *set);
-
-#endif

@@ -146,12 +146,11 @@ static bool add_table(recording *recording, const char *path, const csv *table, 
         if (table->rows.items[i].cells.count > header->cells.count)
             return refuse(error, "%s:%d: more cells than the header has", path,
                           table->rows.items[i].line);
-    value_list families = distinct_values(&layout, NULL, 0);
+    auto_free value_list families = distinct_values(&layout, NULL, 0);
     bool ok = families.count <= MAX_RECORDED_FAMILIES ||
               refuse(error, "%s: more than %d families", path, MAX_RECORDED_FAMILIES);
     for (int i = 0; i < families.count && ok; i++)
         ok = add_family(recording, &layout, families.items[i], error);
-    free(families.items);
     return ok && (isfinite(recording->best) || refuse(error, "%s: no candidate has a time", path));
 }
 
@@ -182,7 +181,7 @@ double recording_replay(const recording *recording, strategy strategy, uint64_t 
                         int in_flight) {
     search *search = search_create(recording->domains, recording->family_count, strategy, seed);
     trials = min_int(trials, recording_size(recording));
-    point *proposed = allocate((size_t)trials, sizeof *proposed);
+    auto_free point *proposed = allocate((size_t)trials, sizeof *proposed);
     double best = INFINITY;
     for (int made = 0, reported = 0; reported < trials;) {
         if (made < trials && made - reported < in_flight) {
@@ -194,7 +193,6 @@ double recording_replay(const recording *recording, strategy strategy, uint64_t 
         search_report(search, point, time);
         best = fmin(best, time);
     }
-    free(proposed);
     search_free(search);
     return recording->best / best;
 }

@@ -1,8 +1,7 @@
 /* Runs the search against a recorded space: a table with a column for each parameter and then
  * time_ms or time_us, empty where the candidate failed. A column named `family` divides the rows
  * into families, and each leaves the others' parameters empty. */
-#ifndef TUNER_SEARCH_REPLAY_H
-#define TUNER_SEARCH_REPLAY_H
+#pragma once
 
 #include "tuner/search/search.h"
 
@@ -16,5 +15,3 @@ int recording_size(const recording *recording);
  * reported. Returns the best possible time over the best time found, or 0 if all failed. */
 double recording_replay(const recording *recording, strategy strategy, uint64_t seed, int trials,
                         int in_flight);
-
-#endif

@@ -1,7 +1,6 @@
 /* Proposes points and is told their times. It knows nothing of CUDA or of operations. Any number
  * of proposals may be pending, and the same seed and reports give the same proposals. */
-#ifndef TUNER_SEARCH_SEARCH_H
-#define TUNER_SEARCH_SEARCH_H
+#pragma once
 
 #include "tuner/search/domain.h"
 
@@ -35,5 +34,3 @@ proposal search_propose(search *search, point *point);
 
 /* INFINITY means that it failed. The point need not have been proposed. */
 void search_report(search *search, const point *point, double time);
-
-#endif

@@ -26,23 +26,17 @@ static char *trimmed(char *word) {
     return word;
 }
 
-/* An object of strings, in the order of the text; or NULL. */
-static json_t *split(const char *text, error *error) {
-    json_t *settings = json_object();
-    char *copy = duplicate_text(text), *rest = copy;
-    bool ok = true;
-    for (char *value; ok && (value = strsep(&rest, ","));) {
+/* Fills an object with strings, in the order of the text. */
+static bool split(const char *text, json_t *settings, error *error) {
+    FOR_PIECES(value, text, ",") {
         const char *name = trimmed(strsep(&value, "="));
         if (!value && !*name) continue;
-        if (value && json_object_get(settings, name)) {
-            ok = refuse(error, "%s is given twice", name);
-        } else if (!value || json_object_set_new(settings, name, json_text(trimmed(value))) != 0) {
-            ok = refuse(error, "expected name=value, not \"%s\"", name);
-        }
+        if (value && json_object_get(settings, name))
+            return refuse(error, "%s is given twice", name);
+        if (!value || json_object_set_new(settings, name, json_text(trimmed(value))) != 0)
+            return refuse(error, "expected name=value, not \"%s\"", name);
     }
-    free(copy);
-    if (!ok) json_decref(settings);
-    return ok ? settings : NULL;
+    return true;
 }
 
 static int position_of(const param *param, const char *text) {
@@ -83,9 +77,7 @@ static bool fix_one(family *family, const char *name, const char *value, error *
 }
 
 static bool fix_family(family *family, json_t *settings, error *error) {
-    const char *name;
-    const json_t *value;
-    json_object_foreach(settings, name, value)
+    FOR_MEMBERS(name, value, settings)
         if (strcmp(name, "family") != 0 && !fix_one(family, name, json_string_value(value), error))
             return false;
     return true;
@@ -118,24 +110,21 @@ static void waive_preferences(family *family, const domain *domain) {
 
 /* A family that exists but does not apply is no typing mistake: another problem may suit it. */
 static bool refuse_family(const instance *instance, const char *name, error *error) {
-    size_t index;
-    const json_t *known, *families = json_object_get(instance->space->description, "families");
-    char key[PROBLEM_TEXT_SIZE];
-    problem_format(&instance->problem, PROBLEM_KEY, key);
+    const json_t *families = json_object_get(instance->space->description, "families");
     error_set(error, TUNE_BAD_ARGUMENT, "%s has no family \"%s\"; it has", instance->space->path,
               name);
-    json_array_foreach(families, index, known) {
+    FOR_ELEMENTS(known, families) {
         if (strcmp(json_string_value(known), name) == 0)
-            return fail(error, TUNE_MISS, "%s does not apply to %s on %s", name, key,
-                        instance->gpu->arch);
-        error_append(error, "%s %s", index ? "," : "", json_string_value(known));
+            return fail(error, TUNE_MISS, "%s does not apply to %s on %s", name,
+                        problem_text(&instance->problem, PROBLEM_KEY).text, instance->gpu->arch);
+        error_append(error, "%s %s", known_index ? "," : "", json_string_value(known));
     }
     return false;
 }
 
 bool config_fix(instance *instance, const char *text, error *error) {
-    json_t *settings = text ? split(text, error) : json_object();
-    if (!settings) return fail_in(error, "--config: ");
+    json_auto_t *settings = json_object();
+    if (text && !split(text, settings, error)) return fail_in(error, "--config: ");
     const char *only = json_string_value(json_object_get(settings, "family"));
     bool any = !only && instance->family_count == 0;
     if (only) refuse_family(instance, only, error);
@@ -146,7 +135,6 @@ bool config_fix(instance *instance, const char *text, error *error) {
         if (!family->excluded) waive_preferences(family, &instance->domains[i]);
         any = any || !family->excluded;
     }
-    json_decref(settings);
     return any || fail_in(error, "--config: ");
 }
 
@@ -163,13 +151,14 @@ static int nearest_position(const param *param, const char *text) {
 
 static bool locate(const instance *instance, const char *text, bool exactly, point *point) {
     error malformed;
-    json_t *settings = split(text, &malformed);
+    json_auto_t *settings = json_object();
+    if (!split(text, settings, &malformed)) return false;
     const char *name = json_string_value(json_object_get(settings, "family"));
     int index = 0;
     while (index < instance->family_count &&
            (name ? strcmp(instance->families[index].name, name) != 0 : instance->family_count > 1))
         index++;
-    bool found = settings && index < instance->family_count;
+    bool found = index < instance->family_count;
     const family *family = &instance->families[index];
     if (found && exactly)
         found = (int)json_object_size(settings) == family->param_count + (name != NULL);
@@ -181,7 +170,6 @@ static bool locate(const instance *instance, const char *text, bool exactly, poi
         point->at[i] = (uint16_t)position;
         found = position >= 0;
     }
-    json_decref(settings);
     return found;
 }
 
@@ -195,13 +183,12 @@ bool config_approach(const instance *instance, const char *text, point *point) {
 
 json_t *config_to_json(const char *text) {
     error malformed;
-    json_t *settings = split(text, &malformed), *value;
-    const char *name;
-    json_object_foreach(settings, name, value) {
-        json_t *typed = json_loads(json_string_value(value), JSON_DECODE_ANY, NULL);
+    json_auto_t *settings = json_object();
+    if (!split(text, settings, &malformed)) return json_null();
+    FOR_MEMBERS(name, value, settings) {
+        json_auto_t *typed = json_loads(json_string_value(value), JSON_DECODE_ANY, NULL);
         if (strcmp(name, "family") != 0 && (json_is_number(typed) || json_is_boolean(typed)))
             json_object_set(settings, name, typed);
-        json_decref(typed);
     }
-    return settings ? settings : json_null();
+    return json_incref(settings);
 }

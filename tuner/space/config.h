@@ -1,6 +1,5 @@
 /* Configurations as text: "family=simt,tile_m=128,tile_n=64". */
-#ifndef TUNER_SPACE_CONFIG_H
-#define TUNER_SPACE_CONFIG_H
+#pragma once
 
 #include "tuner/space/space.h"
 
@@ -22,5 +21,3 @@ bool config_approach(const instance *instance, const char *text, point *point);
 
 /* As an object, with numbers and booleans where the text spells one. */
 json_t *config_to_json(const char *text);
-
-#endif

@@ -51,7 +51,7 @@ static bool attach_computed(const instance *instance, int index, json_t *buffer,
 static bool attach_file(const char *path, const json_t *buffer, json_t *holder, message *message,
                         error *error) {
     const int64_t wanted = get_integer(buffer, "largest");
-    text file = {0};
+    auto_text file = {0};
     npy_array array;
     bool ok = file_read(path, (size_t)1 << 36, &file, error) &&
               (npy_parse(file.data, file.length, &array, error) || fail_in(error, "%s: ", path));
@@ -63,7 +63,6 @@ static bool attach_file(const char *path, const json_t *buffer, json_t *holder, 
         message_attach(message, holder, "data", array.data,
                        (size_t)wanted * type_bytes(array.type));
     }
-    text_free(&file);
     return ok || fail_in(error, "%s: ", get_text(buffer, "place"));
 }
 
@@ -115,11 +114,10 @@ static bool gather_buffer(const instance *instance, int index, json_t *buffer, m
 }
 
 bool contents_gather(const instance *instance, message *message, error *error) {
-    json_t *harness = json_deep_copy(instance->harness), *buffer;
-    size_t index;
+    json_t *harness = json_deep_copy(instance->harness);
     json_object_del(harness, "place");
     json_object_set_new(message->body, "harness", harness);
-    json_array_foreach(json_object_get(harness, "buffers"), index, buffer)
-        if (!gather_buffer(instance, (int)index, buffer, message, error)) return false;
+    FOR_ELEMENTS(buffer, json_object_get(harness, "buffers"))
+        if (!gather_buffer(instance, (int)buffer_index, buffer, message, error)) return false;
     return true;
 }

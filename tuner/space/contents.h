@@ -1,11 +1,8 @@
 /* The buffers that a user's space declares, with the data that its functions and files give. */
-#ifndef TUNER_SPACE_CONTENTS_H
-#define TUNER_SPACE_CONTENTS_H
+#pragma once
 
 #include "tuner/base/message.h"
 #include "tuner/space/space.h"
 
 /* Checks the instance's harness and adds it to the message as "harness", with the data attached. */
 bool contents_gather(const instance *instance, message *message, error *error);
-
-#endif

@@ -167,9 +167,6 @@ json_t *interpreter_to_json(lua_State *lua, int index) {
 }
 
 void interpreter_push_json(lua_State *lua, json_t *value) {
-    const char *key;
-    json_t *member;
-    size_t index;
     luaL_checkstack(lua, 2, NULL);
     if (json_is_integer(value)) {
         lua_pushinteger(lua, json_integer_value(value));
@@ -181,11 +178,11 @@ void interpreter_push_json(lua_State *lua, json_t *value) {
         lua_pushstring(lua, json_string_value(value));
     } else {
         lua_newtable(lua);
-        json_array_foreach(value, index, member) {
+        FOR_ELEMENTS(member, value) {
             interpreter_push_json(lua, member);
-            lua_rawseti(lua, -2, (lua_Integer)index + 1);
+            lua_rawseti(lua, -2, (lua_Integer)member_index + 1);
         }
-        json_object_foreach(value, key, member) {
+        FOR_MEMBERS(key, member, value) {
             interpreter_push_json(lua, member);
             lua_setfield(lua, -2, key);
         }

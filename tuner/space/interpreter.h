@@ -1,6 +1,5 @@
 /* A Lua state under limits on memory and time, with the support modules of tuner/space/lua. */
-#ifndef TUNER_SPACE_INTERPRETER_H
-#define TUNER_SPACE_INTERPRETER_H
+#pragma once
 
 #include "tuner/base/json.h"
 
@@ -30,5 +29,3 @@ const char *interpreter_push_text(lua_State *lua, int index, size_t *length);
 
 /* Calls a function of main.lua, and releases `argument`. The caller releases the result. */
 json_t *interpreter_call(lua_State *lua, const char *function, json_t *argument, error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* NumPy's .npy files, versions 1 to 3: plain numbers in C order. */
-#ifndef TUNER_SPACE_NPY_H
-#define TUNER_SPACE_NPY_H
+#pragma once
 
 #include "tuner/ops/buffer.h"
 
@@ -11,5 +10,3 @@ typedef struct npy_array {
 } npy_array;
 
 bool npy_parse(const void *bytes, size_t length, npy_array *array, error *error);
-
-#endif

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
 enum { MAX_VERDICTS = 1 << 24, USUAL_MAX_SPILL = 128 };
 
@@ -32,9 +31,8 @@ space *space_load(const char *path, error *error) {
 }
 
 space *space_load_built_in(const operation *operation, error *error) {
-    char *path = formatted("builtin:spaces/%s.lua", operation_short_name(operation));
+    auto_free char *path = formatted("builtin:spaces/%s.lua", operation_short_name(operation));
     space *space = space_load(path, error);
-    free(path);
     return space;
 }
 
@@ -52,9 +50,7 @@ const char *space_subject(const space *space) {
 
 bool space_start_problem(const space *space, problem *problem, error *error) {
     if (!problem_start(problem, space_subject(space), error)) return false;
-    size_t index;
-    const json_t *field;
-    json_array_foreach(json_object_get(space->description, "fields"), index, field)
+    FOR_ELEMENTS(field, json_object_get(space->description, "fields"))
         if (!problem_declare(problem, get_text(field, "name"), get_text(field, "text"),
                              get_flag(field, "word"), error))
             return false;
@@ -283,9 +279,7 @@ static json_t *builtin_buffers(const op *op, const problem *problem) {
 static char *declare_inputs(const op *op, const problem *problem, const json_t *buffers) {
     text plan = {0};
     text_add(&plan, "plan 1\n");
-    size_t index;
-    const json_t *buffer;
-    json_array_foreach(buffers, index, buffer)
+    FOR_ELEMENTS(buffer, buffers)
         text_add(&plan, "buffer %s %" PRId64 "\n", get_text(buffer, "name"),
                  get_integer(buffer, "align"));
     for (int i = 0; i < problem->count; i++) {
@@ -303,7 +297,8 @@ static char *declare_inputs(const op *op, const problem *problem, const json_t *
 }
 
 instance *instance_create(space *space, const problem *problem, const gpu *gpu, error *error) {
-    json_t *request = request_for(problem), *buffers = builtin_buffers(space->op, problem);
+    json_t *request = request_for(problem);
+    json_auto_t *buffers = builtin_buffers(space->op, problem);
     json_object_set_new(request, "gpu", describe_gpu(gpu));
     json_object_set(request, "buffers", buffers);
     json_t *description = interpreter_call(space->lua, "bind", request, error);
@@ -320,7 +315,6 @@ instance *instance_create(space *space, const problem *problem, const gpu *gpu, 
                            space->op ? buffers : json_object_get(instance->harness, "buffers"));
         read_families(instance);
     }
-    json_decref(buffers);
     return instance;
 }
 
@@ -360,15 +354,14 @@ static const constraint *strictest(const family *family) {
 }
 
 void instance_explain_empty(const instance *instance, error *error) {
-    char key[PROBLEM_TEXT_SIZE];
-    problem_format(&instance->problem, PROBLEM_KEY, key);
+    const problem_words key = problem_text(&instance->problem, PROBLEM_KEY);
     const space *space = instance->space;
     if (instance->family_count == 0) {
-        error_set(error, TUNE_MISS, "%s: no family applies to %s on %s", space->path, key,
+        error_set(error, TUNE_MISS, "%s: no family applies to %s on %s", space->path, key.text,
                   instance->gpu->arch);
         return;
     }
-    error_set(error, TUNE_MISS, "%s: no candidate is valid for %s", space->path, key);
+    error_set(error, TUNE_MISS, "%s: no candidate is valid for %s", space->path, key.text);
     for (int i = 0; i < instance->family_count; i++) {
         const constraint *constraint = strictest(&instance->families[i]);
         if (constraint)

@@ -1,6 +1,5 @@
 /* A Lua space, and an instance of it: its families bound to one problem and GPU. */
-#ifndef TUNER_SPACE_SPACE_H
-#define TUNER_SPACE_SPACE_H
+#pragma once
 
 #include "tuner/ops/op.h"
 #include "tuner/search/domain.h"
@@ -85,5 +84,3 @@ void family_push_call(lua_State *lua, const char *function, const family *family
 
 /* Says why a search has found no valid point. */
 void instance_explain_empty(const instance *instance, error *error);
-
-#endif

@@ -1,6 +1,5 @@
 #include "tuner/store/archive.h"
 
-#include "runtime/winners/lookup.h"
 #include "tuner/base/files.h"
 
 #include <string.h>
@@ -25,10 +24,8 @@ enum { ARCHIVE_VERSION = 1 };
 /* ---- Reading ---- */
 
 static json_t *hex_value(const char *kind, const void *bytes, size_t count) {
-    char *digits = in_hex(bytes, count);
-    json_t *value = json_pack("{ss}", kind, digits);
-    free(digits);
-    return value;
+    auto_free char *digits = in_hex(bytes, count);
+    return json_pack("{ss}", kind, digits);
 }
 
 static json_t *value_of(sqlite3_stmt *row, int column) {
@@ -41,18 +38,17 @@ static json_t *value_of(sqlite3_stmt *row, int column) {
     return text ? text : hex_value(type == SQLITE_TEXT ? "text" : "blob", bytes, count);
 }
 
-static bool add_record(void *records, sqlite3_stmt *row) {
+static json_t *record_of(sqlite3_stmt *row) {
     json_t *record = json_object();
     for (int i = 0; i < sqlite3_column_count(row); i++)
         json_object_set_new(record, sqlite3_column_name(row, i), value_of(row, i));
-    json_array_append_new(records, record);
-    return true;
+    return record;
 }
 
-bool archive_mark_end(database *db, archive_mark *mark) {
-    return database_query(db, row_to_integer, &mark->last[0], "SELECT max(id) FROM runs", "") &&
-           database_query(db, row_to_integer, &mark->last[1], "SELECT max(id) FROM trials", "") &&
-           database_query(db, row_to_integer, &mark->last[2], "SELECT max(id) FROM winners", "");
+bool archive_mark_end(database *db, archive_mark *mark, error *error) {
+    return database_integer(&mark->last[0], db, error, "SELECT max(id) FROM runs", "") &&
+           database_integer(&mark->last[1], db, error, "SELECT max(id) FROM trials", "") &&
+           database_integer(&mark->last[2], db, error, "SELECT max(id) FROM winners", "");
 }
 
 json_t *archive_read(database *db, const char *key, archive_mark *mark, error *error) {
@@ -66,15 +62,16 @@ json_t *archive_read(database *db, const char *key, archive_mark *mark, error *e
         "SELECT uid AS winner, " WINNER_FIELDS("") " FROM winners w JOIN runs r ON r.id = run_id"
         OF_RUNS FOR_KEY " AND w.id > ?2" IN_ORDER};
     /* clang-format on */
-    json_t *records = json_array();
-    bool ok = database_query(db, NULL, NULL, "BEGIN", "");
-    for (int i = 0; ok && i < COUNT_OF(queries); i++)
-        ok = database_query(db, add_record, records, queries[i], "sl", key,
-                            mark ? mark->last[i] : 0);
-    ok = ok && (!mark || archive_mark_end(db, mark));
-    if (database_ok(db, db->has_schema ? database_end(db, ok) : ok, error)) return records;
-    json_decref(records);
-    return NULL;
+    json_auto_t *records = json_array();
+    bool ok = database_run(db, error, "BEGIN", "");
+    for (int i = 0; ok && i < COUNT_OF(queries); i++) {
+        auto_cursor found =
+            database_select(db, error, queries[i], "sl", key, mark ? mark->last[i] : 0);
+        while (cursor_next(&found)) json_array_append_new(records, record_of(found.row));
+        ok = found.ok;
+    }
+    ok = ok && (!mark || archive_mark_end(db, mark, error));
+    return (db->has_schema ? database_end(db, ok, error) : ok) ? json_incref(records) : NULL;
 }
 
 /* ---- Adding ---- */
@@ -144,7 +141,7 @@ static bool run_on(database *db, sqlite3_stmt *statement, const json_t *record, 
     }
     const int result = sqlite3_step(statement);
     const bool selects = sqlite3_column_count(statement) > 0;
-    const bool ok = database_ok(db, database_check(db, result), error) &&
+    const bool ok = database_check(db, result, error) &&
                     (!selects || result == SQLITE_ROW || refuse(error, "it belongs to no run"));
     if (ok && count)
         *count += selects ? sqlite3_column_int64(statement, 0) : sqlite3_changes(db->connection);
@@ -168,10 +165,8 @@ bool archive_add(database *db, const json_t *records, archive_counts *counts, er
     sqlite3_stmt *prepared[STATEMENTS] = {0};
     bool ok = true;
     for (int i = 0; ok && i < STATEMENTS; i++)
-        ok = database_ok(db,
-                         database_check(db, sqlite3_prepare_v2(db->connection, statements[i], -1,
-                                                               &prepared[i], NULL)),
-                         error);
+        ok = database_check(
+            db, sqlite3_prepare_v2(db->connection, statements[i], -1, &prepared[i], NULL), error);
     for (size_t i = 0; ok && i < json_array_size(records); i++)
         ok = add_one(db, prepared, json_array_get(records, i), counts, error) ||
              fail_in(error, "record %zu: ", i + 1);
@@ -180,10 +175,8 @@ bool archive_add(database *db, const json_t *records, archive_counts *counts, er
 }
 
 bool archive_store(database *db, const json_t *records, archive_counts *counts, error *error) {
-    if (!database_ok(db, database_begin(db), error)) return false;
-    if (archive_add(db, records, counts, error))
-        return database_ok(db, database_end(db, true), error);
-    return database_end(db, false);
+    if (!database_begin(db, error)) return false;
+    return database_end(db, archive_add(db, records, counts, error), error);
 }
 
 /* ---- Text ---- */
@@ -191,9 +184,8 @@ bool archive_store(database *db, const json_t *records, archive_counts *counts, 
 void archive_format(const json_t *records, text *out) {
     text_add(out, "{\"tune_database\":%d}\n", ARCHIVE_VERSION);
     for (size_t i = 0; i < json_array_size(records); i++) {
-        char *line = json_dumps(json_array_get(records, i), JSON_COMPACT);
+        auto_free char *line = json_dumps(json_array_get(records, i), JSON_COMPACT);
         text_add(out, "%s\n", line);
-        free(line);
     }
     text_add(out, "{\"end\":true}\n");
 }
@@ -218,12 +210,10 @@ static bool parse_lines(char *rest, json_t *records, int *line_number, error *er
 }
 
 json_t *archive_parse(const char *path, error *error) {
-    char *text = file_read_text(path, LARGEST_ARCHIVE, error);
-    json_t *records = json_array();
+    auto_free char *text = file_read_text(path, LARGEST_ARCHIVE, error);
+    json_auto_t *records = json_array();
     int line = 0;
-    const bool ok =
-        text && (parse_lines(text, records, &line, error) || fail_in(error, "%s:%d: ", path, line));
-    free(text);
-    if (!ok) json_decref(records);
-    return ok ? records : NULL;
+    if (text && parse_lines(text, records, &line, error)) return json_incref(records);
+    if (text) error_prefix(error, "%s:%d: ", path, line);
+    return NULL;
 }

@@ -1,8 +1,7 @@
 /* A database's contents as JSON records that mean the same in any database: one for each run, trial
  * and winner. Exporting, importing and merging all go through them. docs/plans.md describes the
  * text form. */
-#ifndef TUNER_STORE_ARCHIVE_H
-#define TUNER_STORE_ARCHIVE_H
+#pragma once
 
 #include "db/database.h"
 #include "tuner/base/json.h"
@@ -12,7 +11,7 @@ typedef struct archive_mark {
     int64_t last[3];
 } archive_mark;
 
-bool archive_mark_end(database *db, archive_mark *mark);
+bool archive_mark_end(database *db, archive_mark *mark, error *error);
 
 /* The records of one problem's key, or with NULL of all, in an order that depends on them alone.
  * With a `mark`, only those that were added after it; then it moves to the end. */
@@ -33,5 +32,3 @@ bool archive_store(database *db, const json_t *records, archive_counts *counts, 
 
 void archive_format(const json_t *records, text *out);
 json_t *archive_parse(const char *path, error *error);
-
-#endif

@@ -1,34 +1,25 @@
 #include "tuner/store/ledger.h"
 
-#include "runtime/winners/lookup.h"
-
-static bool add_result(void *results, sqlite3_stmt *row) {
-    json_object_set_new(results, row_text(row, 0), json_loads(row_text(row, 1), 0, NULL));
-    return true;
-}
-
 json_t *ledger_read(const ledger *ledger, error *error) {
-    json_t *results = json_object();
-    const bool ok = database_query(ledger->db, add_result, results,
-                                   "SELECT key, result FROM progress WHERE command = ?", "s",
-                                   ledger->command.hex);
-    if (!database_ok(ledger->db, ok, error)) json_decref(results);
-    return ok ? results : NULL;
+    json_auto_t *results = json_object();
+    auto_cursor noted =
+        database_select(ledger->db, error, "SELECT key, result FROM progress WHERE command = ?",
+                        "s", ledger->command.hex);
+    while (cursor_next(&noted))
+        json_object_set_new(results, row_text(noted.row, 0),
+                            json_loads(row_text(noted.row, 1), 0, NULL));
+    return noted.ok ? json_incref(results) : NULL;
 }
 
 bool ledger_note(const ledger *ledger, const json_t *result, error *error) {
-    char *line = json_line(result);
+    auto_free char *line = json_line(result);
     const bool ok =
-        database_query(ledger->db, NULL, NULL, "INSERT OR REPLACE INTO progress VALUES (?, ?, ?)",
-                       "sss", ledger->command.hex, get_text(result, "key"), line);
-    free(line);
-    return database_ok(ledger->db, ok, error);
+        database_run(ledger->db, error, "INSERT OR REPLACE INTO progress VALUES (?, ?, ?)", "sss",
+                     ledger->command.hex, get_text(result, "key"), line);
+    return ok;
 }
 
 bool ledger_clear(const ledger *ledger, error *error) {
-    return database_ok(ledger->db,
-                       database_query(ledger->db, NULL, NULL,
-                                      "DELETE FROM progress WHERE command = ?", "s",
-                                      ledger->command.hex),
-                       error);
+    return database_run(ledger->db, error, "DELETE FROM progress WHERE command = ?", "s",
+                        ledger->command.hex);
 }

@@ -1,6 +1,5 @@
 /* Lets a command of many problems go on where it was stopped. */
-#ifndef TUNER_STORE_LEDGER_H
-#define TUNER_STORE_LEDGER_H
+#pragma once
 
 #include "db/database.h"
 #include "tuner/base/hash.h"
@@ -18,5 +17,3 @@ bool ledger_note(const ledger *ledger, const json_t *result, error *error);
 
 /* For a command that has come to its end: another run of it starts from the top. */
 bool ledger_clear(const ledger *ledger, error *error);
-
-#endif
