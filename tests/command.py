@@ -7,6 +7,7 @@ import json
 import os
 import sqlite3
 import subprocess
+import sys
 import textwrap
 from pathlib import Path
 
@@ -18,6 +19,12 @@ CUDA = os.environ.get("CUDA_HOME", "/usr/local/cuda")
 EMULATOR = BUILD / "emulator"
 FIXTURES = ROOT / "tests" / "fixtures"
 EXAMPLES = ROOT / "spaces" / "examples"
+MEASURER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime, used.ru_maxrss, file=sys.stderr)
+"""
 
 
 @functools.cache
@@ -79,6 +86,13 @@ class Tune:
                 process.kill()
         assert status in (process.returncode, None), out + err
         return subprocess.CompletedProcess(words, process.returncode, out, err)
+
+    def usage(self, *words):
+        """Its output, processor seconds and peak megabytes. A child inherits its parent's peak, so
+        a small process stands between."""
+        done = self.run("-c", MEASURER, self.program, *words, program=sys.executable)
+        seconds, kilobytes = done.stderr.split()[-2:]
+        return done.stdout, float(seconds), int(kilobytes) / 1000
 
     def rows(self, *words, status=0):
         lines = self.run(*words, "--json", status=status).stdout.splitlines()

@@ -226,7 +226,9 @@ def test_a_template_notices_too_little_shared_memory(offline, op, family, proble
     halved = f"""
         local space, chosen = include("{op}.lua"), {{}}
         for _, each in ipairs(space.families) do
-          for name, value in pairs(each.name == "{family}" and each or {{}}) do chosen[name] = value end
+          for name, value in pairs(each.name == "{family}" and each or {{}}) do
+            chosen[name] = value
+          end
         end
         local derive = chosen.derive
         function chosen.derive(c, p, gpu)

@@ -229,7 +229,8 @@ def test_the_defaults_mean_the_same_in_cpp(offline):
             tune_db *db;
             stft.length = conv1d.length = 100, stft.nfft = 16, stft.hop = conv1d.taps = 4;
             if (tune_open(nullptr, &db) || tune_gemm(db, &gemm, nullptr)) return 1;
-            if (tune_stft_shape(&stft, &frames, nullptr) || tune_conv1d_shape(&conv1d, &outputs)) return 2;
+            if (tune_stft_shape(&stft, &frames, nullptr)) return 2;
+            if (tune_conv1d_shape(&conv1d, &outputs)) return 3;
             std::printf("%ld %ld", frames, outputs);
         }
         """,

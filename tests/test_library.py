@@ -200,7 +200,8 @@ def test_a_damaged_plan_is_refused(tune, library, split):
 def test_numbers_do_not_follow_the_programs_locale(tune, german):
     script = """import locale, libtune
 locale.setlocale(locale.LC_ALL, "")
-print(locale.str(0.5), libtune._call.tensors_of("gemm alpha=0.5")["c"].role, libtune.lookup("gemm beta=0.5", "L4"))
+role = libtune._call.tensors_of("gemm alpha=0.5")["c"].role
+print(locale.str(0.5), role, libtune.lookup("gemm beta=0.5", "L4"))
 """
     tune.env |= german | {"PYTHONPATH": str(ROOT / "runtime/python")}
     assert tune.run("-c", script, program=sys.executable).stdout == "0,5 1 None\n"

@@ -71,7 +71,7 @@ def test_random_candidates_of_random_problems(tune, library, needs, name, seeds)
     results = tune.try_table(name, problems, 4 if real_gpu() else 2, seeds[0], reference)
     for problem, result in zip(problems, results, strict=True):
         text = " ".join([result["op"], *(f"{field}={value}" for field, value in problem.items())])
-        check_generic_call(library, op, text, result["problem"])
+        check_generic_call(library, op, text, result["problem"] | problem)
         if hasattr(op, "check_typed_call"):
             op.check_typed_call(library, **problem)
 

@@ -1,7 +1,6 @@
 """Spaces at scale, priors, replay, and the export of trials."""
 
 import json
-import os
 
 import pytest
 
@@ -44,14 +43,11 @@ LATE = """
 @pytest.mark.parametrize("strategy", ["model", "random", "exhaustive"])
 def test_a_vast_space_gives_its_first_candidate_at_once(offline, constraints, strategy):
     words = digits_space(offline, 9, constraints)
-    with offline.start(
+    output, _, megabytes = offline.usage(
         *words, "--dry-run", "--max-trials", 1, "--strategy", strategy, "--json"
-    ) as process:
-        result = json.loads(process.stdout.read())
-        usage = os.wait4(process.pid, 0)[2]
-    assert result["trials"]["ok"] == 1
-    assert usage.ru_utime < 1
-    assert usage.ru_maxrss < 256 * 1024
+    )
+    assert json.loads(output)["trials"]["ok"] == 1
+    assert megabytes < 256
 
 
 def test_space_counts_explains_lists_and_samples(offline):

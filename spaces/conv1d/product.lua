@@ -62,9 +62,9 @@ return function(problem, step_bytes, uses_tma)
   end
 
   local p = product.new({
-    entry = "conv1d", own_addressing = true, rank = 4, convolution = conv, in_place = in_place, tap_channels = tap_channels,
-    dtype = conv.dtype, batch = conv.batch * conv.groups, k = conv.taps * tap_channels, c = output_matrix(conv),
-    m = last and conv.outputs or conv.group_cout, n = last and conv.group_cout or conv.outputs,
+    entry = "conv1d", own_addressing = true, rank = 4, convolution = conv, in_place = in_place, dtype = conv.dtype,
+    tap_channels = tap_channels, batch = conv.batch * conv.groups, k = conv.taps * tap_channels,
+    c = output_matrix(conv), m = last and conv.outputs or conv.group_cout, n = last and conv.group_cout or conv.outputs,
     bias = not conv.bias and "none" or last and "column" or "row", activation = conv.activation,
   })
   local weights = {

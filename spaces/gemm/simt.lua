@@ -42,11 +42,11 @@ local function fits_closely(tile, size)
   return round_up(largest(size), tile) <= 1.1 * round_up(largest(size), largest(size) > 64 and 32 or 16)
 end
 
--- In bytes. The more work there is, the less a block's start and end count beside its inner loop.
-local function least_accumulator_bytes(p)
+-- The more work there is, the less a block's start and end count beside its inner loop.
+local function least_accumulators(p)
   local m, n, k = smallest(p.m), smallest(p.n), smallest(p.k)
   local work = min(m, n, k) >= 256 and 1.0 * m * n * k * smallest(p.batch) or 0
-  return work >= 2 ^ 32 and 384 or work >= 2 ^ 30 and 256 or 128
+  return (work >= 2 ^ 32 and 384 or work >= 2 ^ 30 and 256 or 128) // p.accumulator_bytes
 end
 
 local function widest(p)
@@ -140,7 +140,7 @@ return {
       return threads >= 32 and threads <= 512 and (threads <= 128 or thread_m * thread_n >= 16)
     end,
     ["a heavy product has large thread tiles"] = function(thread_m, thread_n, p)
-      return not is_heavy(p) or min(thread_m, thread_n) >= 4 and thread_m * thread_n * p.accumulator_bytes >= least_accumulator_bytes(p)
+      return not is_heavy(p) or min(thread_m, thread_n) >= 4 and thread_m * thread_n >= least_accumulators(p)
     end,
     ["a heavy product wastes little on its edges"] = function(tile_m, tile_n, p)
       return not is_heavy(p) or fits_closely(tile_m, p.m) and fits_closely(tile_n, p.n)
@@ -150,13 +150,14 @@ return {
       return not is_heavy(p) or stream_k > 0 or pieces >= 0.88 * round_up(pieces, gpu.multiprocessors)
     end,
     ["a heavy product has long steps"] = function(thread_m, thread_n, block_z, tile_k, p)
-      return not is_heavy(p) or thread_m * thread_n * tile_k * p.accumulator_bytes >= 2048 * block_z or largest(p.k) < 64
+      return not is_heavy(p) or largest(p.k) < 64
+        or thread_m * thread_n * tile_k * p.accumulator_bytes >= 2048 * block_z
     end,
     ["k is divided only to fill the registers"] = function(thread_m, thread_n, block_z, split_k, p, gpu)
       local accumulators, parts = thread_m * thread_n, block_z * split_k
       local threads = 1.0 * largest(p.m) * largest(p.n) * largest(p.batch) / accumulators * parts
-      return parts == 1
-        or threads * (accumulators * p.accumulator_bytes / 4 + 64) <= 1.25 * gpu.registers_per_multiprocessor * gpu.multiprocessors
+      local room = 1.25 * gpu.registers_per_multiprocessor * gpu.multiprocessors
+      return parts == 1 or threads * (accumulators * p.accumulator_bytes / 4 + 64) <= room
     end,
     ["groups fill out a small block"] = function(tile_m, tile_n, block_y, block_x, block_z, p)
       local threads = block_y * block_x * block_z

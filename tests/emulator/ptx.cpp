@@ -3,6 +3,7 @@
 #include "machine.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <utility>
 
@@ -45,6 +46,11 @@ void read_timer(const Step &step) {
     step.set(0, now += getenv("EMULATED_NEIGHBOUR") ? 2000000 : 50000);
 }
 
+void max_keeping_nan(const Step &step) {
+    const float a = step.get<float>(1), b = step.get<float>(2);
+    step.set(0, std::isnan(a) || a > b ? a : b);
+}
+
 const std::vector<Meaning> plain_meanings = {
     {"%%globaltimer", read_timer},
     {"fence", nothing},
@@ -54,6 +60,8 @@ const std::vector<Meaning> plain_meanings = {
     {"bra", nothing},
     {"setp.ne", [](const Step &s) { s.set(0, s.bits(1) != s.bits(2)); }},
     {"selp", [](const Step &s) { s.set_bits(0, s.bits(s.bits(3) ? 1 : 2)); }},
+    {"max.NaN.f32", max_keeping_nan},
+    {"lg2.approx", [](const Step &s) { s.set(0, std::log2(s.get<float>(1))); }},
     {"mapa", [](const Step &s) { s.set_bits(0, (s.bits(1) & 0xffffff) | s.bits(2) << 24); }},
     {"ld.global", [](const Step &s) { load(s, s.get<const char *>(s.count() - 1)); }},
     {"ld.shared", [](const Step &s) { load(s, shared_pointer(s.get<unsigned>(s.count() - 1))); }},
