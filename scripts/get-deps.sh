@@ -158,6 +158,7 @@ get_group() {
         need_program shellcheck shellcheck
         need_module ruff 'ruff==0.14.*'
         need_module mypy 'mypy==1.18.*'
+        need_module hatchling 'hatchling>=1.21,<2'
         ;;
     esac
 }

@@ -28,7 +28,7 @@ def calls(tune):
 
 
 def python(tune):
-    """On a product so small that the GPU keeps up, in rounds so short that the queue never fills."""
+    """On a product so small that the GPU keeps up, in rounds too short to fill the queue."""
     if not real_gpu():
         return
     import libtune

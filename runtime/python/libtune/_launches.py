@@ -84,9 +84,9 @@ def product(
     turned_a, lda = stored(m, k, down, a.strides[-1], False)
     turned_b, ldb = stored(k, n, b.strides[inner], b.strides[outer], is_linear)
     problem = (
-        f"gemm m={m} n={n} k={k} layout={'nt'[turned_a]}{'nt'[turned_b]} bias={int(bias is not None)}"
+        f"gemm m={m} n={n} k={k} layout={'nt'[turned_a]}{'nt'[turned_b]}"
         f" dtype={settings.f32_precision if a.dtype == 'float32' else a.dtype}"
-        f" activation={activation or 'none'}"
+        f" bias={int(bias is not None)} activation={activation or 'none'}"
     )
     tensors = tensors_of(problem)
     require(tensors and tensors["c"].dtype == a.dtype)
