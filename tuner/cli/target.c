@@ -9,8 +9,7 @@
 /* An installed command has the project's spaces in it, under their paths in the source tree. */
 static space *load_named_space(const char *path, error *error) {
     auto_free char *built_in = formatted("builtin:%s", path);
-    space *space = space_load(!file_exists(path) && file_exists(built_in) ? built_in : path, error);
-    return space;
+    return space_load(!file_exists(path) && file_exists(built_in) ? built_in : path, error);
 }
 
 static bool load_space(const arguments *arguments, const char *subject, target *target,

@@ -77,8 +77,7 @@ bool device_fill(const buffer_spec *spec, CUdeviceptr memory, data_pass pass, ui
     if (spec->start.kind == START_MADE) {
         auto_free double *values = allocate((size_t)count, sizeof *values);
         spec->start.make(spec, pass, values);
-        const bool ok = device_upload(values, TUNE_F64, memory, spec->type, count, error);
-        return ok;
+        return device_upload(values, TUNE_F64, memory, spec->type, count, error);
     }
     if (spec->start.kind == START_DATA)
         return device_upload(spec->start.data, spec->start.data_type, memory, spec->type, count,

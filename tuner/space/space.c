@@ -32,8 +32,7 @@ space *space_load(const char *path, error *error) {
 
 space *space_load_built_in(const operation *operation, error *error) {
     auto_free char *path = formatted("builtin:spaces/%s.lua", operation_short_name(operation));
-    space *space = space_load(path, error);
-    return space;
+    return space_load(path, error);
 }
 
 void space_free(space *space) {

@@ -13,10 +13,8 @@ json_t *ledger_read(const ledger *ledger, error *error) {
 
 bool ledger_note(const ledger *ledger, const json_t *result, error *error) {
     auto_free char *line = json_line(result);
-    const bool ok =
-        database_run(ledger->db, error, "INSERT OR REPLACE INTO progress VALUES (?, ?, ?)", "sss",
-                     ledger->command.hex, get_text(result, "key"), line);
-    return ok;
+    return database_run(ledger->db, error, "INSERT OR REPLACE INTO progress VALUES (?, ?, ?)",
+                        "sss", ledger->command.hex, get_text(result, "key"), line);
 }
 
 bool ledger_clear(const ledger *ledger, error *error) {
