@@ -124,7 +124,8 @@ build/tune-sanitized: $(call objects,sanitized,tuner/main.c $(TUNER_SOURCES) $(R
 FUZZ := $(if $(wildcard $(shell clang --print-runtime-dir 2>/dev/null)/libclang_rt.fuzzer*),build/fuzz)
 PARSERS := runtime/problem.c runtime/tensor.c $(wildcard runtime/ops/*.c) \
     runtime/plan/plan.c runtime/plan/expression.c runtime/base/words.c \
-    tuner/base/csv.c tuner/base/files.c tuner/cli/shapes.c tuner/codegen/template.c tuner/space/npy.c \
+    tuner/base/csv.c tuner/base/files.c tuner/base/numbers.c tuner/cli/headings.c tuner/cli/shapes.c \
+    tuner/codegen/template.c tuner/space/npy.c \
     tuner/export/plan_json.c tuner/export/launchers.c tuner/codegen/parameters.c tuner/report/sass.c
 
 build/fuzzed/%.o: %.c | prerequisites

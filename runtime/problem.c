@@ -118,7 +118,16 @@ static bool parse_span(const char *text, int64_t *low, int64_t *high) {
     return parse_whole(first, low) && parse_whole(dots ? dots + 2 : first, high);
 }
 
+static const char *switch_as_number(const char *text) {
+    static const char *const words[] = {"false", "true", "no", "yes", "off",
+                                        "on",    "f",    "t",  "n",   "y"};
+    for (int i = 0; i < COUNT_OF(words); i++)
+        if (strcasecmp(text, words[i]) == 0) return i % 2 ? "1" : "0";
+    return text;
+}
+
 static bool read_integer(field *field, const field_spec *spec, const char *text, error *error) {
+    if (spec && field_is_switch(spec)) text = switch_as_number(text);
     if (!parse_span(text, &field->low, &field->high))
         return refuse(error, "%s must be a whole number%s, not \"%s\"", field->name,
                       field->role == FIELD_SIZE ? " or a range such as 1..64" : "", text);
@@ -132,8 +141,10 @@ static bool read_integer(field *field, const field_spec *spec, const char *text,
     return true;
 }
 
+/* A type may come with its module, as in torch.bfloat16. */
 static const char *usual_spelling(const char *word) {
-    const tune_dtype type = type_named(word);
+    const char *dot = strrchr(word, '.');
+    const tune_dtype type = type_named(dot ? dot + 1 : word);
     return type != TUNE_AUTO ? types[type].name : strcasecmp(word, "swish") == 0 ? "silu" : word;
 }
 

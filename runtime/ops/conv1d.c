@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -21,16 +22,18 @@ static const word_choice layouts[] = {{"ncl", TUNE_NCL}, {"nlc", TUNE_NLC}, {0}}
     SIZE_FIELD(#name, help, fallback, 1, LARGEST_SIZE), MEMBER(name)
 
 static const field_spec fields[] = {
-    {EXTENT(batch, "signals, one after another", "1"), .span = SPAN_FOLDED, .may_be_empty = true},
-    {EXTENT(cin, "input channels", "1")},
-    {EXTENT(cout, "output channels", "1")},
+    {EXTENT(batch, "signals, one after another", "1"), .span = SPAN_FOLDED, .may_be_empty = true,
+     .headings = "batch_size"},
+    {EXTENT(cin, "input channels", "1"), .headings = "in_channels"},
+    {EXTENT(cout, "output channels", "1"), .headings = "out_channels"},
     {EXTENT(length, "samples in each channel", "4194304"), .main = true, .span = SPAN_BANDED},
-    {EXTENT(taps, "the filter's size", "31"), .main = true},
+    {EXTENT(taps, "the filter's size", "31"), .main = true, .headings = "kernel_size"},
     {SIZE_FIELD("stride", "samples between outputs", "1", 1, LARGEST_STRIDE), MEMBER(stride)},
     {EXTENT(dilation, "samples between taps", "1")},
     {EXTENT(groups, "sets of channels that do not mix", "1")},
     {ANY_FIELD("pad", "zeros at each end: a number, LEFT,RIGHT, same or causal", FIELD_ARGUMENT,
-               FIELD_WORD, "0")},
+               FIELD_WORD, "0"),
+     .is_pair = true, .headings = "padding"},
     {SIZE_FIELD("pad_left", "follows from pad", "0", 0, LARGEST_SIZE), MEMBER(pad_left)},
     {SIZE_FIELD("pad_right", "follows from pad", "0", 0, LARGEST_SIZE), MEMBER(pad_right)},
     {WORD_FIELD("dtype", "element type", "f32", dtypes), MEMBER(dtype), .main = true},
@@ -77,6 +80,9 @@ static bool read_padding(const problem *problem, int64_t sides[2], error *error)
     char left[WORD_SIZE], *right = left;
     copy_text(left, sizeof left, word);
     strsep(&right, ",:");
+    if (strchr(word, ',') && right && *right == '0' && strspn(right, "0123456789") == 3)
+        return refuse(error, "pad=%s could be one number or two; write %s%s, or %s:%d", word, left,
+                      right, left, (int)strtol(right, NULL, 10));
     return (parse_whole(left, &sides[0]) && parse_whole(right ? right : left, &sides[1]) &&
             (sides[0] | sides[1]) >= 0 && sides[0] <= LARGEST_SIZE && sides[1] <= LARGEST_SIZE) ||
            refuse(error, "pad must be a count of zeros, two as in 3,0, same or causal, not \"%s\"",

@@ -14,8 +14,8 @@ typedef tune_gemm_args typed_args;
 static const word_choice dtypes[] = {
     {"f32", TUNE_F32}, {"f16", TUNE_F16},   {"bf16", TUNE_BF16},   {"tf32", TUNE_TF32},
     {"f64", TUNE_F64}, {"e4m3", TUNE_E4M3}, {"f32x3", TUNE_F32X3}, {0}};
-static const word_choice out_dtypes[] = {
-    {"auto", TUNE_AUTO}, {"f32", TUNE_F32}, {"f16", TUNE_F16}, {"bf16", TUNE_BF16}, {0}};
+static const word_choice out_dtypes[] = {{"auto", TUNE_AUTO}, {"f32", TUNE_F32}, {"f16", TUNE_F16},
+                                         {"bf16", TUNE_BF16}, {"f64", TUNE_F64}, {0}};
 static const word_choice layouts[] = {
     {"nn", TUNE_NN}, {"nt", TUNE_NT}, {"tn", TUNE_TN}, {"tt", TUNE_TT}, {0}};
 static const word_choice scales[] = {
@@ -32,7 +32,8 @@ static const field_spec fields[] = {
     {EXTENT(m, "rows of C", "2048"), .main = true, .span = SPAN_BANDED, .may_be_empty = true},
     {EXTENT(n, "columns of C", "2048"), .main = true, .span = SPAN_RANGED, .may_be_empty = true},
     {EXTENT(k, "terms in each sum", "2048"), .main = true, .span = SPAN_RANGED},
-    {EXTENT(batch, "independent products", "1"), .span = SPAN_FOLDED, .may_be_empty = true},
+    {EXTENT(batch, "independent products", "1"), .span = SPAN_FOLDED, .may_be_empty = true,
+     .headings = "b batch_size batch_count"},
     {WORD_FIELD("dtype", "type of A and B", "f32", dtypes), MEMBER(dtype), .main = true},
     {WORD_FIELD("layout", "whether A, then B, is stored transposed", "nn", layouts), MEMBER(layout),
      .main = true},

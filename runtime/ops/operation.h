@@ -62,6 +62,8 @@ typedef struct field_spec {
     bool may_be_empty;       /* a call in which this size is 0 has nothing to do */
     bool beyond_vendor;      /* NVIDIA's libraries can compute only its fallback */
     const char *zero_unless; /* of a real: the switch that says whether it is nonzero */
+    bool is_pair;            /* of a word: it holds one number or two, as in 3,0 */
+    const char *headings;    /* what other tools' tables call it, with spaces between; or NULL */
     member member;
 } field_spec;
 

@@ -1,6 +1,7 @@
 /* libFuzzer's entry to each of the project's parsers. $TUNE_FUZZ names one. What a parser accepts
  * is also used, since its users trust it. */
 #include "runtime/plan/plan.h"
+#include "tuner/cli/headings.h"
 #include "tuner/cli/shapes.h"
 #include "tuner/codegen/candidate.h"
 #include "tuner/codegen/parameters.h"
@@ -43,7 +44,7 @@ static void fuzz_problem(const text *input) {
 
 static void fuzz_csv(const text *input) {
     const char *path = as_file(input);
-    const operation *operation = shapes_guess_operation(path, &failure);
+    const operation *operation = headings_guess_operation(path, &failure);
     request_list requests = {0};
     problem base;
     require(problem_start(&base, operation ? operation->name : "gemm", &failure));

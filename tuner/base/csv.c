@@ -2,21 +2,32 @@
 
 #include "runtime/base/words.h"
 #include "tuner/base/files.h"
+#include "tuner/base/warning.h"
 
+#include <ctype.h>
 #include <string.h>
 
 enum { MAX_TABLE_BYTES = 256 << 20 };
 
-/* The mark that most lines have outside quotes. A tie goes against the comma, which the other
- * dialects use inside numbers. */
+/* After tabs, a # starts a note only if no cell follows. */
+static bool starts_note(const char *line) {
+    const char *first = line + strspn(line, " \t");
+    return *first == '#' &&
+           (!memchr(line, '\t', (size_t)(first - line)) || first[strcspn(first, "\t\n")] != '\t');
+}
+
+/* The mark that most lines have outside notes and quoted cells. A tie goes against the comma, which
+ * the other dialects use inside numbers. */
 static char find_separator(const char *text) {
     static const char marks[] = "\t;|,";
     int lines[4] = {0}, total[4] = {0}, best = 3;
     bool seen[4] = {0}, quoted = false;
-    for (; *text; text++) {
+    for (char before = '\n'; *text; text++) {
+        if (before == '\n' && !quoted && starts_note(text)) text += strcspn(text, "\n") - 1;
         const char *mark = strchr(marks, *text);
-        if (*text == '"') quoted = !quoted;
+        if (*text == '"') quoted = !quoted && strchr("\t;|,\n\"", before);
         if (*text == '\n') memset(seen, 0, sizeof seen);
+        if (*text != ' ') before = *text;
         if (!mark || quoted) continue;
         lines[mark - marks] += !seen[mark - marks];
         seen[mark - marks] = true;
@@ -45,18 +56,21 @@ static char *trim(char *start, char *end) {
     }
 }
 
-typedef struct cursor {
+typedef struct reader {
     char *next;
     int line;
+    char separator;
     char stop; /* what ended the last cell */
-} cursor;
+} reader;
 
-/* Unquotes in place. Returns NULL if a quote is never closed. */
-static char *read_cell(cursor *cursor, char separator) {
-    char *from = cursor->next + strspn(cursor->next, " "), *start = from, *to = from;
+/* Unquotes in place. Returns NULL if a quote is never closed; in a note, the line's end closes it.
+ */
+static char *read_cell(reader *reader, bool in_note) {
+    char *from = reader->next + strspn(reader->next, " "), *start = from, *to = from;
     bool quoted = *from == '"';
-    for (from += quoted; *from && (quoted || (*from != separator && *from != '\n')); from++) {
-        cursor->line += *from == '\n';
+    for (from += quoted; *from && (quoted || *from != reader->separator); from++) {
+        if (*from == '\n' && (!quoted || in_note)) break;
+        reader->line += *from == '\n';
         if (quoted && *from == '"' && from[1] != '"') {
             quoted = false;
         } else {
@@ -64,18 +78,31 @@ static char *read_cell(cursor *cursor, char separator) {
             *to++ = *from;
         }
     }
-    cursor->stop = *from;
-    cursor->next = from + (*from != '\0');
-    return quoted ? NULL : trim(start, to);
+    reader->stop = *from;
+    reader->next = from + (*from != '\0');
+    return quoted && !in_note ? NULL : trim(start, to);
 }
 
-static bool read_row(cursor *cursor, char separator, csv_row *row) {
+/* A spreadsheet quotes a note that holds the separator. */
+static bool read_row(reader *reader, csv_row *row) {
+    *row = (csv_row){.line = reader->line,
+                     .is_note = starts_note(reader->next),
+                     .is_indented = *reader->next != '#'};
     do {
-        char *cell = read_cell(cursor, separator);
+        char *cell = read_cell(reader, row->is_note);
         if (!cell) return false;
         LIST_ADD(row->cells, cell);
-    } while (cursor->stop == separator);
+    } while (reader->stop == reader->separator);
+    row->width = row->cells.count;
     while (row->cells.count > 0 && !*row->cells.items[row->cells.count - 1]) row->cells.count--;
+    row->is_note |= row->cells.count == 1 && *row->cells.items[0] == '#';
+    return true;
+}
+
+/* Such as Markdown's |---|--:|. */
+static bool is_blank_or_rule(const csv_row *row) {
+    for (int i = 0; i < row->cells.count; i++)
+        if (row->cells.items[i][strspn(row->cells.items[i], "-=+: ")]) return false;
     return true;
 }
 
@@ -83,18 +110,19 @@ bool csv_read(const char *path, csv *table, error *error) {
     *table = (csv){.storage = file_read_text(path, MAX_TABLE_BYTES, error)};
     if (!table->storage) return false;
     table->separator = find_separator(table->storage);
-    for (cursor cursor = {table->storage, 1, 0}; *cursor.next; cursor.line++) {
-        if (*cursor.next == '#') cursor.next += strcspn(cursor.next, "\n");
-        csv_row row = {.line = cursor.line};
-        const bool closed = read_row(&cursor, table->separator, &row);
-        if (closed && row.cells.count > 0) {
+    bool has_content = false;
+    for (reader reader = {table->storage, 1, table->separator, 0}; *reader.next; reader.line++) {
+        csv_row row;
+        const bool closed = read_row(&reader, &row);
+        if (closed && !is_blank_or_rule(&row)) {
             LIST_ADD(table->rows, row);
+            has_content |= !row.is_note;
         } else {
             free(row.cells.items);
         }
         if (!closed) return refuse(error, "%s:%d: a quote is never closed", path, row.line);
     }
-    return table->rows.count > 0 || refuse(error, "%s: the table is empty", path);
+    return has_content || refuse(error, "%s: the table is empty", path);
 }
 
 void csv_free(csv *table) {
@@ -106,6 +134,53 @@ void csv_free(csv *table) {
 
 const char *csv_cell(const csv_row *row, int column) {
     return column < row->cells.count ? row->cells.items[column] : "";
+}
+
+static const char *skip_punctuation(const char *text) {
+    while (ispunct((unsigned char)*text) || *text == ' ') text++;
+    return text;
+}
+
+bool csv_heading_is(const char *heading, const char *name) {
+    for (;; heading++, name++) {
+        heading = skip_punctuation(heading);
+        name = skip_punctuation(name);
+        if (tolower((unsigned char)*heading) != tolower((unsigned char)*name)) return false;
+        if (!*name) return true;
+    }
+}
+
+static bool has_heading(const csv_row *row, heading_test *is_known, const void *context) {
+    for (int i = 0; i < row->cells.count; i++)
+        if (is_known(context, row->cells.items[i])) return true;
+    return false;
+}
+
+const csv_row *csv_header(const csv *table, heading_test *is_known, const void *context) {
+    const csv_row *const rows = table->rows.items, *first = rows;
+    for (const csv_row *row = rows; row < rows + table->rows.count; row++)
+        if (!row->is_note && has_heading(row, is_known, context)) return row;
+    while (first->is_note) first++;
+    return first > rows && has_heading(first - 1, is_known, context) ? first - 1 : first;
+}
+
+bool csv_repeats(const csv_row *row, const csv_row *header) {
+    for (int i = 0; i < max_int(row->cells.count, header->cells.count); i++)
+        if (strcmp(csv_cell(row, i), csv_cell(header, i)) != 0) return false;
+    return true;
+}
+
+bool csv_is_unnamed(const char *heading) {
+    return !*skip_punctuation(heading) || strncmp(heading, "Unnamed: ", strlen("Unnamed: ")) == 0;
+}
+
+void csv_warn_of_column(const char *path, const csv_row *header, int column) {
+    const char *heading = csv_cell(header, column);
+    if (*heading) {
+        warn("%s: the column \"%s\" is not read", path, heading);
+    } else {
+        warn("%s: column %d has no heading, and is not read", path, column + 1);
+    }
 }
 
 void csv_write_cell(FILE *out, const char *cell) {

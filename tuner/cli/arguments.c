@@ -1,5 +1,7 @@
 #include "tuner/cli/arguments.h"
 
+#include "tuner/base/numbers.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -266,8 +268,10 @@ bool flag_integer(const arguments *arguments, const char *name, int low, int hig
                   error *error) {
     const char *text = flag_text(arguments, name);
     int64_t parsed;
+    char plain[WORD_SIZE];
     if (!text) return true;
-    if (!parse_integer(text, &parsed) || parsed < low || parsed > high)
+    if (!number_plain(&(notation){.separator = ','}, name, text, true, plain, error)) return false;
+    if (!parse_whole(plain, &parsed) || parsed < low || parsed > high)
         return refuse(error, "--%s must be a whole number from %d to %d, not \"%s\"", name, low,
                       high, text);
     *value = (int)parsed;

@@ -22,13 +22,11 @@ bool console_open(const arguments *arguments, console *console, error *error) {
            refuse(error, "--fail-below must be a ratio such as 0.95, not \"%s\"", least);
 }
 
-void console_add(console *console, json_t *result, const char *words) {
+static void show(console *console, json_t *result, const char *words) {
     const double speedup = get_real(result, "speedup");
     const bool missing = strcmp(get_text(result, "status"), "no_result") == 0;
     const bool slow =
         !missing && console->least_speedup > 0 && !(speedup >= console->least_speedup);
-    if (console->ledger && !json_object_get(result, "message") && !session_interruption())
-        ledger_note(console->ledger, result, &console->failure);
     progress_clear(&console->progress);
     if (words && !console->json && !console->table_only)
         printf("%s%s", json_array_size(console->results) > 0 ? "\n" : "", words);
@@ -42,6 +40,22 @@ void console_add(console *console, json_t *result, const char *words) {
         fprintf(stderr, "tune: %s was " DISTURBED_DETAIL "\n", get_text(result, "key"));
     console->failures += missing || slow;
     json_array_append_new(console->results, result);
+}
+
+static void show_repeats(console *console, bool last) {
+    for (json_t *copy; (copy = repeats_next(&console->repeats, last));) {
+        const char *name = get_text(copy, *get_text(copy, "name") ? "name" : "key");
+        auto_free char *words = formatted("%s: the same as %s\n", name, get_text(copy, "same_as"));
+        show(console, copy, words);
+    }
+}
+
+void console_add(console *console, json_t *result, const char *words) {
+    if (console->ledger && !json_object_get(result, "message") && !session_interruption())
+        ledger_note(console->ledger, result, &console->failure);
+    repeats_hear(&console->repeats, result);
+    show(console, result, words);
+    show_repeats(console, false);
 }
 
 static void show_progress(void *console, const job *job) {
@@ -59,6 +73,8 @@ audience console_audience(console *console) {
 }
 
 bool console_close(console *console, bool ok, error *error) {
+    show_repeats(console, true);
+    repeats_free(&console->repeats);
     const size_t count = json_array_size(console->results);
     progress_clear(&console->progress);
     if (!console->json && (console->table_only ? count > 0 : count > 1 && !console->dry_run)) {

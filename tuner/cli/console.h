@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tuner/cli/arguments.h"
+#include "tuner/cli/repeats.h"
 #include "tuner/report/figures.h"
 #include "tuner/report/progress.h"
 #include "tuner/run/tuning.h"
@@ -13,6 +14,7 @@ typedef struct console {
     double least_speedup;
     progress progress;
     json_t *results;
+    repeats repeats;
     int failures;
     const ledger *ledger; /* or NULL */
     error failure;        /* of the ledger */

@@ -10,8 +10,5 @@ typedef LIST(request) request_list;
  */
 bool shapes_read(const char *path, const problem *base, request_list *requests, error *error);
 
-/* The built-in operation that has more of the table's columns than any other. */
-const operation *shapes_guess_operation(const char *path, error *error);
-
 /* Keeps the requests whose name or group is in the comma-separated list. */
 bool shapes_keep(request_list *requests, const char *labels, error *error);

@@ -1,6 +1,8 @@
 #include "tuner/cli/target.h"
 
 #include "tuner/base/files.h"
+#include "tuner/base/numbers.h"
+#include "tuner/cli/headings.h"
 #include "tuner/cli/missed.h"
 
 #include <stdio.h>
@@ -30,7 +32,9 @@ static bool read_requests(const arguments *arguments, target *target, error *err
     const char *shapes = flag_text(arguments, "shapes"), *only = flag_text(arguments, "only");
     if (!space_start_problem(target->space, &base.problem, error)) return false;
     FOR_MEMBERS(name, value, arguments->fields)
-        if (!problem_set(&base.problem, name, json_string_value(value), error)) return false;
+        if (!problem_set_written(&base.problem, name, json_string_value(value), &(notation){0},
+                                 error))
+            return false;
     if (shapes)
         return shapes_read(shapes, &base.problem, &target->requests, error) &&
                (!only || shapes_keep(&target->requests, only, error));
@@ -52,7 +56,7 @@ bool target_open_space(const arguments *arguments, target *target, error *error)
     if (!subject && space) target->space = load_named_space(space, error);
     if (!subject && space) return target->space;
     if (!subject && shapes) {
-        const operation *guess = shapes_guess_operation(shapes, error);
+        const operation *guess = headings_guess_operation(shapes, error);
         if (!guess) return false;
         subject = guess->name;
     }

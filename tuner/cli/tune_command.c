@@ -112,9 +112,11 @@ bool run_tune(const arguments *arguments, target *target, error *error) {
     ledger ledger = {.db = &target->db};
     if (resumable) ledger.command = digest_of_command(arguments, &target->requests);
     console console;
-    bool ok = console_open(arguments, &console, error) &&
-              (!resumable || flag_text(arguments, "no-resume") ||
-               skip_finished(&ledger, &target->requests, &console, error));
+    bool ok = console_open(arguments, &console, error);
+    repeats_take(&console.repeats, &target->requests,
+                 arguments->command == COMMAND_TUNE ? PROBLEM_KEY : PROBLEM_FULL);
+    ok = ok && (!resumable || flag_text(arguments, "no-resume") ||
+                skip_finished(&ledger, &target->requests, &console, error));
     if (resumable) console.ledger = &ledger;
     ok = ok && run_requests(arguments, target, &console, error) &&
          (!resumable || session_interruption() || ledger_clear(&ledger, error));

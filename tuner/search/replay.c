@@ -1,12 +1,11 @@
 #include "tuner/search/replay.h"
 
 #include "runtime/base/words.h"
-#include "tuner/base/csv.h"
 #include "tuner/search/point_set.h"
+#include "tuner/search/recorded.h"
 
 #include <math.h>
 #include <string.h>
-#include <strings.h>
 
 enum { MAX_RECORDED_FAMILIES = 64 };
 
@@ -56,27 +55,8 @@ static axis make_axis(value_list *values) {
     return (axis){values->count, numbers};
 }
 
-typedef struct layout {
-    const char *path;
-    const csv *table;
-    int family_column, time_column; /* the parameters are the other columns before the time */
-} layout;
-
-static const char *family_of(const layout *layout, const csv_row *row) {
-    return layout->family_column < 0 ? "" : csv_cell(row, layout->family_column);
-}
-
-static bool add_row(recording *recording, const layout *layout, const csv_row *row,
-                    const point *point, error *error) {
-    const char *cell = csv_cell(row, layout->time_column);
-    double time = INFINITY;
-    if (*cell && (!parse_real(cell, &time) || time <= 0))
-        return refuse(error,
-                      "%s:%d: column %d: a time must be a positive number, or empty for a "
-                      "failure, not \"%s\"",
-                      layout->path, row->line, layout->time_column + 1, cell);
-    if (point_set_add(&recording->points, point) < recording->times.count)
-        return refuse(error, "%s:%d: this candidate is listed twice", layout->path, row->line);
+static bool add_point(recording *recording, const point *point, double time) {
+    if (point_set_add(&recording->points, point) < recording->times.count) return false;
     LIST_ADD(recording->times, time);
     recording->best = fmin(recording->best, time);
     for (int bound = 0; bound <= recording->domains[point->family].axis_count; bound++) {
@@ -86,80 +66,69 @@ static bool add_row(recording *recording, const layout *layout, const csv_row *r
     return true;
 }
 
-/* The different values that a family's rows have in a column; with no family, all rows. */
-static value_list distinct_values(const layout *layout, const char *family, int column) {
+/* The different values that a family's rows have in a column; with no family, the families. */
+static value_list distinct_values(const recorded *table, const char *family, int column) {
     value_list values = {0};
-    for (int i = 1; i < layout->table->rows.count && values.count < MAX_AXIS_VALUES; i++) {
-        const csv_row *row = &layout->table->rows.items[i];
-        const char *value = family ? csv_cell(row, column) : family_of(layout, row);
-        if ((!family || strcmp(family_of(layout, row), family) == 0) &&
+    for (int i = 0; i < table->rows.count && values.count < MAX_AXIS_VALUES; i++) {
+        const recorded_row *each = &table->rows.items[i];
+        const char *value = family ? csv_cell(each->row, column) : each->family;
+        if ((!family || strcmp(each->family, family) == 0) &&
             position_of(&values, value) == values.count)
             LIST_ADD(values, value);
     }
     return values;
 }
 
-static bool add_family(recording *recording, const layout *layout, const char *name, error *error) {
+static bool add_family(recording *recording, const char *path, const recorded *table,
+                       const char *name, error *error) {
     domain *domain = &recording->domains[recording->family_count];
     *domain = (struct domain){
         .family = recording->family_count++, .allows = was_recorded, .context = recording};
     value_list values[MAX_AXES];
     int columns[MAX_AXES];
     bool ok = true;
-    for (int column = 0; column < layout->time_column && ok; column++) {
-        value_list found = distinct_values(layout, name, column);
+    for (int i = 0; i < table->parameters.count && ok; i++) {
+        value_list found = distinct_values(table, name, table->parameters.items[i]);
         if (found.count > 1 && (domain->axis_count == MAX_AXES || found.count == MAX_AXIS_VALUES))
-            ok = refuse(error, "%s: too many parameters or values", layout->path);
+            ok = refuse(error, "%s: too many parameters or values", path);
         if (!ok || found.count < 2) {
             free(found.items);
             continue;
         }
         domain->axes[domain->axis_count] = make_axis(&found);
         values[domain->axis_count] = found;
-        columns[domain->axis_count++] = column;
+        columns[domain->axis_count++] = table->parameters.items[i];
     }
     const int axes = domain->axis_count;
-    for (int i = 1; i < layout->table->rows.count && ok; i++) {
-        const csv_row *row = &layout->table->rows.items[i];
-        if (strcmp(family_of(layout, row), name) != 0) continue;
+    for (int i = 0; i < table->rows.count && ok; i++) {
+        const recorded_row *each = &table->rows.items[i];
+        if (strcmp(each->family, name) != 0) continue;
         point point = {.family = (uint16_t)domain->family};
         for (int axis = 0; axis < axes; axis++)
-            point.at[axis] = (uint16_t)position_of(&values[axis], csv_cell(row, columns[axis]));
-        ok = add_row(recording, layout, row, &point, error);
+            point.at[axis] =
+                (uint16_t)position_of(&values[axis], csv_cell(each->row, columns[axis]));
+        ok = add_point(recording, &point, each->time) ||
+             refuse(error, "%s:%d: this candidate is listed twice", path, each->row->line);
     }
     for (int axis = 0; axis < axes; axis++) free(values[axis].items);
     return ok;
 }
 
-static bool add_table(recording *recording, const char *path, const csv *table, error *error) {
-    const csv_row *header = &table->rows.items[0];
-    layout layout = {path, table, -1, -1};
-    for (int i = 0; i < header->cells.count && layout.time_column < 0; i++) {
-        const char *name = csv_cell(header, i);
-        if (!strcasecmp(name, "family")) layout.family_column = i;
-        if (!strcasecmp(name, "time_ms") || !strcasecmp(name, "time_us")) layout.time_column = i;
-    }
-    if (layout.time_column < 0)
-        return refuse(error, "%s:%d: the header needs the parameters, then time_ms or time_us",
-                      path, header->line);
-    for (int i = 1; i < table->rows.count; i++)
-        if (table->rows.items[i].cells.count > header->cells.count)
-            return refuse(error, "%s:%d: more cells than the header has", path,
-                          table->rows.items[i].line);
-    auto_free value_list families = distinct_values(&layout, NULL, 0);
-    bool ok = families.count <= MAX_RECORDED_FAMILIES ||
-              refuse(error, "%s: more than %d families", path, MAX_RECORDED_FAMILIES);
-    for (int i = 0; i < families.count && ok; i++)
-        ok = add_family(recording, &layout, families.items[i], error);
-    return ok && (isfinite(recording->best) || refuse(error, "%s: no candidate has a time", path));
+static bool add_table(recording *recording, const char *path, const recorded *table, error *error) {
+    auto_free value_list families = distinct_values(table, NULL, 0);
+    if (families.count > MAX_RECORDED_FAMILIES)
+        return refuse(error, "%s: more than %d families", path, MAX_RECORDED_FAMILIES);
+    for (int i = 0; i < families.count; i++)
+        if (!add_family(recording, path, table, families.items[i], error)) return false;
+    return isfinite(recording->best) || refuse(error, "%s: no candidate has a time", path);
 }
 
 recording *recording_read(const char *path, error *error) {
     recording *recording = allocate(1, sizeof *recording);
     recording->best = INFINITY;
-    csv table;
-    const bool ok = csv_read(path, &table, error) && add_table(recording, path, &table, error);
-    csv_free(&table);
+    recorded table;
+    const bool ok = recorded_read(path, &table, error) && add_table(recording, path, &table, error);
+    recorded_free(&table);
     if (ok) return recording;
     recording_free(recording);
     return NULL;
