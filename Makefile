@@ -13,10 +13,15 @@ export CUDA_HOME
 LOCAL := build/deps/usr
 LOCAL_LIB := $(LOCAL)/lib/$(shell $(CC) -print-multiarch 2>/dev/null)
 
+# Where the system lacks cuDNN's header, the wheel beside PyTorch has it.
+PYTHON ?= python3
+CUDNN_WHEEL := $(firstword $(wildcard $(shell $(PYTHON) -c \
+    'import site; print(*(each + "/nvidia/cudnn/include" for each in [*site.getsitepackages(), site.USER_SITE]))' 2>/dev/null)))
+
 CFLAGS ?= -O2 -g
 INCLUDES := -I. -isystem $(CUDA_HOME)/include -isystem $(LOCAL)/include \
             -isystem $(LOCAL)/include/$(notdir $(LOCAL_LIB)) -isystem $(LOCAL)/include/lua5.4 \
-            -isystem /usr/include/lua5.4
+            -isystem /usr/include/lua5.4 $(addprefix -idirafter ,$(CUDNN_WHEEL))
 LANGUAGE := -std=c11 -D_GNU_SOURCE -Wall -Wextra $(WERROR)
 COMPILE = $(CC) $(LANGUAGE) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -MMD -MP
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
@@ -84,9 +89,10 @@ build/tune-mpi: tuner/main_mpi.c $(call objects,objects,$(TUNER_SOURCES) $(RUNTI
 	@echo link $@
 	@$(MPICC) $(LANGUAGE) $(INCLUDES) $(CFLAGS) $(LDFLAGS) $^ $(TUNER_LIBS) -o $@
 
+# It is never unloaded, since the driver calls into it when a captured graph is destroyed.
 build/libtune.so.0: $(call objects,objects,$(RUNTIME_SOURCES))
 	@echo link $@
-	@$(CC) $(LDFLAGS) -shared -Wl,-soname,$(@F) -Wl,--no-undefined $^ $(RUNTIME_LIBS) -o $@
+	@$(CC) $(LDFLAGS) -shared -Wl,-soname,$(@F) -Wl,--no-undefined,-z,nodelete $^ $(RUNTIME_LIBS) -o $@
 
 build/libtune.so: build/libtune.so.0
 	ln -sf $(<F) $@

@@ -22,6 +22,13 @@ static bool failed(database *db, const char *reason, error *error) {
 
 bool database_check(database *db, int result, error *error) {
     if (result == SQLITE_OK || result == SQLITE_DONE || result == SQLITE_ROW) return true;
+    db->was_busy |= result == SQLITE_BUSY;
+    if (db->connection && sqlite3_extended_errcode(db->connection) == SQLITE_READONLY_ROLLBACK)
+        return failed(
+            db,
+            "a writer was killed, and undoing its change needs write access; have someone "
+            "who has that run `tune db check`, or copy the file together with its -journal",
+            error);
     return failed(db, db->connection ? sqlite3_errmsg(db->connection) : sqlite3_errstr(result),
                   error);
 }
@@ -68,28 +75,50 @@ static bool read_version(database *db, int *version, error *error) {
 
 /* Readers ask for write access too, so that they can roll back the journal of a killed writer.
  * SQLite falls back to reading where the file or its mount is read-only. */
-static bool connect_to_file(database *db, int flags, error *error) {
+static bool connect_to_file(database *db, int flags, int patience_ms, error *error) {
     return database_check(
                db, sqlite3_open_v2(db->path, &db->connection, SQLITE_OPEN_READWRITE | flags, NULL),
                error) &&
-           database_check(db, sqlite3_busy_timeout(db->connection, BUSY_TIMEOUT_MS), error) &&
+           database_check(db, sqlite3_busy_timeout(db->connection, patience_ms), error) &&
            execute(db, "PRAGMA foreign_keys = ON; PRAGMA trusted_schema = OFF", error);
 }
 
-bool database_open(database *db, const char *path, error *error) {
+bool database_connect(database *db, const char *path, int patience_ms, error *error) {
     *db = (database){0};
     struct stat file;
-    int version;
     if (!choose_path(db, path, error)) return false;
     if (stat(db->path, &file) != 0) return errno == ENOENT || failed(db, strerror(errno), error);
     if (!S_ISREG(file.st_mode)) return failed(db, "not a regular file", error);
-    return connect_to_file(db, 0, error) && read_version(db, &version, error);
+    return connect_to_file(db, 0, patience_ms, error);
+}
+
+bool database_identify(database *db, error *error) {
+    int version;
+    return read_version(db, &version, error);
+}
+
+bool database_open(database *db, const char *path, error *error) {
+    return database_connect(db, path, BUSY_TIMEOUT_MS, error) &&
+           (!db->connection || database_identify(db, error));
+}
+
+/* SQLite takes no lock on a file that a URI calls immutable, and ignores its journal. */
+bool database_open_unlocked(database *db, const char *path, error *error) {
+    char uri[4 * PATH_MAX], *end = stpcpy(uri, "file:");
+    *db = (database){0};
+    snprintf(db->path, sizeof db->path, "%s", path);
+    for (const char *each = db->path; *each; each++)
+        end += sprintf(end, "%%%02x", (unsigned char)*each);
+    stpcpy(end, "?immutable=1");
+    const int flags = SQLITE_OPEN_READONLY | SQLITE_OPEN_URI;
+    return database_check(db, sqlite3_open_v2(uri, &db->connection, flags, NULL), error) &&
+           execute(db, "PRAGMA trusted_schema = OFF", error) && database_identify(db, error);
 }
 
 /* SQLite takes an empty name for a temporary file, which it deletes however the process ends. */
 bool database_open_private(database *db, error *error) {
     *db = (database){0};
-    const bool ok = connect_to_file(db, SQLITE_OPEN_CREATE, error);
+    const bool ok = connect_to_file(db, SQLITE_OPEN_CREATE, 0, error);
     snprintf(db->path, sizeof db->path, "a temporary database");
     return ok;
 }
@@ -142,8 +171,10 @@ static bool migrate(database *db, error *error) {
 bool database_begin(database *db, error *error) {
     if (!db->connection) {
         if (!make_parent_folders(db->path)) return failed(db, strerror(errno), error);
-        if (!connect_to_file(db, SQLITE_OPEN_CREATE, error)) return false;
+        if (!connect_to_file(db, SQLITE_OPEN_CREATE, BUSY_TIMEOUT_MS, error)) return false;
     }
+    /* A write of up to 16 MB stays in the cache, and so keeps no reader out before it commits. */
+    if (!db->writable && !execute(db, "PRAGMA cache_spill = 4096", error)) return false;
     /* IMMEDIATE waits for other writers now; a lock upgraded later could only fail. */
     if (!execute(db, "BEGIN IMMEDIATE", error)) return false;
     if (!db->writable && !database_end(db, migrate(db, error), error))

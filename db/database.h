@@ -12,6 +12,7 @@ enum { DATABASE_VERSION = 1, GPU_NAME_SIZE = 128 };
 typedef struct database {
     sqlite3 *connection; /* NULL while the file does not exist */
     bool has_schema, writable;
+    bool was_busy; /* a statement has found the file locked */
     char path[PATH_MAX];
 } database;
 
@@ -24,6 +25,14 @@ typedef struct gpu_model {
  * nothing: a missing file reads as empty until database_begin. Close it even after a failure. */
 bool database_open(database *db, const char *path, error *error);
 void database_close(database *db);
+
+/* The two halves of database_open. The first does not read the file, and sets how long the
+ * connection waits for a lock. The second checks that the file is ours, and sets `has_schema`. */
+bool database_connect(database *db, const char *path, int patience_ms, error *error);
+bool database_identify(database *db, error *error);
+
+/* Opens a file that must exist, to read it without regard for locks. */
+bool database_open_unlocked(database *db, const char *path, error *error);
 
 /* An empty database that lasts until it is closed. */
 bool database_open_private(database *db, error *error);

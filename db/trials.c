@@ -60,14 +60,20 @@ bool trials_next(cursor *cursor, trial_row *trial) {
     return true;
 }
 
+#define LAST_TRIALS(same)                                                                          \
+    "SELECT " TRIAL_COLUMNS ", started, max(started || uid || printf('%09d', number)) AS last"     \
+    " FROM problems p JOIN runs r ON r.problem_id = p.id JOIN gpus g ON g.id = r.gpu_id"           \
+    " JOIN trials t ON t.run_id = r.id WHERE g.name = ? AND capability = ?"                        \
+    " AND multiprocessors = ? AND key = ? AND cache = ? GROUP BY " same " ORDER BY last"
+
 cursor trials_select(database *db, const gpu_model *gpu, const char *key, const char *cache,
                      error *error) {
-    return database_select(db, error,
-                           "SELECT " TRIAL_COLUMNS ", started,"
-                           " max(started || uid || printf('%09d', number)) AS last FROM problems p"
-                           " JOIN runs r ON r.problem_id = p.id JOIN gpus g ON g.id = r.gpu_id"
-                           " JOIN trials t ON t.run_id = r.id WHERE g.name = ? AND capability = ?"
-                           " AND multiprocessors = ? AND key = ? AND cache = ?"
-                           " GROUP BY config, fingerprint ORDER BY last",
-                           "siiss", gpu->name, gpu->capability, gpu->multiprocessors, key, cache);
+    return database_select(db, error, LAST_TRIALS("config, fingerprint"), "siiss", gpu->name,
+                           gpu->capability, gpu->multiprocessors, key, cache);
+}
+
+cursor trials_select_by_config(database *db, const gpu_model *gpu, const char *key,
+                               const char *cache, error *error) {
+    return database_select(db, error, LAST_TRIALS("config"), "siiss", gpu->name, gpu->capability,
+                           gpu->multiprocessors, key, cache);
 }

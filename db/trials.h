@@ -27,4 +27,8 @@ bool trials_add(database *db, int64_t run, const trial_row *trial, error *error)
  * than once appears once, with its last outcome. */
 cursor trials_select(database *db, const gpu_model *gpu, const char *key, const char *cache,
                      error *error);
+
+/* The same, but a configuration appears once even if its template has changed. */
+cursor trials_select_by_config(database *db, const gpu_model *gpu, const char *key,
+                               const char *cache, error *error);
 bool trials_next(cursor *cursor, trial_row *trial);

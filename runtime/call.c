@@ -227,7 +227,8 @@ static tune_argument member_argument(const field_spec *spec, const char *args) {
     if (spec->member.bytes == sizeof(int64_t))
         return tune_integer(spec->name, *(const int64_t *)member);
     const int value = *(const int *)member;
-    return tune_integer(spec->name, field_is_switch(spec) ? value != 0 : value);
+    return tune_integer(spec->name,
+                        field_is_switch(spec) ? (value != 0) != spec->member.negated : value);
 }
 
 static call call_of_args(const operation *operation, const char *args,

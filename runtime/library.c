@@ -1,5 +1,6 @@
 #include "runtime/library.h"
 
+#include "db/snapshot.h"
 #include "runtime/base/driver.h"
 #include "runtime/winners/lookup.h"
 #include "runtime/winners/record.h"
@@ -14,6 +15,7 @@ extern const char embedded_runtime_scale_ptx[];
 /* A winner's code, which all the requests that it serves share. */
 typedef struct loaded {
     int64_t id;
+    char fingerprint[WORD_SIZE]; /* an id that was never committed is used again */
     code *code;
     struct loaded *next;
 } loaded;
@@ -53,7 +55,7 @@ __attribute__((destructor)) static void flush_records(void) {
 static bool open_db(tune_db *db, const char *path, error *error) {
     const char *strict = getenv("TUNE_STRICT");
     if (strict && *strict && strcmp(strict, "0") != 0) db->options |= TUNE_STRICT;
-    if (!database_open(&db->database, path, error)) return false;
+    if (!database_open_to_read(&db->database, path, error)) return false;
     if (db->options & TUNE_STRICT && !db->database.has_schema)
         return fail(error, TUNE_BAD_DATABASE, "%s is missing or empty, and TUNE_STRICT is set",
                     db->database.path);
@@ -127,25 +129,30 @@ static bool driver_can_run(const winner_row *winner, error *error) {
                  winner->key, compiler, version / 1000, version % 1000 / 10));
 }
 
-static code *load_winner(database *db, int64_t id, error *error) {
-    error_set(error, TUNE_BAD_PLAN, "%s: the winner has no code", db->path);
-    auto_cursor found = winners_select(db, (winner_filter){.id = id, .with_code = true}, error);
+static code *load_winner(database *file, const match *match, error *error) {
+    error_set(error, TUNE_BAD_PLAN, "%s: the winner has no code", file->path);
+    auto_cursor found =
+        winners_select(file, (winner_filter){.id = match->winner, .with_code = true}, error);
     winner_row winner;
-    if (!winners_next(&found, &winner) || !winner.cubin) return NULL;
+    if (!winners_next(&found, &winner) || !winner.cubin ||
+        strncmp(winner.fingerprint, match->fingerprint, WORD_SIZE - 1) != 0)
+        return NULL;
     if (!winner_is_whole(&winner, error) || !driver_can_run(&winner, error)) return NULL;
     return code_create(winner.plan, winner.cubin, winner.cubin_bytes, winner.config, error);
 }
 
-static code *winner_code(tune_db *db, int64_t id, error *error) {
+static code *winner_code(tune_db *db, database *file, const match *match, error *error) {
     for (const loaded *each = db->winners; each; each = each->next)
-        if (each->id == id) return each->code;
+        if (each->id == match->winner && strcmp(each->fingerprint, match->fingerprint) == 0)
+            return each->code;
     loaded *added = malloc(sizeof *added);
-    code *code = added || fail_memory(error) ? load_winner(&db->database, id, error) : NULL;
+    code *code = added || fail_memory(error) ? load_winner(file, match, error) : NULL;
     if (!added || !code) {
         free(added);
         return NULL;
     }
-    *added = (loaded){id, code, db->winners};
+    *added = (loaded){.id = match->winner, .code = code, .next = db->winners};
+    copy_text(added->fingerprint, WORD_SIZE, match->fingerprint);
     db->winners = added;
     return code;
 }
@@ -155,24 +162,36 @@ static bool is_worth_launching(const tune_db *db, const tune_info *info, error *
            fail(error, TUNE_VENDOR_FASTER, "NVIDIA's library was faster for %s", info->problem);
 }
 
-/* One snapshot for both reads, in case a tuner replaces the winner between them. */
-static code *query(tune_db *db, int device, const problem *wanted, error *error) {
-    database *file = &db->database;
+typedef struct query {
+    tune_db *db;
+    const problem *wanted;
     gpu_model gpu;
     match match;
-    if (!gpu_model_of(device, &gpu, error) || !database_run(file, error, "BEGIN", "")) return NULL;
-    code *found = lookup(file, &gpu, wanted, false, &match, error) &&
-                          is_worth_launching(db, &match.info, error)
-                      ? winner_code(db, match.winner, error)
-                      : NULL;
-    return database_run(file, error, "ROLLBACK", "") ? found : NULL;
+    code *code;
+} query;
+
+static bool find_code(database *file, void *context, error *error) {
+    query *query = context;
+    if (!lookup(file, &query->gpu, query->wanted, &query->match, error) ||
+        !is_worth_launching(query->db, &query->match.info, error))
+        return false;
+    query->code = winner_code(query->db, file, &query->match, error);
+    return query->code;
+}
+
+static bool run_query(query *query, database_reader *read, bool *settled, error *error) {
+    pthread_mutex_lock(&query->db->querying);
+    const bool ok = database_read(&query->db->database, read, query, settled, error);
+    pthread_mutex_unlock(&query->db->querying);
+    return ok;
 }
 
 answer *library_answer(tune_db *db, const question *question, const problem *wanted,
                        const problem *recorded, error *error) {
-    pthread_mutex_lock(&db->querying);
-    code *code = query(db, question->device, wanted, error);
-    pthread_mutex_unlock(&db->querying);
+    query query = {.db = db, .wanted = wanted};
+    bool settled;
+    if (!gpu_model_of(question->device, &query.gpu, error)) return NULL;
+    code *code = run_query(&query, find_code, &settled, error) ? query.code : NULL;
     if (!code && error->status != TUNE_MISS && error->status != TUNE_VENDOR_FASTER) return NULL;
 
     answer *made = answer_create(question);
@@ -183,6 +202,7 @@ answer *library_answer(tune_db *db, const question *question, const problem *wan
     if (made && (made->message = strdup(error->message)) &&
         (made->missed = strdup(problem_text(recorded, PROBLEM_FULL).text))) {
         made->status = error->status;
+        made->unsettled = !settled;
         return made;
     }
     answer_free(made);
@@ -206,7 +226,7 @@ answer *library_remember(tune_db *db, answer *made) {
         answer_free(made);
         return earlier;
     }
-    answers_add(&db->answers, made);
+    if (!made->unsettled) answers_add(&db->answers, made);
     return made;
 }
 
@@ -216,6 +236,7 @@ bool library_accept(tune_db *db, answer *answer, error *error) {
     if (missed) answers_count_miss(&db->answers, answer);
     error->status = missed && db->options & TUNE_STRICT ? TUNE_STRICT_MISS : answer->status;
     copy_text(error->message, sizeof error->message, answer->message);
+    if (answer->unsettled) answer_free(answer);
     library_unlock(db);
     return false;
 }
@@ -259,13 +280,20 @@ bool library_scaler(tune_db *db, const char *plan, tune_kernel *kernel, error *e
 
 /* ---- Looking up ---- */
 
-static bool gpu_to_look_up(tune_db *db, const char *name, gpu_model *gpu, error *error) {
+static bool gpu_to_look_up(const char *name, gpu_model *gpu, error *error) {
     int device = 0;
-    if (!name)
-        return (current_device(&device, error) || error->status == TUNE_NO_CONTEXT) &&
-               gpu_model_of(device, gpu, error);
-    copy_text(gpu->name, sizeof gpu->name, name);
-    return gpus_complete(&db->database, gpu, error);
+    if (name)
+        return copy_text(gpu->name, sizeof gpu->name, name) ||
+               refuse(error, "no GPU has so long a name");
+    return (current_device(&device, error) || error->status == TUNE_NO_CONTEXT) &&
+           gpu_model_of(device, gpu, error);
+}
+
+static bool find_advice(database *file, void *context, error *error) {
+    query *query = context;
+    auto_advisor advisor = {.db = file};
+    return (query->gpu.capability || gpus_complete(file, &query->gpu, error)) &&
+           advisor_lookup(&advisor, &query->gpu, query->wanted, &query->match, error);
 }
 
 tune_status tune_lookup(tune_db *db, const char *gpu_name, const char *text, tune_info *info) {
@@ -274,16 +302,14 @@ tune_status tune_lookup(tune_db *db, const char *gpu_name, const char *text, tun
     if (info->size < sizeof *info)
         return status_of(refuse(error, "set info->size to sizeof(tune_info) first"));
     problem wanted;
-    gpu_model gpu = {0};
-    match match;
-    pthread_mutex_lock(&db->querying);
+    query query = {.db = db, .wanted = &wanted};
+    bool settled;
     const bool ok = problem_parse(&wanted, text, error) &&
-                    gpu_to_look_up(db, gpu_name, &gpu, error) &&
-                    lookup(&db->database, &gpu, &wanted, true, &match, error);
-    pthread_mutex_unlock(&db->querying);
+                    gpu_to_look_up(gpu_name, &query.gpu, error) &&
+                    run_query(&query, find_advice, &settled, error);
     if (ok) {
-        match.info.size = info->size;
-        *info = match.info;
+        query.match.info.size = info->size;
+        *info = query.match.info;
     }
     return status_of(ok);
 }

@@ -4,7 +4,6 @@
 
 #include <assert.h>
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -364,44 +363,4 @@ problem_words problem_text(const problem *problem, problem_form form) {
                          value, looks_whole ? ".0" : "");
     }
     return words;
-}
-
-/* ---- Comparing ---- */
-
-static bool field_serves(const field *tuned, const field *wanted) {
-    if (tuned->role == FIELD_ARGUMENT) return true;
-    if (!wanted || wanted->type != tuned->type) return false;
-    if (tuned->role == FIELD_CLASS) return wanted->low >= tuned->low;
-    return wanted->low >= tuned->low && wanted->high <= tuned->high &&
-           strcmp(wanted->word, tuned->word) == 0;
-}
-
-bool problem_serves(const problem *tuned, const problem *wanted) {
-    if (strcmp(tuned->name, wanted->name) != 0) return false;
-    for (int i = 0; i < wanted->count; i++)
-        if (!problem_field(tuned, wanted->fields[i].name)) return false;
-    for (int i = 0; i < tuned->count; i++)
-        if (!field_serves(&tuned->fields[i], problem_field(wanted, tuned->fields[i].name)))
-            return false;
-    return true;
-}
-
-static double log_ratio(int64_t a, int64_t b) {
-    return log2(fmax((double)a, 0.5) / fmax((double)b, 0.5));
-}
-
-double problem_distance(const problem *a, const problem *b) {
-    double distance = 0;
-    for (int i = 0; i < a->count; i++) {
-        const field *ours = &a->fields[i], *theirs = problem_field(b, ours->name);
-        if (ours->role == FIELD_ARGUMENT) continue;
-        if (theirs && ours->role == FIELD_SIZE) {
-            distance += (pow(log_ratio(ours->low, theirs->low), 2) +
-                         pow(log_ratio(ours->high, theirs->high), 2)) /
-                        2;
-        } else if (!theirs || ours->low != theirs->low || strcmp(ours->word, theirs->word) != 0) {
-            distance += 1;
-        }
-    }
-    return distance;
 }

@@ -88,10 +88,3 @@ typedef struct problem_words {
 
 problem_words problem_text(const problem *problem, problem_form form);
 void field_format(const field *field, char text[WORD_SIZE]);
-
-/* Whether a kernel verified for `tuned` is valid for all of `wanted`. */
-bool problem_serves(const problem *tuned, const problem *wanted);
-
-/* How unlike two problems are: the sum over their sizes of the squared log2 ratio, plus a
- * penalty for each other key or class that differs. */
-double problem_distance(const problem *a, const problem *b);

@@ -4,6 +4,11 @@
 #include <inttypes.h>
 #include <string.h>
 
+static int64_t stride_or(const problem *problem, const char *name, int64_t packed) {
+    const field *stride = name ? problem_field(problem, name) : NULL;
+    return stride && !field_is_unset(problem, stride) ? stride->low : packed;
+}
+
 static void lay_out(const problem *problem, tensor *made) {
     const tensor_spec *spec = &made->spec;
     while (made->rank < MAX_DIMENSIONS && spec->shape[made->rank]) made->rank++;
@@ -15,11 +20,8 @@ static void lay_out(const problem *problem, tensor *made) {
     made->rows = problem_size(problem, made->rows_formula);
     made->columns = problem_size(problem, made->columns_formula);
 
-    const int64_t row_stride = spec->row_stride ? problem_integer(problem, spec->row_stride) : 0;
-    made->row_stride = row_stride ? row_stride : made->columns;
-    made->plane_stride =
-        spec->batch_stride ? problem_integer(problem, spec->batch_stride) : TUNE_PACKED;
-    if (made->plane_stride == TUNE_PACKED) made->plane_stride = made->rows * made->row_stride;
+    made->row_stride = stride_or(problem, spec->row_stride, made->columns);
+    made->plane_stride = stride_or(problem, spec->batch_stride, made->rows * made->row_stride);
 }
 
 int problem_tensors(const problem *problem, tensor tensors[MAX_TENSORS]) {

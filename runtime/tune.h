@@ -103,7 +103,7 @@ static inline tune_argument tune_real(const char *name, double real) {
  * the kernel was not verified for give TUNE_BAD_ARGUMENT before anything is launched.
  *
  * `workspace` is device memory of tune_workspace_size() bytes, aligned to 256, with any contents.
- * With NULL the library keeps one for each stream. */
+ * With NULL the library keeps one for each stream, and for each graph that is captured. */
 TUNE_API tune_status tune_launch(tune_kernel *kernel, const tune_argument *arguments, size_t count,
                                  void *workspace, tune_stream stream);
 
@@ -265,14 +265,16 @@ typedef struct tune_conv1d_args {
     const void *bias; /* cout values, or NULL */
     void *y;
     tune_workspace workspace;
+    /* Elements between the rows of x, and between its signals; 0 means packed. A row is a channel,
+     * or with TUNE_NLC the channels at one position. */
+    int64_t row_stride, batch_stride;
+    int no_fft; /* whether each output must depend on its own inputs alone, as with fft=0 */
 } tune_conv1d_args;
 
 #define TUNE_CONV1D_DEFAULTS                                                                       \
     {                                                                                              \
         sizeof(tune_conv1d_args), 1, 1, 1, 1, 1, 1, 0, 0, 0, 0, TUNE_F32, TUNE_NCL,                \
-            TUNE_NO_ACTIVATION, 0, NULL, NULL, NULL, NULL, {                                       \
-            NULL, 0, NULL                                                                          \
-        }                                                                                          \
+            TUNE_NO_ACTIVATION, 0, NULL, NULL, NULL, NULL, {NULL, 0, NULL}, 0, 0, 0                \
     }
 
 /* Finds the kernel for these settings and pointers and queues it, or returns TUNE_MISS. An empty

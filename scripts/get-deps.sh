@@ -108,6 +108,12 @@ want_installed() { # PACKAGE...
     missing=
 }
 
+# An NVRTC from before e4m3's mma.sync. It has a folder of its own, beside the later one's.
+need_old_nvrtc() {
+    [ -d "$deps/old-nvrtc" ] || PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet \
+        --disable-pip-version-check --target "$deps/old-nvrtc" 'nvidia-cuda-nvrtc-cu12==12.1.*'
+}
+
 get_group() {
     case $1 in
     build)
@@ -131,6 +137,7 @@ get_group() {
         [ -e /usr/share/i18n/locales/de_DE ] || [ -d "$deps/usr/share/i18n" ] || missing="$missing locales"
         [ -d "$deps/python/nvidia/cuda_nvrtc" ] || modules="$modules nvidia-cuda-nvrtc-cu12==12.4.*"
         need_nvdisasm
+        need_old_nvrtc
         ls "$(clang --print-runtime-dir 2>/dev/null)"/libclang_rt.fuzzer* >/dev/null 2>&1 ||
             want_installed clang libclang-rt-dev
         ;;

@@ -3,6 +3,7 @@
 import os
 import platform
 import subprocess
+import sys
 from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
@@ -12,7 +13,8 @@ class NativeFiles(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         files = ["build/tune", "build/libtune.so.0"]
         subprocess.run(["scripts/get-deps.sh", "--local", "build"], cwd=self.root, check=True)
-        subprocess.run(["make", "-s", f"-j{os.cpu_count()}", *files], cwd=self.root, check=True)
+        make = ["make", "-s", f"-j{os.cpu_count()}", f"PYTHON={sys.executable}"]
+        subprocess.run([*make, *files], cwd=self.root, check=True)
         build_data["pure_python"] = False
         build_data["tag"] = f"py3-none-linux_{platform.machine()}"
         for path in [*files, "runtime/tune.h"] if version != "editable" else []:

@@ -1,6 +1,7 @@
 """`make bench-host`: what the host's side costs, each figure beside its limit. These depend on a
 quiet machine, so they are no tests. It uses the GPU, or else the emulator."""
 
+import itertools
 import json
 import sys
 import tempfile
@@ -10,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from command import BUILD, Tune, flags, real_gpu
+from library import OK, Library
 from spaces import unruly
 
 
@@ -47,26 +49,58 @@ def budget(tune):
     yield "a search with --budget 10s, s", tune.json(*words, "--budget", "10s")["elapsed_s"], 11
 
 
-def report(tune):
+def scale(tune):
+    """With 250,000 trials of 2,500 problems."""
     tune.run("gemm", *flags(m=8, n=8, k=8, max_trials=2))
-    tune.clone_trials(1000)
-    tune.clone_runs(99)
+    tune.clone_trials(100)
+    tune.clone_runs(2499)
+    for words in [
+        ("db", "export", "--out", "all.txt"),
+        ("db", "import", "all.txt", "--db", "imported"),
+        ("db", "merge", tune.db, "--db", "merged"),
+        ("report", "--out", "report.html"),
+    ]:
+        yield (
+            f"{' '.join(words[: 1 + (words[0] == 'db')])} of 250,000 trials, MB",
+            tune.usage(*words)[2],
+            300,
+        )
+    tune.write("shapes.csv", "m,n,k\n" + "".join(f"{m + 1},9,9\n" for m in range(1000)))
     started = time.monotonic()
-    tune.run("report", "--out", "report.html")
-    yield "a report of 100,000 trials, s", time.monotonic() - started, 5
+    tune.run("db", "check", "--shapes", "shapes.csv", status=1)
+    yield "db check of 1,000 missing rows, s", time.monotonic() - started, 5
+    yield from launches_during_merge(tune)
+
+
+def launches_during_merge(tune):
+    """Each launch is of a size that the library has not seen."""
+    large, tune.db = tune.db, tune.folder / "serving"
+    tune.env["TUNE_DB"] = str(tune.db)
+    tune.run("gemm", *flags(m="1..20000", n=4, k=4, max_trials=1, timeout="60s"))
+    library, longest = Library(BUILD / "libtune.so", tune.db), 0
+    for words in [("db", "merge", large), ("db", "prune")]:
+        library.close()
+        with tune.start(*words) as writer:
+            for m in itertools.takewhile(lambda _: writer.poll() is None, range(1, 20001)):
+                started = time.monotonic()
+                assert library.find(f"gemm m={m} n=4 k=4")[0] == OK, library.message
+                longest = max(longest, time.monotonic() - started)
+                time.sleep(0.002)
+            assert writer.wait() == 0
+    yield "the longest search for a winner during a merge or prune, ms", 1e3 * longest, 50
 
 
 def main():
     print(real_gpu() or "the emulator")
     over = 0
-    for part in (calls, python, budget, report):
+    for part in (calls, python, budget, scale):
         if part.__name__ not in (sys.argv[1:] or [part.__name__]):
             continue
         with tempfile.TemporaryDirectory() as folder:
             tune = Tune(Path(folder), Path(folder, "cache"), emulated=not real_gpu())
             tune.program = BUILD / "tune"
             for name, figure, limit in part(tune):
-                print(f"{name:<52}{figure:>10.2f}   limit {limit:g}{', OVER' * (figure > limit)}")
+                print(f"{name:<62}{figure:>10.2f}   limit {limit:g}{', OVER' * (figure > limit)}")
                 over += figure > limit
     sys.exit(over > 0)
 

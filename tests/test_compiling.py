@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from command import CUDA, EXAMPLES, ROOT, flags, on_hopper_first
+from command import BUILD, CUDA, EXAMPLES, ROOT, flags, on_hopper_first
 from library import LAYOUTS
 from sass_flow import accesses_before_waiting
 from spaces import FAMILIES
 
-ARCHITECTURES = ["sm_75", "sm_80", "sm_89", "sm_90a", "sm_100", "sm_120"]
+ARCHITECTURES = ["sm_75", "sm_80", "sm_89", "sm_90a", "sm_100", "sm_110", "sm_120"]
 TARGETS = [
     *(("simt", "f32", arch) for arch in ARCHITECTURES),
     *(("mma", "f16", arch) for arch in ARCHITECTURES),
@@ -294,3 +294,20 @@ def test_the_cache_follows_contents_and_not_paths(offline):
         entry.write_bytes(damaged)
         entries_after("here", 1)
         assert entry.read_bytes() == whole
+
+
+@pytest.mark.parametrize("op", ["gemm", "conv1d"])
+def test_a_kernel_that_overlaps_has_no_load_that_may_pass_its_wait(offline, op):
+    for overlap, has_such_loads in [("off", True), ("exit", False)]:
+        offline.run("export", op, *HOPPER, "--bias", "--config", f"overlap={overlap}")
+        assert (
+            "ld.global.nc" in (offline.folder / "kernel/kernel.ptx").read_text()
+        ) == has_such_loads
+
+
+def test_an_nvrtc_that_is_too_old_for_e4m3_is_named(offline):
+    offline.env["CUDA_HOME"] = str(BUILD / "deps/old-nvrtc/nvidia/cuda_nvrtc")
+    if not Path(offline.env["CUDA_HOME"]).exists():
+        pytest.skip("needs NVRTC 12.1")
+    words = flags(dtype="e4m3", layout="nt", arch="sm_89", max_trials=1)
+    assert "needs NVRTC 12.4 or later" in offline.refusal("gemm", "--dry-run", *words)

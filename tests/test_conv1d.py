@@ -90,6 +90,68 @@ def test_an_aligned_halo_is_copied_in_vectors(tune, library, dtype, pad_left):
 
 
 @pytest.mark.parametrize(
+    ("family", "problem"),
+    [
+        ("fir", dict(taps=9, pad_left=4)),
+        ("depthwise", DEPTHWISE | dict(taps=4, pad_left=3, dtype="bf16")),
+        ("depthwise_nlc", DEPTHWISE | dict(taps=3, layout="nlc")),
+        ("depthwise_nlc", dict(taps=3, layout="nlc")),
+        ("overlap_save", DEPTHWISE | dict(taps=20)),
+        ("simt", dict(cin=4, cout=6, groups=2, taps=3)),
+        ("simt", dict(cin=4, cout=6, taps=3, layout="nlc")),
+        ("mma", dict(cin=8, cout=16, groups=2, taps=2, dtype="f16")),
+        ("wgmma", dict(cin=64, cout=16, taps=2, dtype="f16", layout="nlc")),
+    ],
+)
+def test_a_strided_winner_serves_any_strides(tune, library, needs, family, problem):
+    needs(90 if family == "wgmma" else 80)
+    problem = problem | dict(batch=2, length=40, strided=1)
+    tune.try_random_candidates("conv1d", f"family={family}", TRIALS, **problem)
+    columns = problem.get("cin", 1) if problem.get("layout") == "nlc" else 40
+    if columns % 4 == 0:
+        check_convolution(library, **problem, row_stride=4 * columns, batch_stride=2 * columns)
+    check_convolution(library, **problem)
+
+
+def test_without_an_fft_an_output_depends_on_its_own_inputs_alone(tune, library):
+    problem = dict(length=1000, taps=200, pad_left=199)
+    x, w = np.ones((1, 1, 1000)), np.ones((1, 1, 200))
+    x[..., :500], x[..., 700] = 0, np.nan
+    tune.try_random_candidates("conv1d", "family=overlap_save", 1, **problem)
+    assert convolve(library, x, w, pad_left=199, fft=0)[0] == MISS
+    result = tune.try_random_candidates("conv1d", "", 2, **problem, fft=0)
+    assert (result["config"]["family"], result["vendor"]["name"]) == ("fir", "cuDNN")
+    library.close()
+    y = convolve(library, x, w, pad_left=199, fft=0)[1].ravel()
+    assert np.flatnonzero(np.isnan(y)).tolist() == list(range(700, 900))
+    assert not y[:500].any()
+    assert library.lookup("conv1d length=1000 taps=200 pad=causal")[1].config.startswith(
+        b"family=overlap_save"
+    )
+
+
+def test_a_direct_winner_serves_with_and_without_fft(tune, library):
+    for length, fft in [(50, 0), (60, 1)]:
+        tune.try_random_candidates("conv1d", "family=fir", 1, length=length, taps=3, fft=fft)
+        library.close()
+        check_convolution(library, length=length, taps=3, fft=1 - fft)
+
+
+def test_the_budget_limits_the_vendors_set_up(emulated):
+    emulated.env["EMULATED_CUDNN"] = "crawls"
+    done = emulated.run("conv1d", *flags(cin=2, cout=4, length=30, taps=3, budget="1s"))
+    assert "vendor  cuDNN" in done.stdout
+    assert "too short to try all of the vendor's variants" in done.stdout
+    assert done.stderr.count("slow plan") < 10
+
+
+def test_the_environment_cannot_change_cudnns_precision(emulated):
+    emulated.env["NVIDIA_TF32_OVERRIDE"] = "1"
+    result = emulated.try_random_candidates("conv1d", "", 1, cin=2, cout=4, length=30, taps=3)
+    assert result["vendor"]["name"] == "cuDNN"
+
+
+@pytest.mark.parametrize(
     ("pad", "sides"),
     [("2", (2, 2)), ("3,0", (3, 0)), ("same", (4, 5)), ("causal", (9, 0)), ("valid", (0, 0))],
 )
@@ -112,6 +174,8 @@ def test_each_spelling_of_the_padding(offline, pad, sides):
         (dict(pad="same", stride=2), "pad=same needs stride=1"),
         (dict(pad="-1"), "pad must be a count of zeros"),
         (dict(pad=1, pad_left=2), "pad_left contradicts pad"),
+        (dict(row_stride=49), "row_stride=49 is shorter than a stored row"),
+        (dict(row_stride=64, strided=0), "strided=0 contradicts the strides"),
         (dict(cin="1..4"), "cin cannot be a range"),
         (dict(dtype="f64"), "dtype must be one of f32, f16, bf16, tf32"),
     ],

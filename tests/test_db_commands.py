@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from command import flags
+from command import BUILD, flags
 from spaces import planted
 
 
@@ -74,3 +74,41 @@ def test_prune_keeps_the_fastest_trials_and_every_winner(tune):
     assert tune.query("SELECT count(*) FROM trials") == [(2,)]
     assert tune.query("SELECT * FROM family_bests") == before
     assert tune.json("db", "check")["winners"] == 1
+
+
+def test_memory_does_not_grow_with_the_trials(tune):
+    tune.run(*planted(tune, "one", "two"), *flags(m=4, n=4, k=4))
+    tune.program = BUILD / "tune"
+    tune.clone_trials(50000)
+    for words in [
+        ("db", "export", "--out", "all.txt"),
+        ("db", "export", "--format", "t4", "--out", "all.json"),
+        ("db", "import", "all.txt", "--db", "imported"),
+        ("db", "merge", tune.db, "--db", "merged"),
+        ("report", "--out", "all.html"),
+    ]:
+        assert tune.usage(*words)[2] < 40, words
+    for name in ("imported", "merged"):
+        assert (
+            tune.run("db", "export", "--db", name).stdout == (tune.folder / "all.txt").read_text()
+        )
+
+
+def test_many_missing_rows_cost_little_more_than_one(tune):
+    tune.run(*planted(tune, "none"), *flags(m=4, n=4, k=4))
+    tune.program = BUILD / "tune"
+    tune.clone_runs(1000)
+    seconds = []
+    for count in (1, 300):
+        tune.write("shapes.csv", "m,n,k\n" + "".join(f"{m + 1},9,9\n" for m in range(count)))
+        output, spent, _ = tune.usage("best", "gemm", "--shapes", "shapes.csv", "--json")
+        assert output.count('"nearest"') == count
+        seconds.append(spent)
+    assert seconds[1] < 10 * seconds[0] + 0.3
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-8"])
+def test_texts_may_be_joined_and_saved_in_any_way(tune, three, encoding):
+    texts = [tune.run("db", "export", "--db", name).stdout for name in "ab"]
+    (tune.folder / "both.txt").write_text("".join(texts), encoding, newline="\r")
+    assert "2 runs, 3 trials and 2 winners" in tune.run("db", "import", "both.txt").stdout

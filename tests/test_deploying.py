@@ -162,6 +162,38 @@ def test_exported_c_runs_with_the_driver_alone(tune, needs, dtype):
     assert tune.run(program=tune.folder / "a.out").stdout == "1024 1 64"
 
 
+def test_exported_names_never_clash(tune):
+    def compiles(*words):
+        tune.run("export", "--format", "c", *words)
+        for language in ("c", "c++"):
+            tune.run(
+                "-fsyntax-only", f"-I{CUDA}/include", "-x", language, "kernels.h", program="cc"
+            )
+        tune.run("-fsyntax-only", f"-I{CUDA}/include", "kernels.c", program="cc")
+        return (tune.folder / "kernels.h").read_text()
+
+    tune.write("shapes.csv", "name,m,n,k\nq,8,8,8\nq args,9,8,8\no,8,8,8\nload,9,8,8")
+    tune.run(*planted(tune, "none"), "--shapes", "shapes.csv")
+    header = compiles("--shapes", "shapes.csv")
+    assert all(f" kernels_{name}(" in header for name in ("q", "q_args_2", "o", "load_2"))
+
+    tune.write("k.cu", "__global__ void k(float *y) { *y = 1; }")
+    tune.write(
+        "k.lua",
+        """
+        return {
+          name = "words", problem = { default = "1..4", class = 0.5 }, reference = "none",
+          buffers = function() return { { name = "auto", type = "f32", count = 1, role = "out" } } end,
+          families = { { name = "k", template = "k.cu", launch = function()
+            return { { entry = "k", grid = 1, block = 1, args = { "auto" } } }
+          end } },
+        }
+        """,
+    )
+    tune.run("kernel", "--space", "k.lua", "--cache", "warm")
+    assert all(f"{name}_;" in compiles() for name in ("auto", "default", "class"))
+
+
 def test_exporting_c_refuses_what_has_no_winner(tune):
     tune.run(*planted(tune, "none"), *flags(m=4, n=4, k=4))
     assert "m=5" in tune.run("export", "gemm", *flags(m=5, n=4, k=4, format="c"), status=1).stderr

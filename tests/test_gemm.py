@@ -215,3 +215,11 @@ def test_the_c_example_launches_a_ranged_winner(tune):
     done = tune.run(24, 20, 1, 7, 33, 64, program=example)
     assert done.stdout.count(": 0 of ") == 4
     assert "no winner for gemm m=65" in tune.run(24, 20, 65, program=example, status=1).stderr
+
+
+@pytest.mark.gpu
+def test_fp8_with_a_bias_and_f32_output_has_a_baseline(tune, needs):
+    needs(89)
+    problem = dict(m=256, n=256, k=256, dtype="e4m3", layout="nt", out_dtype="f32", bias=1)
+    result = tune.try_random_candidates("gemm", "", 1, **problem, activation="relu")
+    assert result["vendor"]["name"] == "cuBLASLt"

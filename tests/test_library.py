@@ -1,5 +1,6 @@
 """libtune: what it finds, what it refuses, and where it launches."""
 
+import contextlib
 import ctypes
 import subprocess
 import sys
@@ -9,7 +10,7 @@ from ctypes import byref, c_void_p
 import numpy as np
 import pytest
 
-from command import BUILD, ROOT, flags
+from command import BUILD, ROOT, flags, real_gpu
 from library import (
     BAD_ARGUMENT,
     BAD_DATABASE,
@@ -24,6 +25,7 @@ from library import (
     cuda,
     load_driver,
 )
+from processes import wait_until
 from spaces import planted, unruly
 
 PROBLEM = "gemm m=8 n=12 k=256"
@@ -149,6 +151,75 @@ def test_the_first_launch_may_be_captured(library, split):
     for _ in range(2):
         cuda("cuGraphLaunch", ready, stream)
     assert (buffers["c"].read() == A @ B).all()
+
+
+@contextlib.contextmanager
+def capturing():
+    """Gives a stream that is being captured, and then its graph."""
+    stream, graph = c_void_p(), c_void_p()
+    cuda("cuStreamCreate", byref(stream), 1)
+    cuda("cuStreamBeginCapture_v2", stream, 0)
+    yield stream, graph
+    cuda("cuStreamEndCapture", stream, byref(graph))
+    cuda("cuStreamDestroy_v2", stream)
+
+
+def free_memory():
+    free, total = ctypes.c_size_t(), ctypes.c_size_t()
+    cuda("cuCtxSynchronize")
+    cuda("cuMemGetInfo_v2", byref(free), byref(total))
+    return free.value
+
+
+@pytest.mark.alone
+def test_destroyed_graphs_give_their_workspace_back(tune, library):
+    size = 512 if real_gpu() else 16
+    config = "split_k=4,combine=workspace"
+    tune.run("gemm", *flags(m=size, n=size, k=256, config=config, max_trials=1))
+    kernel = library.find(f"gemm m={size} n={size} k=256")[1]
+    buffers = {name: library.upload(np.ones(size * max(size, 256), np.float32)) for name in "abc"}
+
+    def instance():
+        with capturing() as (stream, graph):
+            assert library.launch(kernel, stream=stream, **buffers) == OK, library.message
+        ready = c_void_p()
+        cuda("cuGraphInstantiateWithFlags", byref(ready), graph, ctypes.c_uint64(0))
+        cuda("cuGraphDestroy", graph)
+        return ready
+
+    def run_and_destroy(graphs):
+        for ready in graphs:
+            cuda("cuGraphLaunch", ready, None)
+            cuda("cuCtxSynchronize")
+            cuda("cuGraphExecDestroy", ready)
+
+    def is_back_to(level):
+        assert library.launch(kernel, **buffers) == OK
+        return free_memory() >= level
+
+    run_and_destroy([instance()])
+    is_back_to(0)
+    before = free_memory()
+    run_and_destroy(instance() for _ in range(1000 if real_gpu() else 30))
+    wait_until(lambda: is_back_to(before))
+    together = [instance() for _ in range(10)]
+    assert not is_back_to(before), "a graph's instance keeps its own workspace"
+    run_and_destroy(together)
+    wait_until(lambda: is_back_to(before))
+    assert (buffers["c"].read()[: size * size] == 256).all()
+
+
+def test_closing_does_not_break_another_threads_capture(library, split):
+    kernel, buffers = split
+    assert library.launch(kernel, **buffers) == OK
+    cuda("cuCtxSynchronize")
+    with capturing() as (stream, graph):
+        closer = threading.Thread(target=library.c.tune_close, args=(library.handle,))
+        library.handle = c_void_p()
+        closer.start()
+        closer.join()
+        cuda("cuMemsetD8Async", c_void_p(buffers["c"].address), 0, ctypes.c_size_t(4), stream)
+    cuda("cuGraphDestroy", graph)
 
 
 def test_a_thread_without_a_context_is_told_so(library, split):

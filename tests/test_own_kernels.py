@@ -1,5 +1,7 @@
 """`tune kernel`: the shipped examples, and each way to give data and a reference."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -163,3 +165,19 @@ def test_a_bad_harness_is_named(tune, options, message):
     np.save(tune.folder / "short.npy", np.zeros(3))
     words = scaling_space(tune, **options)
     assert message in tune.refusal(*words).replace(f"{tune.folder}/", "")
+
+
+def test_a_float_that_is_used_as_a_size_is_told_how_to_be_one(offline):
+    for name in ("saxpy.cu", "saxpy_reference.cu"):
+        offline.write(name, (EXAMPLES / name).read_text())
+    text = (EXAMPLES / "saxpy.lua").read_text()
+    line = 1 + text[: text.index("problem =")].count("\n")
+    words = "kernel", *flags(space="s.lua", arch="sm_80", max_trials=1), "--dry-run"
+    offline.write("s.lua", re.sub(r"\bn = [^,]+,", "n = 1e6,", text, count=1))
+    assert (
+        f"s.lua:{line}: n is a float, which is passed at launch; for a size, write n = 1000000"
+        in offline.refusal(*words)
+    )
+    for value, warns in [("1e6", True), ("1000000.0", False)]:
+        offline.write("s.lua", re.sub(r"\ba = [\d.]+", f"a = {value}", text, count=1))
+        assert ("write 1000000 for a size" in offline.run(*words).stderr) == warns

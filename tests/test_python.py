@@ -11,7 +11,7 @@ import threading
 
 import numpy as np
 import pytest
-from libtune import _native
+from libtune import _command, _native
 
 from command import ROOT
 
@@ -195,6 +195,111 @@ def test_a_compiled_call_has_a_gradient(package, torch):
     x, w = torch.randn(4, 8), torch.randn(3, 8, requires_grad=True)
     torch.compile(package.linear, backend="aot_eager", fullgraph=True)(x, w).sum().backward()
     torch.testing.assert_close(w.grad, x.sum(0).expand(3, 8))
+
+
+def test_lazy_flags_count(package, torch):
+    package.tune("gemm", m=4, n=1, k=1, align_a=4, max_trials=1)
+    v, one = torch.arange(1.0, 5.0).reshape(4, 1), torch.ones(1, 1)
+    negated = torch.complex(0 * v, v).conj().imag
+    assert torch.equal(package.matmul(torch.complex(0 * v, v).imag, one), v)
+    assert torch.equal(package.matmul(negated, one), -v)
+    assert package.counts == {"tuned": 1, "unsupported": 1}
+
+
+def test_tracers_see_pytorchs_operator(package, torch):
+    from torch.fx.experimental.proxy_tensor import make_fx
+    from torch.utils.flop_counter import FlopCounterMode
+
+    package.tune("gemm", m=4, n=4, k=4, max_trials=1)
+    x = torch.eye(4)
+    for pre_dispatch in (False, True):
+        graph = make_fx(lambda a, b: package.matmul(a, b), pre_dispatch=pre_dispatch)(x, x)
+        assert torch.equal(graph(3 * x, x), 3 * x)
+    with FlopCounterMode(display=False) as counter:
+        package.matmul(x, x)
+    assert counter.get_total_flops() == 128
+    assert torch.equal(torch.func.functionalize(package.matmul)(2 * x, x), 2 * x)
+
+
+@pytest.mark.parametrize("precision", ["f32", "tf32"])
+def test_a_miss_runs_in_the_precision_that_was_asked_for(package, torch, precision):
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    flags = {"mm": torch.backends.cuda.matmul, "convolution": torch.backends.cudnn.conv}
+    before, seen = [each.fp32_precision for each in flags.values()], {}
+
+    class Watcher(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, arguments, keywords=None):
+            if (name := operator.__name__.split(".")[0]) in flags:
+                seen[name] = flags[name].fp32_precision == "tf32"
+            return operator(*arguments, **keywords or {})
+
+    package.set_f32_precision(precision)
+    with Watcher():
+        package.matmul(torch.ones(4, 4), torch.ones(4, 4))
+        package.conv1d(torch.ones(1, 4, 9), torch.ones(4, 4, 3))
+    assert seen == dict.fromkeys(flags, precision == "tf32")
+    assert [each.fp32_precision for each in flags.values()] == before
+
+
+def test_the_operators_may_replace_pytorchs(package, torch, monkeypatch):
+    x, functional = torch.randn(2, 3, 40), torch.nn.functional
+    calls = [
+        (functional, "linear", lambda: functional.linear(x, x[0])),
+        (functional, "conv1d", lambda: functional.conv1d(x, x[..., :3], padding="same")),
+        (torch, "matmul", lambda: torch.matmul(x, x.mT)),
+        (torch, "stft", lambda: torch.stft(x[0], 16, window=x[0, 0, :16], return_complex=True)),
+    ]
+    for module, name, call in calls:
+        expected = call()
+        monkeypatch.setattr(module, name, getattr(package, name))
+        torch.testing.assert_close(call(), expected, atol=2e-2, rtol=0)  # cuDNN may use TF32
+
+
+@pytest.mark.filterwarnings("ignore:stft with return_complex=False")
+def test_stft_takes_all_of_pytorchs_arguments(package, learn, torch):
+    x, window = torch.randn(2, 100), torch.rand(10)
+    usual = dict(n_fft=16, win_length=10, window=window, center=False, return_complex=True)
+    learn(lambda: package.stft(x, **usual))
+    for changes in [{"align_to_window": True}, {"window": window * 1j}, {"return_complex": False}]:
+        arguments = usual | changes
+        torch.testing.assert_close(package.stft(x, **arguments), torch.stft(x, **arguments))
+
+
+def test_channels_stay_last_where_a_gradient_is_needed(package, torch):
+    x, w = torch.randn(2, 9, 4, requires_grad=True).mT, torch.randn(6, 4, 3)
+    assert package.conv1d(x, w).stride() == package.conv1d(x.detach(), w).stride() == (42, 1, 6)
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: x.reshape(2, 16, 24).chunk(2, 1)[0],
+        lambda x: x.reshape(2, 16, 24)[..., 8:16].transpose(1, 2),
+        lambda x: x.reshape(8, 4, 24).transpose(0, 1),
+    ],
+    ids=["chunk", "slice", "interleaved"],
+)
+def test_views_of_a_signal_reach_a_winner(package, learn, torch, view):
+    x, w = view(torch.tensor(whole(768))), torch.tensor(whole(8, 1, 4))
+    learn(lambda: package.conv1d(x, w, padding=3, groups=8))
+    expected = torch.nn.functional.conv1d(x, w, padding=3, groups=8)
+    assert torch.equal(package.conv1d(x, w, padding=3, groups=8), expected)
+    assert package.counts == {"tuned": 1}
+
+
+def test_a_reversed_cupy_array_gives_the_right_values(package, torch, cupy):
+    x, w = whole(1, 1, 9), whole(1, 1, 3)
+    got = package.conv1d(cupy.asarray(x), cupy.asarray(w)[..., ::-1])
+    assert (cupy.asnumpy(got).ravel() == np.convolve(x.ravel(), w.ravel(), "valid")).all()
+
+
+def test_the_wheels_libraries_come_after_the_toolkits(tmp_path, monkeypatch):
+    (tmp_path / "nvidia/cudnn/lib").mkdir(parents=True)
+    monkeypatch.setattr(sys, "path", [str(tmp_path)])
+    monkeypatch.setenv("CUDA_HOME", str(tmp_path))
+    folders = _command.environment()["LD_LIBRARY_PATH"].split(":")
+    assert folders.index(f"{tmp_path}/lib64") < folders.index(f"{tmp_path}/nvidia/cudnn/lib")
 
 
 def test_a_cupy_miss_runs_pytorchs_operator(package, torch, cupy):

@@ -175,3 +175,10 @@ def test_the_model_beats_chance_on_a_recorded_space(offline):
 def test_a_bad_recording(offline, table, message):
     offline.write("r.csv", table)
     assert message in offline.refusal("replay", "r.csv")
+
+
+def test_a_sample_without_a_valid_candidate_is_not_a_count_of_none(offline):
+    needle = LATE.replace("== 0", "< 0")
+    done = offline.run("space", *digits_space(offline, 9, needle))
+    assert "a sample has no valid candidate; there may be some" in done.stdout
+    assert "0 valid" not in done.stdout

@@ -26,6 +26,7 @@ LADDERS = ROOT / "spaces" / "ladder"
         ("sm_80", (8, 0, 2048, 164 << 10)),
         ("sm_89", (8, 9, 1536, 100 << 10)),
         ("sm_90a", (9, 0, 2048, 228 << 10)),
+        ("sm_110", (11, 0, 1536, 228 << 10)),
         ("sm_120", (12, 0, 1536, 100 << 10)),
     ],
 )
@@ -192,3 +193,19 @@ def test_compare_prints_each_format_and_checks_for_regressions(tune):
     assert [json.loads(line)["name"] for line in done.stdout.splitlines()] == ["=1+1", "a|b<i>"]
     assert done.stderr.count("--fail-below asks for 1000") == 2
     tune.run("compare", "gemm", "--fail-below", "0.0001")
+
+
+def test_a_ranges_mean_is_not_set_beside_the_ceilings(tune):
+    words = flags(m="1..64", n=8, k=8)
+    result = tune.json("gemm", *words, "--max-trials", 1)
+    explained = tune.json("explain", "gemm", *words)
+    assert (explained["gb_per_s"], explained["bound_by"]) == (None, None)
+    assert (explained["ranged"], explained["floor_us"]) == (True, result["floor_us"])
+    assert "the geometric mean over its range" in tune.run("explain", "gemm", *words).stdout
+
+
+def test_before_sm_80_only_f16_has_the_floor_of_tensor_cores(emulated):
+    for dtype in ("f32", "bf16", "tf32", "f16"):
+        emulated.run("gemm", *flags(m=8, n=8, k=8, dtype=dtype, max_trials=1))
+    f32, bf16, tf32, f16 = emulated.query("SELECT peak_flops FROM winners ORDER BY id")
+    assert f32 == bf16 == tf32 < f16

@@ -53,6 +53,9 @@
     X(cuStreamEndCapture)                                                                          \
     X(cuThreadExchangeStreamCaptureMode)                                                           \
     X(cuGraphInstantiateWithFlags)                                                                 \
+    X(cuUserObjectCreate)                                                                          \
+    X(cuUserObjectRelease)                                                                         \
+    X(cuGraphRetainUserObject)                                                                     \
     X(cuGraphLaunch)                                                                               \
     X(cuGraphDestroy)                                                                              \
     X(cuGraphExecDestroy)                                                                          \

@@ -44,6 +44,19 @@ static const field_spec fields[] = {
     {WORD_FIELD("activation", "applied after the bias", "none", activation_choices),
      MEMBER(activation)},
     {ALIGNMENT_FIELD("align", "bytes to which x and y are aligned")},
+    {INTEGER_FIELD("fft",
+                   "0 allows only kernels in which an output depends on its own inputs alone",
+                   FIELD_CLASS, "1", 0, 1),
+     NEGATED_MEMBER(no_fft)},
+    {INTEGER_FIELD("row_stride", "elements between x's channels, or with nlc its positions",
+                   FIELD_ARGUMENT, NULL, 0, LARGEST_SIZE),
+     MEMBER(row_stride)},
+    {INTEGER_FIELD("batch_stride", "elements between x's signals", FIELD_ARGUMENT, NULL, 0,
+                   1LL << 48),
+     MEMBER(batch_stride)},
+    {SWITCH_FIELD("strided", "1 if x is not packed; follows from the strides", "0")},
+    {ALIGNMENT_FIELD("align_x",
+                     "bytes to which a strided x's rows are aligned; lowered to suit them")},
     {0}};
 
 static const derived_size derived[] = {
@@ -63,6 +76,19 @@ static const tensor_spec tensors[] = {
 static void refine(const problem *problem, tensor_spec *spec) {
     const bool is_signal = strcmp(spec->shape[0], "batch") == 0;
     spec->transposed = is_signal && problem_integer(problem, "layout") == TUNE_NLC;
+    if (strcmp(spec->name, "x") != 0 || !problem_integer(problem, "strided")) return;
+    spec->row_stride = "row_stride";
+    spec->batch_stride = "batch_stride";
+    spec->aligned_by = "align_x";
+}
+
+/* A family of another space may use an FFT, for all that is known. */
+static void relax(problem *problem, const char *config) {
+    static const char *const direct[] = {"fir",   "depthwise", "depthwise_nlc", "simt", "mma",
+                                         "wgmma", NULL};
+    char family[WORD_SIZE];
+    if (sscanf(config, "family=%63[^,]", family) == 1 && word_index(direct, family) >= 0)
+        problem_put_integer(problem, "fft", 0);
 }
 
 /* As in PyTorch, "same" puts an odd zero on the right. */
@@ -130,8 +156,34 @@ static bool check_sizes(const problem *problem, error *error) {
            refuse(error, "a buffer has more than 2^48 elements");
 }
 
+/* Strides that say what packing would are dropped, so that such a problem has one key. */
+static bool complete_strides(problem *problem, error *error) {
+    const bool last = problem_integer(problem, "layout") == TUNE_NLC;
+    const int64_t rows = problem_integer(problem, last ? "length" : "cin"),
+                  columns = problem_integer(problem, last ? "cin" : "length"),
+                  row = problem_integer(problem, "row_stride"),
+                  signal = problem_integer(problem, "batch_stride");
+    const field *length = problem_field(problem, "length"),
+                *strided = problem_field(problem, "strided");
+    const bool varies = length->low != length->high;
+    const bool spread =
+        (row && (row != columns || (varies && !last))) ||
+        (signal && problem_integer(problem, "batch") > 1 && (signal != rows * columns || varies));
+    if (spread && strided->given && !strided->low)
+        return refuse(error, "strided=0 contradicts the strides");
+    if (spread || strided->low) {
+        problem_put_integer(problem, "strided", 1);
+        return true;
+    }
+    problem_reset(problem, "row_stride");
+    problem_reset(problem, "batch_stride");
+    return problem_integer(problem, "align_x") == FULL_ALIGNMENT ||
+           refuse(error, "align_x is for a strided x; a packed one has align");
+}
+
 static bool complete(problem *problem, error *error) {
-    return complete_padding(problem, error) && check_sizes(problem, error);
+    return complete_padding(problem, error) && check_sizes(problem, error) &&
+           complete_strides(problem, error);
 }
 
 const operation conv1d_operation = {
@@ -141,7 +193,8 @@ const operation conv1d_operation = {
     .derived = derived,
     .tensors = tensors,
     .complete = complete,
-    .refine = refine};
+    .refine = refine,
+    .relax = relax};
 
 /* ---- The typed call ---- */
 

@@ -18,9 +18,11 @@ typedef struct problem problem;
  * `typed_args`. An offset of 0 means that it has no member. */
 typedef struct member {
     size_t offset, bytes;
+    bool negated; /* of a switch that is on by default, since zero must be a member's default */
 } member;
 
-#define MEMBER(name) .member = {offsetof(typed_args, name), sizeof(((typed_args *)0)->name)}
+#define MEMBER(name) .member = {offsetof(typed_args, name), sizeof(((typed_args *)0)->name), false}
+#define NEGATED_MEMBER(name) .member = {offsetof(typed_args, name), sizeof(int), true}
 
 /* ---- Fields ---- */
 
@@ -125,6 +127,8 @@ typedef struct operation {
     /* Changes whatever of a tensor's spec depends on the problem. */
     void (*refine)(const problem *problem, tensor_spec *spec);
     stock_buffer (*stock)(const problem *problem);
+    /* Lowers each class of a winner's problem that the kernel with this config makes no use of. */
+    void (*relax)(problem *problem, const char *config);
 } operation;
 
 #define DECLARE_OPERATION(name) extern const operation name##_operation;

@@ -22,8 +22,8 @@ struct executor {
 
 /* ---- Loading ---- */
 
-/* Allocating or loading would otherwise end a capture that any thread has in progress. Call it
- * twice with the same variable: the second call puts the thread's own mode back. */
+/* Allocating, loading or freeing would otherwise end a capture that any thread has in progress.
+ * Call it twice with the same variable: the second call puts the thread's own mode back. */
 static bool swap_capture_mode(CUstreamCaptureMode *mode, error *error) {
     return CU(error, cuThreadExchangeStreamCaptureMode, mode);
 }
@@ -50,6 +50,14 @@ bool device_memory_create(size_t bytes, const void *data, size_t filled, CUdevic
         *memory = 0;
     }
     return swap_capture_mode(&mode, error) && ok;
+}
+
+/* Freeing fails only when the context is gone, and then so is what it would free. */
+void device_memory_free(CUdeviceptr memory) {
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    if (!memory || driver.cuThreadExchangeStreamCaptureMode(&mode) != CUDA_SUCCESS) return;
+    driver.cuMemFree(memory);
+    driver.cuThreadExchangeStreamCaptureMode(&mode);
 }
 
 static bool load_step(executor *executor, int index, error *error) {
@@ -96,12 +104,14 @@ executor *executor_load(const plan *plan, const void *image, error *error) {
     return NULL;
 }
 
-/* These calls fail only when the context is gone, and then so is what they would free. */
 void executor_free(executor *executor) {
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
     if (!executor) return;
-    for (int i = 0; i < MAX_TABLES; i++)
-        if (executor->tables[i]) driver.cuMemFree(executor->tables[i]);
-    if (executor->module) driver.cuModuleUnload(executor->module);
+    for (int i = 0; i < MAX_TABLES; i++) device_memory_free(executor->tables[i]);
+    if (executor->module && driver.cuThreadExchangeStreamCaptureMode(&mode) == CUDA_SUCCESS) {
+        driver.cuModuleUnload(executor->module);
+        driver.cuThreadExchangeStreamCaptureMode(&mode);
+    }
     free(executor);
 }
 

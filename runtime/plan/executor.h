@@ -26,3 +26,6 @@ bool executor_run_on_any(executor *executor, const binding *binding, CUdeviceptr
  * when they are in place, without disturbing any stream or capture. */
 bool device_memory_create(size_t bytes, const void *data, size_t filled, CUdeviceptr *memory,
                           error *error);
+
+/* Frees without disturbing any capture. 0 is allowed. */
+void device_memory_free(CUdeviceptr memory);

@@ -14,7 +14,8 @@ typedef struct question {
 typedef struct answer {
     struct answer *next;
     question question;
-    bool lasting; /* its kernel was handed out, so it is never forgotten */
+    bool lasting;   /* its kernel was handed out, so it is never forgotten */
+    bool unsettled; /* a miss that was found beside a writer, and is used only once */
     tune_status status;
     char *message, *missed; /* of a refusal; and the problem, if it missed */
     uint64_t misses, recorded;

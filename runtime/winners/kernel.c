@@ -1,18 +1,10 @@
 #include "runtime/winners/kernel.h"
 
-#include "runtime/plan/executor.h"
+#include "runtime/winners/workspace.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* A captured graph may be replayed on any stream, so each capture has a workspace of its own. */
-typedef struct workspace {
-    unsigned long long stream, capture;
-    CUdeviceptr memory;
-    pthread_mutex_t in_use; /* keeps two threads from interleaving their steps on its stream */
-    struct workspace *next;
-} workspace;
 
 typedef struct instance {
     CUcontext context;
@@ -77,13 +69,8 @@ static void instance_free(instance *instance) {
     const bool alive = driver.cuCtxGetId(instance->context, &id) == CUDA_SUCCESS &&
                        id == instance->context_id &&
                        driver.cuCtxPushCurrent(instance->context) == CUDA_SUCCESS;
-    for (workspace *next, *each = instance->workspaces; each; each = next) {
-        next = each->next;
-        if (alive) driver.cuMemFree(each->memory);
-        free(each);
-    }
-    for (int i = 0; alive && i < MAX_STOCK_KINDS; i++)
-        if (instance->stock[i]) driver.cuMemFree(instance->stock[i]);
+    workspaces_free(instance->workspaces, alive);
+    for (int i = 0; alive && i < MAX_STOCK_KINDS; i++) device_memory_free(instance->stock[i]);
     if (alive) {
         executor_free(instance->executor);
         driver.cuCtxPopCurrent(&instance->context);
@@ -124,36 +111,6 @@ static instance *current_instance(code *code, error *error) {
     return code->instances = added;
 }
 
-/* Asking a capturing stream for its id would end the capture, so its handle stands in. */
-static bool identify_stream(CUstream stream, workspace *owner, error *error) {
-    CUstreamCaptureStatus status;
-    cuuint64_t capture = 0;
-    if (!CU(error, stream_capture_info, stream, &status, &capture, NULL, NULL, NULL)) return false;
-    if (status == CU_STREAM_CAPTURE_STATUS_NONE)
-        return CU(error, cuStreamGetId, stream, &owner->stream);
-    owner->stream = (uintptr_t)stream;
-    owner->capture = capture + 1;
-    return true;
-}
-
-static bool own_workspace(const plan *plan, instance *instance, CUstream stream, workspace **found,
-                          error *error) {
-    workspace wanted = {.in_use = PTHREAD_MUTEX_INITIALIZER, .next = instance->workspaces};
-    if (!identify_stream(stream, &wanted, error)) return false;
-    for (*found = instance->workspaces; *found; *found = (*found)->next)
-        if ((*found)->stream == wanted.stream && (*found)->capture == wanted.capture) return true;
-    workspace *added = malloc(sizeof *added);
-    if (!added) return fail_memory(error);
-    if (!device_memory_create(plan->workspace_bytes, NULL, plan->zeroed_bytes, &wanted.memory,
-                              error)) {
-        free(added);
-        return false;
-    }
-    *added = wanted;
-    *found = instance->workspaces = added;
-    return true;
-}
-
 static bool add_stock(tune_kernel *kernel, instance *instance, error *error) {
     const stock_buffer *stock = &kernel->stock;
     const int input = stock->name ? plan_input_named(kernel->code->plan, stock->name) : -1;
@@ -181,8 +138,10 @@ bool kernel_launch(tune_kernel *copy, void *callers, tune_stream stream, error *
     instance *instance = current_instance(code, error);
     bool ok = instance && add_stock(copy, instance, error) &&
               binding_finish(&copy->binding, code->plan, error);
-    if (ok && !memory && code->plan->workspace_bytes)
-        ok = own_workspace(code->plan, instance, stream, &own, error);
+    if (ok && !memory && code->plan->workspace_bytes) {
+        own = workspace_for(&instance->workspaces, code->plan, stream, error);
+        ok = own;
+    }
     pthread_mutex_unlock(&code->lock);
     if (!ok) return false;
     if (!own) return executor_run_on_any(instance->executor, &copy->binding, memory, stream, error);

@@ -3,6 +3,8 @@
 #include "runtime/base/driver.h"
 
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
 bool winner_is_whole(const winner_row *winner, error *error) {
     return winner->checksum == winner_checksum(winner) ||
@@ -41,11 +43,11 @@ typedef struct contest {
     match *match;
 } contest;
 
-static tier tier_of(const contest *contest, const winner_row *winner, bool serves) {
-    if (gpu_models_equal(&winner->gpu, contest->gpu)) return serves ? OWN_GPU : OTHER_SHAPE;
-    if (!gpu_models_related(&winner->gpu, contest->gpu)) return NONE;
+static tier tier_of(const gpu_model *stored, const gpu_model *gpu, bool serves) {
+    if (gpu_models_equal(stored, gpu)) return serves ? OWN_GPU : OTHER_SHAPE;
+    if (!gpu_models_related(stored, gpu)) return NONE;
     if (!serves) return OTHER_SHAPE_AND_GPU;
-    return winner->gpu.multiprocessors == contest->gpu->multiprocessors ? TWIN_GPU : SIBLING_GPU;
+    return stored->multiprocessors == gpu->multiprocessors ? TWIN_GPU : SIBLING_GPU;
 }
 
 /* The number of shapes that a problem's ranges hold. */
@@ -60,10 +62,11 @@ static void consider(contest *contest, const winner_row *winner) {
     problem tuned;
     error unreadable; /* a later release may store fields that this one cannot serve */
     if (!problem_parse(&tuned, winner->problem, &unreadable)) return;
-    const bool serves = problem_serves(&tuned, contest->wanted);
-    const tier tier = tier_of(contest, winner, serves);
-    const double width = serves ? width_of(&tuned) : 0;
     const double distance = problem_distance(&tuned, contest->wanted);
+    if (tuned.operation && tuned.operation->relax) tuned.operation->relax(&tuned, winner->config);
+    const bool serves = problem_serves(&tuned, contest->wanted);
+    const tier tier = tier_of(&winner->gpu, contest->gpu, serves);
+    const double width = serves ? width_of(&tuned) : 0;
     const bool better = tier != contest->tier     ? tier < contest->tier
                         : width != contest->width ? width < contest->width
                                                   : distance < contest->distance;
@@ -73,6 +76,7 @@ static void consider(contest *contest, const winner_row *winner) {
     contest->width = width;
     contest->distance = distance;
     contest->match->winner = winner->id;
+    copy_text(contest->match->fingerprint, WORD_SIZE, winner->fingerprint);
     tune_info *info = &contest->match->info;
     info->match = !serves                              ? TUNE_MATCH_NEAREST
                   : tier != OWN_GPU                    ? TUNE_MATCH_SIBLING
@@ -93,21 +97,108 @@ static bool consider_all(database *db, winner_filter filter, contest *contest, e
     return winners.ok;
 }
 
-bool lookup(database *db, const gpu_model *gpu, const problem *wanted, bool advice, match *match,
-            error *error) {
-    const problem_words variant = problem_text(wanted, PROBLEM_VARIANT),
-                        shape = problem_text(wanted, PROBLEM_SHAPE);
-    *match = (struct match){.info.size = sizeof match->info};
-    contest contest = {gpu, wanted, advice ? SIBLING_GPU : TWIN_GPU, NONE, 0, 0, match};
-    winner_filter filter = {.variant = variant.text, .shape = shape.text};
-    if (!consider_all(db, filter, &contest, error)) return false;
-    if (contest.tier == NONE && advice) {
-        filter.shape = NULL;
-        contest.worst_allowed = OTHER_SHAPE_AND_GPU;
-        if (!consider_all(db, filter, &contest, error)) return false;
-    }
-    if (contest.tier != NONE) return true;
-    return fail(error, TUNE_MISS, "%s %s no winner for %s on %s", db->path,
+static bool consider_same_shape(database *db, contest *contest, error *error) {
+    const problem_words variant = problem_text(contest->wanted, PROBLEM_VARIANT),
+                        shape = problem_text(contest->wanted, PROBLEM_SHAPE);
+    *contest->match = (match){.info.size = sizeof(tune_info)};
+    return consider_all(db, (winner_filter){.variant = variant.text, .shape = shape.text}, contest,
+                        error);
+}
+
+static bool conclude(const database *db, const contest *contest, error *error) {
+    return contest->tier != NONE ||
+           fail(error, TUNE_MISS, "%s %s no winner for %s on %s", db->path,
                 db->connection ? "has" : "does not exist, so there is",
-                problem_text(wanted, PROBLEM_KEY).text, gpu->name);
+                problem_text(contest->wanted, PROBLEM_KEY).text, contest->gpu->name);
+}
+
+bool lookup(database *db, const gpu_model *gpu, const problem *wanted, match *match, error *error) {
+    contest contest = {gpu, wanted, TWIN_GPU, NONE, 0, 0, match};
+    return consider_same_shape(db, &contest, error) && conclude(db, &contest, error);
+}
+
+/* ---- Advice ---- */
+
+/* The winners of one variant, on GPUs like the one that was asked about. */
+typedef struct kindred {
+    struct kindred *next;
+    problem_words variant;
+    gpu_model gpu;
+    size_t count;
+    struct relative {
+        int64_t id;
+        tier tier;
+        sketch sketch;
+    } * relatives;
+} kindred;
+
+static bool read_kindred(database *db, kindred *kindred, error *error) {
+    auto_cursor winners =
+        winners_select(db, (winner_filter){.variant = kindred->variant.text}, error);
+    for (winner_row winner; winners_next(&winners, &winner);) {
+        const size_t count = kindred->count;
+        const tier tier = tier_of(&winner.gpu, &kindred->gpu, false);
+        problem tuned;
+        if (tier == NONE || !problem_parse(&tuned, winner.problem, error)) continue;
+        if ((count & (count - 1)) == 0) {
+            void *grown = reallocarray(kindred->relatives, 2 * count + 1, sizeof(struct relative));
+            if (!grown) return fail_memory(error);
+            kindred->relatives = grown;
+        }
+        kindred->relatives[kindred->count++] =
+            (struct relative){winner.id, tier, problem_sketch(&tuned)};
+    }
+    return winners.ok;
+}
+
+static const kindred *kindred_of(advisor *advisor, const contest *contest, error *error) {
+    const problem_words variant = problem_text(contest->wanted, PROBLEM_VARIANT);
+    for (const kindred *each = advisor->kindreds; each; each = each->next)
+        if (strcmp(each->variant.text, variant.text) == 0 &&
+            gpu_models_equal(&each->gpu, contest->gpu))
+            return each;
+    kindred *added = malloc(sizeof *added);
+    if (!added) {
+        error_set(error, TUNE_OUT_OF_MEMORY, "out of host memory");
+        return NULL;
+    }
+    *added = (kindred){.next = advisor->kindreds, .variant = variant, .gpu = *contest->gpu};
+    advisor->kindreds = added;
+    return read_kindred(advisor->db, added, error) ? added : NULL;
+}
+
+static bool consider_nearest(advisor *advisor, contest *contest, error *error) {
+    const kindred *kindred = kindred_of(advisor, contest, error);
+    if (!kindred) return false;
+    const sketch wanted = problem_sketch(contest->wanted);
+    const struct relative *nearest = NULL;
+    double least = 0;
+    for (size_t i = 0; i < kindred->count; i++) {
+        const struct relative *each = &kindred->relatives[i];
+        const double distance = sketch_distance(&each->sketch, &wanted);
+        if (nearest &&
+            (each->tier != nearest->tier ? each->tier > nearest->tier : distance >= least))
+            continue;
+        nearest = each;
+        least = distance;
+    }
+    contest->worst_allowed = OTHER_SHAPE_AND_GPU;
+    return !nearest ||
+           consider_all(advisor->db, (winner_filter){.id = nearest->id}, contest, error);
+}
+
+bool advisor_lookup(advisor *advisor, const gpu_model *gpu, const problem *wanted, match *match,
+                    error *error) {
+    contest contest = {gpu, wanted, SIBLING_GPU, NONE, 0, 0, match};
+    return consider_same_shape(advisor->db, &contest, error) &&
+           (contest.tier != NONE || consider_nearest(advisor, &contest, error)) &&
+           conclude(advisor->db, &contest, error);
+}
+
+void advisor_free(advisor *advisor) {
+    for (kindred *next, *each = advisor->kindreds; each; each = next) {
+        next = each->next;
+        free(each->relatives);
+        free(each);
+    }
 }

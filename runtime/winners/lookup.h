@@ -2,16 +2,29 @@
 #pragma once
 
 #include "db/winners.h"
-#include "runtime/problem.h"
+#include "runtime/likeness.h"
 
 typedef struct match {
     int64_t winner; /* its row's id */
+    char fingerprint[WORD_SIZE];
     tune_info info;
 } match;
 
-/* Fails with TUNE_MISS if there is none. Without `advice`, only a launchable winner counts. */
-bool lookup(database *db, const gpu_model *gpu, const problem *wanted, bool advice, match *match,
-            error *error);
+/* Finds a winner that may be launched. Fails with TUNE_MISS if there is none. */
+bool lookup(database *db, const gpu_model *gpu, const problem *wanted, match *match, error *error);
+
+/* Finding the nearest winner means reading all that differ only in size. An advisor does that once
+ * for many lookups. Start from zero, with the database set. */
+typedef struct advisor {
+    database *db;
+    struct kindred *kindreds;
+} advisor;
+
+/* Like lookup, but settles for a winner that is only advice. */
+bool advisor_lookup(advisor *advisor, const gpu_model *gpu, const problem *wanted, match *match,
+                    error *error);
+void advisor_free(advisor *advisor);
+#define auto_advisor __attribute__((cleanup(advisor_free))) advisor
 
 /* For a winner that was read with its code. Fails with TUNE_BAD_PLAN. */
 bool winner_is_whole(const winner_row *winner, error *error);

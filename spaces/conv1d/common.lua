@@ -14,11 +14,14 @@ function common.view(p)
     local bytes = (is_range(elements) and 1 or elements) * type.bytes | p.align
     return bytes & -bytes
   end
-  local last = p.layout == "nlc" and p.cin * p.cout > 1
+  local last = p.layout == "nlc" and (p.cin * p.cout > 1 or p.strided == 1)
   return product.copy(p, {
     type = type, flip = p.flip == 1, bias = p.bias == 1, channels_last = last,
+    -- In elements: between the rows of x, and between its signals.
+    x_row_stride = p.strided == 1 and p.row_stride or last and p.cin or p.length,
+    x_batch_stride = p.strided == 0 and p.cin * p.length or largest(p.batch) > 1 and p.batch_stride or 0,
     -- In bytes: of each stored row, and of each group's part of a row of the output.
-    x_row_align = alignment(last and p.cin or largest(p.batch) * p.cin > 1 and p.length or 0),
+    x_row_align = min(p.align_x, alignment(last and p.cin or largest(p.batch) * p.cin > 1 and p.length or 0)),
     y_row_align = alignment(last and p.cout or largest(p.batch) * p.cout > 1 and p.outputs or 0),
     y_group_align = alignment(last and p.group_cout or p.outputs),
   })
@@ -29,11 +32,20 @@ function common.filters_rows(p)
   return p.group_cin == 1 and not p.channels_last
 end
 
+-- Only the kernels for a strided x take its strides.
+function common.add_strides(args, p)
+  if p.strided == 1 then
+    table.move({ i32(p.x_row_stride), i64(p.x_batch_stride) }, 1, 2, #args + 1, args)
+  end
+  return args
+end
+
 -- A launch with PROBLEM_PARAMETERS, and then any further arguments.
 function common.step(c, p, entry, blocks, ...)
+  local args = common.add_strides({ "x", "w", p.bias and "bias" or u64(0), "y", i32(p.batch), i32(p.length) }, p)
   return {
     entry = entry, grid = blocks, block = c.threads, shared = c.shared_bytes, programmatic = c.overlap ~= "off",
-    args = { "x", "w", p.bias and "bias" or u64(0), "y", i32(p.batch), i32(p.length), ... },
+    args = table.move({ ... }, 1, select("#", ...), #args + 1, args),
   }
 end
 

@@ -24,8 +24,8 @@ return {
   template = "../../templates/conv1d/overlap_save.cu",
   view = common.view,
   applies = function(p)
-    return common.filters_rows(p) and p.taps >= LEAST_TAPS * p.stride and p.span <= LARGEST_SIZE * 7 // 8
-      and p.cout * p.span <= 1 << 24
+    return p.fft == 1 and common.filters_rows(p) and p.taps >= LEAST_TAPS * p.stride
+      and p.span <= LARGEST_SIZE * 7 // 8 and p.cout * p.span <= 1 << 24
   end,
 
   params = {

@@ -28,7 +28,8 @@ local function output_matrix(conv)
 end
 
 local function signal_in_place(conv)
-  local whole = stacked(conv, conv.group_cin, conv.length, conv.cin, conv.group_cin, conv.cin * conv.length, conv.batch)
+  local whole = stacked(conv, conv.group_cin, conv.length, conv.x_row_stride, conv.group_cin,
+    conv.x_batch_stride, conv.batch)
   return {
     buffer = "x", type = conv.type, k_major = true, align = 16, leading = 0, batch_stride = 0,
     tensor = function(box)
@@ -79,10 +80,10 @@ return function(problem, step_bytes, uses_tma)
     local weight_blocks = ceil_div(conv.cout * p.k * bytes // 16, 256)
     local tiles = p.batch * ceil_div(padded, product.REPACK_TILE) * ceil_div(tap_channels, product.REPACK_TILE)
     return {
-      product.repack_step(c, p, "repack", weight_blocks + (in_place and 0 or tiles), {
+      product.repack_step(c, p, "repack", weight_blocks + (in_place and 0 or tiles), common.add_strides({
         "w", product.address(c, weights), u32(weight_blocks),
         "x", product.address(c, signal), i32(conv.length), i32(padded),
-      }),
+      }, conv)),
     }
   end
   return p

@@ -64,7 +64,10 @@ template <int WIDTH, int N, typename T> INLINE void write_run(T *address, const 
 }
 
 // Reads memory that the kernel never writes, so that repeated reads are merged and may pass its stores.
+// Such a read could also pass the wait in overlap.cuh, so a kernel that overlaps gets an ordinary one.
+// Reads: overlap, if the candidate has it.
 template <typename T> INLINE T read_constant(const T *address) {
+    if constexpr (@((rawget(_ENV, "overlap") or "off") ~= "off")) return *address;
     T value;
     if constexpr (sizeof(T) == 2) asm("ld.global.nc.b16 %0, [%1];" : "=h"(value.bits) : "l"(address));
     if constexpr (sizeof(T) == 4) asm("ld.global.nc.f32 %0, [%1];" : "=f"(value) : "l"(address));

@@ -52,6 +52,9 @@ INLINE void mma(float *accumulators, const Word *a, const Word *b) {
             : "+f"(accumulators[0]), "+f"(accumulators[1]), "+f"(accumulators[2]), "+f"(accumulators[3]) : "r"(a[2 * i]), "r"(a[2 * i + 1]), "r"(b[i]));
 }
 //%   elseif dtype == "e4m3" then
+#if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 4
+#error "e4m3 through mma.sync needs NVRTC 12.4 or later: install a later CUDA toolkit"
+#endif
 //%     instruction("mma_e4m3", "e4m3", 32)
 // The instruction keeps only about 14 bits of a sum, so the running accumulators stay outside it.
 INLINE void mma(float *accumulators, const Word *a, const Word *b) {

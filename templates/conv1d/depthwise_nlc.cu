@@ -8,12 +8,13 @@ constexpr int CHUNK = @(chunk); // taps that share their inputs
 static_assert(CHANNELS * TAPS * sizeof(float) == SHARED_BYTES, "shared memory holds the block's weights");
 
 // `column` is the thread's channels at position 0, and `first` the position for the first output and tap.
-template <int COUNT> INLINE void apply(const T *column, int first, int length, const float *weights, float (&accumulators)[RUN][VECTOR]) {
+template <int COUNT> INLINE void apply(const Problem &problem, const T *column, int first, const float *weights, float (&accumulators)[RUN][VECTOR]) {
     constexpr int WIDTH = (RUN - 1) * STRIDE + (COUNT - 1) * DILATION + 1;
-    column += (long long)first * CIN;
+    const long long step = problem.row_step<true>();
+    column += first * step;
     Vector<T, VECTOR> inputs[WIDTH]; // those that go unused are never read
 #pragma unroll
-    for (int i = 0; i < WIDTH; i++) inputs[i] = read_run<VECTOR, VECTOR>(column + (long long)i * CIN, unsigned(first + i) < unsigned(length) ? VECTOR : 0);
+    for (int i = 0; i < WIDTH; i++) inputs[i] = read_run<VECTOR, VECTOR>(column + i * step, unsigned(first + i) < unsigned(problem.length) ? VECTOR : 0);
 #pragma unroll
     for (int t = 0; t < COUNT; t++) {
         const Vector<float, VECTOR> weight = read_run<VECTOR, least(VECTOR, 4)>(weights + t * CHANNELS, VECTOR);
@@ -37,14 +38,14 @@ extern "C" __global__ void __launch_bounds__(ACROSS * DOWN) conv1d(PROBLEM_PARAM
     __syncthreads();
     if (channel >= CIN || first_output >= problem.outputs) return;
 
-    const T *const column = x + (long long)signal * problem.length * CIN + channel;
+    const T *const column = problem.signal(signal) + channel;
     const int first = first_output * STRIDE - PAD;
     float accumulators[RUN][VECTOR] = {};
 #pragma unroll 1
-    for (int tap = 0; tap + CHUNK <= TAPS; tap += CHUNK) apply<CHUNK>(column, first + tap * DILATION, problem.length, weights + tap * CHANNELS + own, accumulators);
+    for (int tap = 0; tap + CHUNK <= TAPS; tap += CHUNK) apply<CHUNK>(problem, column, first + tap * DILATION, weights + tap * CHANNELS + own, accumulators);
     //% if p.taps % chunk > 0 then
     constexpr int LAST = TAPS - TAPS % CHUNK;
-    apply<TAPS - LAST>(column, first + LAST * DILATION, problem.length, weights + LAST * CHANNELS + own, accumulators);
+    apply<TAPS - LAST>(problem, column, first + LAST * DILATION, weights + LAST * CHANNELS + own, accumulators);
     //% end
 
     T *const out = y + ((long long)signal * problem.outputs + first_output) * COUT + channel;

@@ -50,12 +50,12 @@ INLINE void repack_weights(const T *w, T *copy, unsigned long long index) {
     vector_at<N>(copy + (filter * TAPS + tap) * TAP_CHANNELS + channel) = channels;
 }
 
-INLINE void repack_signal(const T *x, T *copy, int length, int padded, unsigned tile) {
+INLINE void repack_signal(const T *x, T *copy, int length, int padded, int row_stride, long long batch_stride, unsigned tile) {
     constexpr unsigned ACROSS = ceil_div(TAP_CHANNELS, REPACK_TILE);
     const unsigned down = ceil_div(padded, REPACK_TILE);
     const long long matrix = tile / ACROSS / down;
-    x += CHANNELS_LAST ? matrix / GROUPS * length * CIN + matrix % GROUPS * GROUP_CIN : matrix * GROUP_CIN * length;
-    repack_tile<CHANNELS_LAST>(x, CHANNELS_LAST ? CIN : length, length, GROUP_CIN, int(tile / ACROSS % down * REPACK_TILE) - PAD, tile % ACROSS * REPACK_TILE,
+    x += matrix / GROUPS * batch_stride + matrix % GROUPS * GROUP_CIN * (CHANNELS_LAST ? 1 : row_stride);
+    repack_tile<CHANNELS_LAST>(x, row_stride, length, GROUP_CIN, int(tile / ACROSS % down * REPACK_TILE) - PAD, tile % ACROSS * REPACK_TILE,
                                [&](int position, int channel, const Vector<T, 16 / sizeof(T)> &channels) {
                                    if (position + PAD < padded && channel < TAP_CHANNELS)
                                        vector_at<16 / sizeof(T)>(copy + (matrix * padded + position + PAD) * TAP_CHANNELS + channel) = channels;
@@ -63,8 +63,15 @@ INLINE void repack_signal(const T *x, T *copy, int length, int padded, unsigned 
 }
 
 extern "C" __global__ void __launch_bounds__(REPACK_THREADS)
-repack(const T *w, T *weights, unsigned weight_blocks, const T *x, T *signal, int length, int padded) {
+repack(const T *w, T *weights, unsigned weight_blocks, const T *x, T *signal, int length, int padded
+//% if conv.strided == 1 then
+       , int row_stride, long long batch_stride) {
+//% else
+       ) {
+    const int row_stride = CHANNELS_LAST ? CIN : length;
+    const long long batch_stride = (long long)CIN * length;
+//% end
     await_previous_kernel();
     if (IN_PLACE || blockIdx.x < weight_blocks) repack_weights(w, weights, blockIdx.x * (unsigned long long)REPACK_THREADS + threadIdx.x);
-    else repack_signal(x, signal, length, padded, blockIdx.x - weight_blocks);
+    else repack_signal(x, signal, length, padded, row_stride, batch_stride, blockIdx.x - weight_blocks);
 }

@@ -49,9 +49,9 @@ struct Tile {
         TileCopy<TILE_M, DEPTH, THREADS, 1, 1, WEIGHT_ROW, 8>::run<RAGGED_M, RAGGED_K>(
             stage, weights, GROUP_CIN * TAPS, GROUP_COUT - first_channel, (GROUP_CIN - channel) * CHUNK, threadIdx.x);
 
-        const long long channel_step = CHANNELS_LAST ? 1 : problem.length, position_step = CHANNELS_LAST ? CIN : 1;
+        const long long row_step = problem.row_step<CHANNELS_LAST>(), channel_step = CHANNELS_LAST ? 1 : row_step, position_step = CHANNELS_LAST ? row_step : 1;
         const int first = first_output * STRIDE + tap * DILATION - PAD - SKEW;
-        const T *const corner = problem.x + (long long)signal * CIN * problem.length + (group * GROUP_CIN + channel) * channel_step + first * position_step;
+        const T *const corner = problem.signal(signal) + (group * GROUP_CIN + channel) * channel_step + first * position_step;
         const auto copy = [&](int c, int i) {
             const bool inside = unsigned(first + i * SPACING) < unsigned(problem.length) && (!RAGGED_K || channel + c < GROUP_CIN);
             copy_async<COPY>(stage + START_OF_HALO + c * HALO_ROW + i, corner + c * channel_step + i * SPACING * position_step, inside ? COPY : 0);

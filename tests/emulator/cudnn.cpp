@@ -1,6 +1,7 @@
 // A cuDNN with one engine, of plain loops. Like most real ones, it pads both ends alike. With
 // EMULATED_CUDNN=refuses it has none. On an f32 image of one row it faults with `faults`; with
-// `dawdles` it is slow, and reports each launch.
+// `dawdles` it is slow, and reports each launch. With `crawls` it has many plans, each of which is
+// reported and takes long to build. It refuses to start under NVIDIA_TF32_OVERRIDE.
 #if __has_include(<cudnn_graph.h>)
 #include "formats.h"
 #include "threads.h"
@@ -93,13 +94,20 @@ Descriptor &of(cudnnBackendDescriptor_t descriptor) {
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t *handle) {
     *handle = reinterpret_cast<cudnnHandle_t>(1);
-    return CUDNN_STATUS_SUCCESS;
+    return getenv("NVIDIA_TF32_OVERRIDE") ? CUDNN_STATUS_BAD_PARAM : CUDNN_STATUS_SUCCESS;
 }
 
 cudnnStatus_t cudnnSetStream(cudnnHandle_t, cudaStream_t) { return CUDNN_STATUS_SUCCESS; }
 size_t cudnnGetVersion() { return 90000; }
 const char *cudnnGetErrorString(cudnnStatus_t) { return "the emulator refused"; }
-cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t) { return CUDNN_STATUS_SUCCESS; }
+
+cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
+    if (misbehaves("crawls") && of(descriptor).type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) {
+        fputs("slow plan\n", stderr);
+        usleep(300000);
+    }
+    return CUDNN_STATUS_SUCCESS;
+}
 
 cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type,
                                            cudnnBackendDescriptor_t *made) {
@@ -130,8 +138,9 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t const descriptor
                                        void *values) {
     *count = name == CUDNN_ATTR_ENGINEHEUR_RESULTS ? has_engine(of(descriptor))
                                                    : name != CUDNN_ATTR_ENGINE_NUMERICAL_NOTE;
-    if (name == CUDNN_ATTR_ENGINEHEUR_RESULTS)
-        of(*static_cast<cudnnBackendDescriptor_t *>(values)) = of(descriptor);
+    if (name == CUDNN_ATTR_ENGINEHEUR_RESULTS && misbehaves("crawls")) *count *= 20;
+    for (int i = 0; name == CUDNN_ATTR_ENGINEHEUR_RESULTS && i < *count; i++)
+        of(static_cast<cudnnBackendDescriptor_t *>(values)[i]) = of(descriptor);
     if (name == CUDNN_ATTR_ENGINE_GLOBAL_INDEX) *static_cast<int64_t *>(values) = 0;
     if (name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE) *static_cast<int64_t *>(values) = 16;
     return CUDNN_STATUS_SUCCESS;

@@ -11,10 +11,14 @@
 #include <cuda.h>
 #include <dlfcn.h>
 #include <elf.h>
+#include <fstream>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <sys/mman.h>
 #include <unistd.h>
+#include <utility>
 #include <vector>
 
 #undef cuEventElapsedTime
@@ -27,8 +31,13 @@ struct CUstream_st {};
 struct CUevent_st {
     long long nanoseconds;
 };
-struct CUgraph_st : Graph {};
-struct CUgraphExec_st : Graph {};
+struct CUuserObject_st {
+    std::shared_ptr<void> held;
+};
+struct CUgraph_st : Graph {
+    std::vector<std::shared_ptr<void>> held;
+};
+struct CUgraphExec_st : CUgraph_st {};
 struct CUfunc_st {
     const Symbol *symbol;
     unsigned shared_limit;
@@ -54,6 +63,37 @@ CUctx_st the_context;
 thread_local CUcontext current;
 thread_local std::vector<CUcontext> pushed;
 CUgraph capture;
+cuuint64_t captures;
+bool capture_is_global, capture_is_broken;
+thread_local CUstreamCaptureMode own_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
+// A call that may wait for the GPU breaks a capture in any thread, unless its own thread is
+// relaxed.
+void disturb_capture() {
+    if (capture && capture_is_global && own_mode == CU_STREAM_CAPTURE_MODE_GLOBAL)
+        capture_is_broken = true;
+}
+
+// EMULATED_PEAK names a file, which gets the most bytes that were in use at once.
+struct Ledger {
+    std::mutex lock;
+    std::map<CUdeviceptr, size_t> sizes;
+    size_t used = 0, peak = 0;
+
+    void add(CUdeviceptr address, size_t bytes) {
+        const std::lock_guard<std::mutex> guard(lock);
+        used += sizes[address] = bytes;
+        if (used <= peak) return;
+        peak = used;
+        if (const char *path = getenv("EMULATED_PEAK")) std::ofstream(path) << peak;
+    }
+
+    void remove(CUdeviceptr address) {
+        const std::lock_guard<std::mutex> guard(lock);
+        used -= sizes[address];
+        sizes.erase(address);
+    }
+} ledger;
 
 void *host(CUdeviceptr address) { return reinterpret_cast<void *>(address); }
 
@@ -166,6 +206,7 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
 }
 
 CUresult cuModuleUnload(CUmodule module) {
+    disturb_capture();
     dlclose(module->library);
     close(module->file);
     return destroy(module);
@@ -259,16 +300,21 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *out, CUtensorMapDataType type, cuui
 // ---- Memory ----
 
 CUresult cuMemGetInfo(size_t *available, size_t *total) {
-    return give(available, *total = MEMORY_BYTES);
+    *total = MEMORY_BYTES;
+    return give(available, MEMORY_BYTES - std::min(ledger.used, MEMORY_BYTES));
 }
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
     *address =
         bytes > MEMORY_BYTES ? 0 : CUdeviceptr(aligned_alloc(256, (bytes + 255) / 256 * 256));
+    disturb_capture();
+    if (*address) ledger.add(*address, bytes);
     return unless(!*address, CUDA_ERROR_OUT_OF_MEMORY);
 }
 
 CUresult cuMemFree(CUdeviceptr address) {
+    disturb_capture();
+    ledger.remove(address);
     free(host(address));
     return CUDA_SUCCESS;
 }
@@ -324,10 +370,13 @@ CUresult cuMemAddressFree(CUdeviceptr address, size_t bytes) {
     return unless(munmap(host(address), bytes));
 }
 CUresult cuMemRelease(CUmemGenericAllocationHandle) { return CUDA_SUCCESS; }
-CUresult cuMemMap(CUdeviceptr, size_t, size_t, CUmemGenericAllocationHandle, unsigned long long) {
+CUresult cuMemMap(CUdeviceptr address, size_t bytes, size_t, CUmemGenericAllocationHandle,
+                  unsigned long long) {
+    ledger.add(address, bytes);
     return CUDA_SUCCESS;
 }
 CUresult cuMemUnmap(CUdeviceptr address, size_t bytes) {
+    ledger.remove(address);
     return unless(mprotect(host(address), bytes, PROT_NONE));
 }
 
@@ -339,19 +388,36 @@ CUresult cuStreamSynchronize(CUstream) { return health; }
 CUresult cuStreamGetId(CUstream stream, unsigned long long *id) {
     return give(id, uintptr_t(stream));
 }
-CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *) { return CUDA_SUCCESS; }
-CUresult cuStreamBeginCapture(CUstream, CUstreamCaptureMode) {
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+    std::swap(*mode, own_mode);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamBeginCapture(CUstream, CUstreamCaptureMode mode) {
+    captures++;
+    capture_is_global = mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
+    capture_is_broken = false;
     return give(&capture, new CUgraph_st);
 }
 
 CUresult cuStreamEndCapture(CUstream, CUgraph *graph) {
-    *graph = capture;
-    return give(&capture, nullptr);
+    *graph = std::exchange(capture, nullptr);
+    return unless(capture_is_broken, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+}
+
+CUresult cuUserObjectCreate(CUuserObject *object, void *held, CUhostFn let_go, unsigned, unsigned) {
+    return give(object, new CUuserObject_st{{held, let_go}});
+}
+CUresult cuUserObjectRelease(CUuserObject object, unsigned) { return destroy(object); }
+CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned, unsigned) {
+    graph->held.push_back(object->held);
+    return destroy(object);
 }
 
 CUresult cuStreamGetCaptureInfo_v2(CUstream, CUstreamCaptureStatus *status, cuuint64_t *id,
-                                   CUgraph *, const CUgraphNode **, size_t *) {
-    *id = uintptr_t(capture);
+                                   CUgraph *graph, const CUgraphNode **, size_t *) {
+    *id = captures;
+    if (graph) *graph = capture;
     return give(status, capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE);
 }
 

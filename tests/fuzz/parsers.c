@@ -1,5 +1,6 @@
 /* libFuzzer's entry to each of the project's parsers. $TUNE_FUZZ names one. What a parser accepts
  * is also used, since its users trust it. */
+#include "runtime/likeness.h"
 #include "runtime/plan/plan.h"
 #include "tuner/cli/headings.h"
 #include "tuner/cli/shapes.h"

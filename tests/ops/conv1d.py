@@ -63,6 +63,8 @@ class Conv1dArgs(ctypes.Structure):
         *((name, c_int) for name in ("dtype", "layout", "activation", "flip")),
         *((name, c_void_p) for name in ("x", "w", "bias", "y")),
         ("workspace", c_size_t * 3),
+        *((name, c_int64) for name in ("row_stride", "batch_stride")),
+        ("no_fft", c_int),
     )
 
 
@@ -76,6 +78,10 @@ def convolve(
     activation="none",
     flip=0,
     align=16,
+    fft=1,
+    strided=0,
+    row_stride=0,
+    batch_stride=0,
     **sizes,
 ):
     """Takes and returns signals with channels first. Returns the status too."""
@@ -92,7 +98,20 @@ def convolve(
     y = library.upload(
         encode(turned(np.full((len(x), len(w), outputs.value), np.nan)), dtype), align % 16
     )
-    args.x, args.y = library.upload(encode(turned(x), dtype), align % 16).address, y.address
+    _, rows, columns = turned(x).shape
+    args.row_stride = row_stride or (columns + 8) * strided
+    args.batch_stride, args.no_fft = batch_stride, not fft
+    down = args.row_stride or columns
+    places = sum(
+        np.ix_(
+            np.arange(len(x)) * (batch_stride or rows * down),
+            np.arange(rows) * down,
+            range(columns),
+        )
+    )
+    stored = np.full(places.max() + 1, np.nan)
+    stored[places] = turned(x)
+    args.x, args.y = library.upload(encode(stored, dtype), align % 16).address, y.address
     args.w = library.upload(encode(w, dtype)).address
     args.bias = None if bias is None else library.upload(encode(bias, dtype)).address
     return library.c.tune_conv1d(library.db, byref(args), None), turned(decode(y.read()))
@@ -142,7 +161,13 @@ def random_problem(seed):
         layout=draw.choice(["ncl", "nlc"]),
     )
     extras = dict(flip=1, bias=1, align=4, activation=draw.choice(list(ACTIVATIONS)))
-    return problem | {name: value for name, value in extras.items() if draw.random() < 0.35}
+    problem |= {name: value for name, value in extras.items() if draw.random() < 0.35}
+    if seed % 3 == 1 and "align" not in problem:
+        last = problem["layout"] == "nlc"
+        rows, columns = (length, groups * cin) if last else (groups * cin, length)
+        problem["row_stride"] = columns + draw.choice([1, 8, columns])
+        problem["batch_stride"] = rows * problem["row_stride"] + draw.choice([0, 3, 16])
+    return problem | ({"fft": 0} if seed % 5 == 2 else {})
 
 
 check_typed_call = check_convolution

@@ -3,6 +3,8 @@
 #include "tuner/base/json.h"
 #include "tuner/vendor/cudnn.c" /* NOLINT(bugprone-suspicious-include): to get between it and cuDNN */
 
+#include <math.h>
+
 enum { NO_CUDNN = 3 };
 
 #if __has_include(<cudnn_graph.h>) && CUDNN_VERSION >= 90800
@@ -78,7 +80,7 @@ static bool list_engines(convolution c, cudnn_pose pose, cudnn_quota quota, json
 }
 
 static bool print_engines(const char *words, error *error) {
-    const cudnn_quota several = {3, MOST_PLANS}, one = {1, 1};
+    const cudnn_quota several = {3, MOST_PLANS, INFINITY}, one = {1, 1, INFINITY};
     json_t *row = json_array(), *column = json_array(), *reference = json_array();
     problem p;
     const bool ok =

@@ -1,6 +1,6 @@
 #include "tests/unit/suites.h"
 
-#include "runtime/problem.h"
+#include "runtime/likeness.h"
 #include "tuner/measure/points.h"
 
 static problem parsed(const char *text) {

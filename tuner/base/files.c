@@ -1,7 +1,5 @@
 #include "tuner/base/files.h"
 
-#include "db/database.h"
-
 #include <errno.h>
 #include <iconv.h>
 #include <stdio.h>
@@ -37,47 +35,79 @@ bool files_are_one(const char *first, const char *second) {
            a.st_ino == b.st_ino;
 }
 
-bool file_read(const char *path, size_t limit, text *contents, error *error) {
+static FILE *open_to_read(const char *path, error *error) {
     const char *builtin = builtin_contents(path);
-    if (builtin) {
-        text_add_bytes(contents, builtin, strlen(builtin));
-        return true;
-    }
-    FILE *file = fopen(path, "rbe");
-    if (!file) return refuse(error, "%s: %s", path, strerror(errno));
+    FILE *file = builtin ? fmemopen((void *)builtin, strlen(builtin), "r") : fopen(path, "rbe");
+    if (!file) error_set(error, TUNE_BAD_ARGUMENT, "%s: %s", path, strerror(errno));
+    return file;
+}
+
+static bool check_read(FILE *file, const char *path, size_t total, size_t limit, error *error) {
+    if (ferror(file)) return refuse(error, "%s: %s", path, strerror(errno));
+    return total <= limit || refuse(error, "%s: larger than %zu MB", path, limit >> 20);
+}
+
+/* Closes the file, which is NULL after a failure. */
+static bool read_all(FILE *file, const char *path, size_t limit, text *contents, error *error) {
     char block[1 << 16];
     size_t total = 0, got;
+    if (!file) return false;
     do {
         got = fread(block, 1, sizeof block, file);
         text_add_bytes(contents, block, got);
         total += got;
     } while (got == sizeof block && total <= limit);
-    const bool ok = !ferror(file) || refuse(error, "%s: %s", path, strerror(errno));
+    const bool ok = check_read(file, path, total, limit, error);
     fclose(file);
-    return ok && (total <= limit || refuse(error, "%s: larger than %zu MB", path, limit >> 20));
+    return ok;
 }
 
-static bool decode_utf16(text *contents) {
+bool file_read(const char *path, size_t limit, text *contents, error *error) {
+    return read_all(open_to_read(path, error), path, limit, contents, error);
+}
+
+/* A block may end inside a character, whose start is then kept for the next. */
+static bool decode_utf16(FILE *from, FILE *to, const char *path, size_t limit, error *error) {
     iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    if ((intptr_t)converter == -1) return false;
-    text decoded = {0};
-    size_t left = contents->length, room = 2 * left;
-    char *from = contents->data, *to = text_extend(&decoded, room);
-    const bool ok = iconv(converter, &from, &left, &to, &room) != (size_t)-1;
+    if ((intptr_t)converter == -1) return refuse(error, "%s: cannot decode UTF-16", path);
+    char in[1 << 12], out[2 * sizeof in];
+    size_t left = 0, total = 0, got;
+    bool valid = true;
+    while (valid && total <= limit && (got = fread(in + left, 1, sizeof in - left, from)) > 0) {
+        char *next = in, *end = out;
+        size_t room = sizeof out;
+        total += got;
+        left += got;
+        valid = iconv(converter, &next, &left, &end, &room) != (size_t)-1 || errno == EINVAL;
+        memmove(in, next, left);
+        fwrite(out, 1, sizeof out - room, to);
+    }
     iconv_close(converter);
-    decoded.data[decoded.length -= room] = '\0';
-    text_free(contents);
-    *contents = decoded;
-    return ok;
+    if (!check_read(from, path, total, limit, error)) return false;
+    if (left > 0) return refuse(error, "%s: not a text file", path);
+    return (!ferror(to) && fseek(to, 0, SEEK_SET) == 0) ||
+           fail(error, TUNE_SYSTEM_ERROR, "cannot write a temporary file: %s", strerror(errno));
+}
+
+/* UTF-16's byte-order mark starts with a byte that UTF-8 never has. */
+FILE *file_open_text(const char *path, size_t limit, error *error) {
+    FILE *file = open_to_read(path, error);
+    if (!file || ungetc(getc(file), file) < 0xfe) return file;
+    FILE *decoded = tmpfile();
+    if (!decoded) error_set(error, TUNE_SYSTEM_ERROR, "no temporary file: %s", strerror(errno));
+    if (decoded && !decode_utf16(file, decoded, path, limit, error)) {
+        fclose(decoded);
+        decoded = NULL;
+    }
+    fclose(file);
+    return decoded;
 }
 
 char *file_read_text(const char *path, size_t limit, error *error) {
     text contents = {0};
     text_extend(&contents, 0);
-    bool ok = file_read(path, limit, &contents, error);
-    const bool wide =
-        !strncmp(contents.data, "\xff\xfe", 2) || !strncmp(contents.data, "\xfe\xff", 2);
-    if (ok && ((wide && !decode_utf16(&contents)) || strlen(contents.data) != contents.length))
+    bool ok = read_all(file_open_text(path, limit, error), path, limit, &contents, error);
+    if (ok && strlen(contents.data) != contents.length)
         ok = refuse(error, "%s: not a text file", path);
     if (!ok) {
         text_free(&contents);
@@ -93,18 +123,6 @@ char *file_read_text(const char *path, size_t limit, error *error) {
     }
     *to = '\0';
     return contents.data;
-}
-
-bool file_write(const char *path, const void *data, size_t bytes, error *error) {
-    auto_free char *draft = formatted("%s.%ld.part", path, (long)gettid());
-    FILE *file = make_parent_folders(path) ? fopen(draft, "wbe") : NULL;
-    bool ok = file && fwrite(data, 1, bytes, file) == bytes;
-    if (file && fclose(file) != 0) ok = false;
-    if (!ok || rename(draft, path) != 0) {
-        ok = fail(error, TUNE_SYSTEM_ERROR, "cannot write %s: %s", path, strerror(errno));
-        unlink(draft);
-    }
-    return ok;
 }
 
 /* The length of the part of `path` before its last name, among the first `length` characters. */

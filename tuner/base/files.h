@@ -3,6 +3,8 @@
 
 #include "tuner/base/memory.h"
 
+#include <stdio.h>
+
 enum { MAX_SOURCE_BYTES = 16 << 20 };
 
 /* Appends the file to `contents`, or refuses one of more than `limit` bytes. */
@@ -15,8 +17,9 @@ const char *file_built_in(const char *path);
  * ends) and returns it as UTF-8 with "\n". The caller frees it. */
 char *file_read_text(const char *path, size_t limit, error *error);
 
-/* Creates the folders above it. Readers see the old file or the whole new one. */
-bool file_write(const char *path, const void *data, size_t bytes, error *error);
+/* The same for a text too large to hold: a stream of UTF-8, with the mark and line ends as saved.
+ */
+FILE *file_open_text(const char *path, size_t limit, error *error);
 
 /* The path of `name` in the folder that holds `neighbour`. The caller frees it. */
 char *path_beside(const char *neighbour, const char *name);

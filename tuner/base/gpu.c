@@ -23,6 +23,7 @@ static const architecture architectures[] = {{75, 40, 1024, 16, 64, 4, {128, 4, 
                                              {90, 132, 2048, 32, 228, 50, {256, 256, 3072}},
                                              {100, 148, 2048, 32, 228, 126, {256, 128, 8192}},
                                              {103, 148, 2048, 32, 228, 126, {256, 4, 8192}},
+                                             {110, 20, 1536, 24, 228, 32, {256, 4, 8192}},
                                              {120, 170, 1536, 24, 100, 96, {256, 4, 1024}},
                                              {121, 48, 1536, 24, 100, 24, {256, 4, 1024}}};
 
@@ -104,12 +105,14 @@ bool gpu_recall(const gpu_model *model, gpu *gpu, error *error) {
     return true;
 }
 
-/* f32x3 costs at least one tf32 product and two of bf16. */
+/* f32x3 costs at least one tf32 product and two of bf16. Before sm_80, tensor cores take only f16.
+ */
 double gpu_peak(const gpu *gpu, arithmetic_unit unit) {
     static const double of_16_bits[] = {
-        [UNIT_TENSOR_8] = 2, [UNIT_TF32] = 0.5, [UNIT_F32X3] = 0.25};
+        [UNIT_BF16] = 1, [UNIT_TENSOR_8] = 2, [UNIT_TF32] = 0.5, [UNIT_F32X3] = 0.25};
     const architecture *known = architecture_of(gpu->model.capability);
     if (!known) return NAN;
+    if (unit > UNIT_TENSOR_16 && known->capability < 80) unit = UNIT_F32;
     return 1e3 * gpu->clock_khz * gpu->model.multiprocessors *
            (unit > UNIT_TENSOR_16 ? known->operations[UNIT_TENSOR_16] * of_16_bits[unit]
                                   : known->operations[unit]);

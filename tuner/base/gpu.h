@@ -9,6 +9,7 @@ typedef enum arithmetic_unit {
     UNIT_F32,
     UNIT_F64,
     UNIT_TENSOR_16,
+    UNIT_BF16,
     UNIT_TENSOR_8,
     UNIT_TF32,
     UNIT_F32X3

@@ -14,7 +14,8 @@ enum { PROPOSAL_ATTEMPTS = 100 };
 
 static bool choose_stored(database *db, const gpu *gpu, choice *choice, error *error) {
     match match;
-    if (!lookup(db, &gpu->model, &choice->problem, true, &match, error))
+    auto_advisor advisor = {.db = db};
+    if (!advisor_lookup(&advisor, &gpu->model, &choice->problem, &match, error))
         return error->status == TUNE_MISS;
     if (match.info.match == TUNE_MATCH_NEAREST) return true;
     auto_cursor found =
@@ -36,6 +37,7 @@ static bool read_conditions(database *db, const gpu *gpu, choice *choice, error 
     winner_row winner;
     if (!winners_next(&found, &winner)) return found.ok;
     choice->roofline = winner.roofline;
+    choice->floor_us = winner.floor_us;
     choice->warm = strcmp(winner.cache, cache_names[true]) == 0;
     return true;
 }
@@ -101,8 +103,10 @@ bool build_candidate(const arguments *arguments, candidate *candidate, error *er
 
 bool choose_candidate(const arguments *arguments, target *target, const gpu *gpu,
                       const char *config, choice *choice, error *error) {
-    *choice = (struct choice){
-        .origin = "default", .problem = target->requests.items[0].problem, .time_us = NAN};
+    *choice = (struct choice){.origin = "default",
+                              .problem = target->requests.items[0].problem,
+                              .time_us = NAN,
+                              .floor_us = NAN};
     return (config || choose_stored(&target->db, gpu, choice, error)) &&
            read_conditions(&target->db, gpu, choice, error) &&
            (choice->candidate || (choose_generated(target, gpu, config, choice, error) &&

@@ -11,6 +11,7 @@ typedef struct choice {
 
     /* From the problem's winner, if it has one. Only trials with its cache setting count. */
     roofline roofline;
+    double floor_us;
     bool warm;
 } choice;
 

@@ -1,13 +1,16 @@
 /* `tune db`: export, import, merge, check and prune. */
+#include "db/snapshot.h"
 #include "runtime/winners/lookup.h"
+#include "tuner/base/files.h"
 #include "tuner/cli/commands.h"
 #include "tuner/export/trial_export.h"
 #include "tuner/report/summary.h"
 #include "tuner/run/priors.h"
-#include "tuner/store/archive.h"
+#include "tuner/store/archive_text.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <sys/stat.h>
 
 /* ---- export ---- */
 
@@ -40,56 +43,45 @@ static bool write_trials(const arguments *arguments, target *target, int format,
         !choose_problem(arguments, target, &key, error) ||
         !target_model(arguments, target, &gpu, error))
         return false;
-    json_auto_t *results = trials_collect(&target->db, &gpu, key.text, cache_names[warm], error);
-    if (!results) return false;
-    if (format == FORMAT_T4) {
-        trials_write_t4(out, results, &gpu, key.text);
-    } else {
-        trials_write_csv(out, results);
-    }
-    return true;
-}
-
-static bool write_archive(const arguments *arguments, target *target, text *written, error *error) {
-    if (flag_text(arguments, "gpu") || flag_text(arguments, "cache"))
-        return refuse(error, "--gpu and --cache go with another --format");
-    const bool of_one = target->requests.count > 0;
-    const problem_words key = of_one ? problem_text(&target->requests.items[0].problem, PROBLEM_KEY)
-                                     : (problem_words){""};
-    json_auto_t *records = archive_read(&target->db, of_one ? key.text : NULL, NULL, error);
-    if (!records) return false;
-    archive_format(records, written);
-    return true;
-}
-
-static bool write_other(const arguments *arguments, target *target, int format, text *written,
-                        error *error) {
-    if (format == FORMAT_PRIORS) {
-        text_extend(written, 0);
-        auto_cursor winners = winners_select(&target->db, (winner_filter){0}, error);
-        for (winner_row winner; winners_next(&winners, &winner);)
-            if (winner_is_named(arguments, &winner)) priors_write_line(written, &winner);
-        return winners.ok;
-    }
-    FILE *out = open_memstream(&written->data, &written->length);
-    if (!out) return fail_memory(error);
-    const bool ok = write_trials(arguments, target, format, out, error);
-    return fclose(out) == 0 ? ok : fail_memory(error);
+    const trial_choice choice = {&target->db, gpu, key.text, cache_names[warm]};
+    return (format == FORMAT_T4 ? trials_write_t4 : trials_write_csv)(&choice, out, error);
 }
 
 static bool exists(const database *db, error *error) {
     return db->has_schema || fail(error, TUNE_BAD_DATABASE, "%s is missing or empty", db->path);
 }
 
+static bool write_archive(const arguments *arguments, target *target, FILE *out, error *error) {
+    if (!exists(&target->db, error)) return false;
+    if (flag_text(arguments, "gpu") || flag_text(arguments, "cache"))
+        return refuse(error, "--gpu and --cache go with another --format");
+    if (target->requests.count == 0) return archive_write_text(&target->db, NULL, out, error);
+    const problem_words key = problem_text(&target->requests.items[0].problem, PROBLEM_KEY);
+    return archive_write_text(&target->db, key.text, out, error);
+}
+
+static bool write_priors(const arguments *arguments, database *db, FILE *out, error *error) {
+    auto_cursor winners = winners_select(db, (winner_filter){0}, error);
+    for (winner_row winner; winners_next(&winners, &winner);) {
+        auto_text line = {0};
+        priors_write_line(&line, &winner);
+        if (winner_is_named(arguments, &winner)) fputs(line.data, out);
+    }
+    return winners.ok;
+}
+
 bool run_db_export(const arguments *arguments, target *target, error *error) {
     static const char *const formats[] = {"text", "csv", "t4", "priors", NULL};
     int format = FORMAT_TEXT;
-    auto_text written = {0};
-    return flag_choice(arguments, "format", formats, &format, error) &&
-           (format == FORMAT_TEXT
-                ? exists(&target->db, error) && write_archive(arguments, target, &written, error)
-                : write_other(arguments, target, format, &written, error)) &&
-           target_write_output(arguments, target, &written, error);
+    output out;
+    if (!flag_choice(arguments, "format", formats, &format, error) ||
+        !target_open_output(arguments, target, &out, error))
+        return false;
+    const bool ok = format == FORMAT_TEXT ? write_archive(arguments, target, out.draft, error)
+                    : format == FORMAT_PRIORS
+                        ? write_priors(arguments, &target->db, out.draft, error)
+                        : write_trials(arguments, target, format, out.draft, error);
+    return output_close(&out, ok, error);
 }
 
 /* ---- check ---- */
@@ -114,11 +106,11 @@ static bool check_whole(database *db, int *winners, error *error) {
     return all.ok && (count == 0 || fail(error, TUNE_BAD_DATABASE, "%s is damaged", db->path));
 }
 
-static bool check_one(const arguments *arguments, target *target, const gpu_model *gpu,
+static bool check_one(const arguments *arguments, advisor *advisor, const gpu_model *gpu,
                       const request *request, table *table, int *covered, error *error) {
     match match;
     const problem_words key = problem_text(&request->problem, PROBLEM_KEY);
-    const bool found = lookup(&target->db, gpu, &request->problem, true, &match, error);
+    const bool found = advisor_lookup(advisor, gpu, &request->problem, &match, error);
     if (!found && error->status != TUNE_MISS) return false;
     const bool launches = found && match.info.launchable;
     const char *how = found ? match_names[match.info.match] : "none";
@@ -139,12 +131,13 @@ static bool check_one(const arguments *arguments, target *target, const gpu_mode
 static bool check_coverage(const arguments *arguments, target *target, error *error) {
     auto_table table = {.alignment = "lllr"};
     gpu_model gpu;
+    auto_advisor advisor = {.db = &target->db};
     int covered = 0;
     table_add(&table, "problem", "covered", "match", "speed-up");
     bool ok = target_model(arguments, target, &gpu, error);
     for (int i = 0; ok && i < target->requests.count; i++)
-        ok =
-            check_one(arguments, target, &gpu, &target->requests.items[i], &table, &covered, error);
+        ok = check_one(arguments, &advisor, &gpu, &target->requests.items[i], &table, &covered,
+                       error);
     if (ok && !flag_text(arguments, "json")) {
         table_print(&table);
         printf("%d of %d are covered on %s\n", covered, target->requests.count, gpu.name);
@@ -166,35 +159,67 @@ bool run_db_check(const arguments *arguments, target *target, error *error) {
 
 /* ---- import and merge ---- */
 
-/* A text goes through a database of its own, so that the same checks apply to both. */
-static json_t *read_source(const arguments *arguments, const char *path, error *error) {
-    const bool is_text = arguments->command == COMMAND_DB_IMPORT;
-    json_t *records = is_text ? archive_parse(path, error) : NULL;
-    database source = {0};
-    archive_counts counts = {0};
+/* Texts go through a database of their own, so that the same checks apply to both. */
+static bool stage_texts(const arguments *arguments, database *staging, archive_counts *counts,
+                        error *error) {
+    archive_adder adder = {.db = staging};
     int winners;
-    bool ok = is_text ? records && database_open_private(&source, error) &&
-                            (archive_store(&source, records, &counts, error) ||
-                             fail_in(error, "%s: ", path))
-                      : database_open(&source, path, error) && exists(&source, error);
-    copy_text(source.path, sizeof source.path, path);
-    ok = ok && check_whole(&source, &winners, error) &&
-         (records || (records = archive_read(&source, NULL, NULL, error)));
+    if (!database_open_private(staging, error) || !database_begin(staging, error)) return false;
+    bool ok = true;
+    for (int i = 0; ok && i < arguments->files.count; i++) {
+        copy_text(staging->path, sizeof staging->path, arguments->files.items[i]);
+        ok = archive_read_text(arguments->files.items[i], archive_add, &adder, error);
+    }
+    counts->contested = adder.counts.contested;
+    if (arguments->files.count > 1)
+        copy_text(staging->path, sizeof staging->path, "one of the texts");
+    return archive_end(&adder, ok, error) && check_whole(staging, &winners, error);
+}
+
+/* Without an adder, it only checks the file. */
+static bool merge_file(const char *path, archive_adder *adder, error *error) {
+    database source;
+    int winners;
+    bool ok = database_open(&source, path, error) && exists(&source, error);
+    if (ok && !adder) ok = check_whole(&source, &winners, error);
+    if (ok && adder && !files_are_one(path, adder->db->path))
+        ok = archive_each(&source, NULL, NULL, archive_add, adder, error);
     database_close(&source);
-    if (!ok) json_decref(records);
-    return ok ? records : NULL;
+    return ok;
+}
+
+static double bytes_of_files(const arguments *arguments) {
+    double bytes = 0;
+    struct stat file;
+    for (int i = 0; i < arguments->files.count; i++)
+        if (stat(arguments->files.items[i], &file) == 0)
+            bytes += S_ISREG(file.st_mode) ? (double)file.st_size : INFINITY;
+    return bytes;
+}
+
+/* `staging` is NULL for a merge. */
+static bool add_all(const arguments *arguments, database *staging, archive_adder *adder,
+                    error *error) {
+    if (!database_begin(adder->db, error)) return false;
+    bool ok = !staging || archive_each(staging, NULL, NULL, archive_add, adder, error);
+    for (int i = 0; ok && !staging && i < arguments->files.count; i++)
+        ok = merge_file(arguments->files.items[i], adder, error);
+    return archive_end(adder, ok, error);
 }
 
 /* All of the files are added, or none. */
 bool run_db_add(const arguments *arguments, target *target, error *error) {
-    json_auto_t *all = json_array();
-    archive_counts counts = {0};
-    bool ok = true;
-    for (int i = 0; ok && i < arguments->files.count; i++) {
-        json_auto_t *records = read_source(arguments, arguments->files.items[i], error);
-        ok = records && json_array_extend(all, records) == 0;
-    }
-    ok = ok && archive_store(&target->db, all, &counts, error);
+    const bool from_text = arguments->command == COMMAND_DB_IMPORT;
+    archive_adder adder = {.db = &target->db};
+    database staging = {0};
+    bool ok = !from_text || stage_texts(arguments, &staging, &adder.counts, error);
+    for (int i = 0; ok && !from_text && i < arguments->files.count; i++)
+        ok = merge_file(arguments->files.items[i], NULL, error);
+    ok = ok && standby_create(&target->db, bytes_of_files(arguments), error) &&
+         add_all(arguments, from_text ? &staging : NULL, &adder, error);
+    standby_remove(&target->db);
+    database_close(&staging);
+    const archive_counts counts = adder.counts;
     if (ok)
         printf("%s gained %" PRId64 " runs, %" PRId64 " trials and %" PRId64 " winners\n",
                target->db.path, counts.runs, counts.trials, counts.winners);
@@ -223,7 +248,9 @@ bool run_db_prune(const arguments *arguments, target *target, error *error) {
     bool ok = database_integer(&count, db, error, "SELECT count(*)" SLOWER_TRIALS, "i", keep);
     if (!dry_run) {
         ok = ok && database_run(db, error, "DELETE" SLOWER_TRIALS, "i", keep);
-        ok = database_end(db, ok, error) && database_run(db, error, "VACUUM", "");
+        ok = database_end(db, ok, error) && standby_create(db, INFINITY, error) &&
+             database_run(db, error, "VACUUM", "");
+        standby_remove(db);
     }
     if (ok)
         printf("%s %" PRId64 " trials; every winner stays\n",

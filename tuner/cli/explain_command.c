@@ -15,10 +15,17 @@ static json_t *describe_rate(double amount, double peak, double time_us, double 
                     : json_null();
 }
 
-static void add_speed(json_t *explanation, const roofline *roof, double time_us) {
+/* The mean over a range is mostly of sizes that launching binds. So its rates say nothing of the
+ * ceilings, and only the floor, which counts the launch, is a fair measure. */
+static void add_speed(json_t *explanation, const choice *choice) {
+    const bool ranged = problem_is_ranged(&choice->problem);
+    const roofline *roof = ranged ? &(roofline){0} : &choice->roofline;
+    const double time_us = choice->time_us;
     const double memory_s = roof->bytes / roof->peak_bytes,
                  arithmetic_s = roof->flops / roof->peak_flops;
     put_real(explanation, "time_us", time_us);
+    put_flag(explanation, "ranged", ranged);
+    put_real(explanation, "floor_us", choice->floor_us);
     json_object_set_new(explanation, "tflops",
                         describe_rate(roof->flops, roof->peak_flops, time_us, 1e12));
     json_object_set_new(explanation, "gb_per_s",
@@ -56,7 +63,7 @@ static json_t *describe(database *db, const gpu *gpu, const choice *choice, erro
                                     json_text(gpu->model.name), "origin", choice->origin, "config",
                                     config_to_json(candidate->config), "launches", launches,
                                     "parameters", parameters);
-    add_speed(explanation, &choice->roofline, choice->time_us);
+    add_speed(explanation, choice);
     return explanation;
 }
 

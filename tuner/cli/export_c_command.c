@@ -1,6 +1,6 @@
 /* `tune export --format c`: winners as a C file and a header, which need only the driver. */
 #include "runtime/winners/lookup.h"
-#include "tuner/base/files.h"
+#include "tuner/base/output.h"
 #include "tuner/cli/commands.h"
 #include "tuner/export/launchers.h"
 
@@ -68,7 +68,7 @@ static bool choose_all(bundle *bundle, error *error) {
         const request *request = &target->requests.items[i / bundle->gpus.count];
         const gpu_model *gpu = &bundle->gpus.items[i % bundle->gpus.count];
         match match;
-        if (!lookup(&target->db, gpu, &request->problem, false, &match, error)) return false;
+        if (!lookup(&target->db, gpu, &request->problem, &match, error)) return false;
         choose(bundle, match.winner, gpu, match.info.problem, request->name);
     }
     return bundle->winners.count > 0 ||

@@ -1,5 +1,5 @@
 /* `tune export`: a kernel's CUDA, PTX, cubin, SASS and plan, and a program to profile it. */
-#include "tuner/base/files.h"
+#include "tuner/base/output.h"
 #include "tuner/cli/choice.h"
 #include "tuner/cli/commands.h"
 #include "tuner/codegen/disassembly.h"
@@ -9,7 +9,6 @@
 #include "tuner/space/config.h"
 
 #include <string.h>
-#include <unistd.h>
 
 typedef struct folder {
     const char *path;
@@ -20,7 +19,7 @@ static bool write_bytes(folder *folder, const char *name, const void *data, size
                         error *error) {
     auto_free char *path = formatted("%s/%s", folder->path, name);
     const bool ok = data && file_write(path, data, bytes, error);
-    if (!data) unlink(path); /* one left from an earlier export would pass for this kernel's */
+    if (!data) file_remove(path); /* one left from an earlier export would pass for this kernel's */
     json_array_append_new(folder->files, json_text(path));
     return ok;
 }

@@ -87,8 +87,7 @@ static bool load_records(follower *follower, const json_t *records, error *error
     database *db = &follower->target.db;
     database_close(db);
     follower->sent_at = clock_now();
-    return database_open_private(db, error) &&
-           archive_store(db, records, &(archive_counts){0}, error) &&
+    return database_open_private(db, error) && archive_store(db, records, error) &&
            archive_mark_end(db, &follower->sent, error);
 }
 

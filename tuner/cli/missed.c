@@ -50,11 +50,16 @@ static bool read_counts(const char *path, json_t *counts, error *error) {
     return text;
 }
 
-/* Equal for problems that one kernel with ranges could serve. */
+/* Equal for problems that one kernel with ranges could serve. One that allows an FFT or atomics is
+ * kept apart from one that does not, which would cost it speed. */
 static problem_words kin_of(problem problem) {
     for (int i = 0; i < problem.count; i++)
         if (span_at(&problem, i) >= SPAN_FOLDED) set_range(&problem, problem.fields[i].name, 1, 1);
-    return problem_text(&problem, problem.operation ? PROBLEM_SHAPE : PROBLEM_KEY);
+    for (int i = 0; problem.operation && i < problem.count; i++)
+        if (problem.fields[i].role == FIELD_CLASS &&
+            !field_is_switch(&problem.operation->fields[i]))
+            problem_put_integer(&problem, problem.fields[i].name, FULL_ALIGNMENT);
+    return problem_text(&problem, PROBLEM_KEY);
 }
 
 /* ---- Folding ---- */
@@ -160,8 +165,7 @@ static bool gather(json_t *counts, database *db, const gpu_model *gpu, const spa
         match match;
         if (!problem_parse(&problem, text, error)) return false;
         others += !is_wanted(&problem, space);
-        if (!is_wanted(&problem, space) || lookup(db, gpu, &problem, false, &match, error))
-            continue;
+        if (!is_wanted(&problem, space) || lookup(db, gpu, &problem, &match, error)) continue;
         if (error->status != TUNE_MISS) return false;
         json_array_append_new(get_array(families, kin_of(problem).text), json_string_nocheck(text));
     }

@@ -31,9 +31,7 @@ void repeats_hear(repeats *repeats, json_t *result) {
 static json_t *copy_for(const request *request, const json_t *original) {
     json_t *copy = json_deep_copy(original);
     json_t *trials = json_object_get(copy, "trials");
-    json_object_set_new(copy, "name", *request->name ? json_text(request->name) : json_null());
-    json_object_set_new(copy, "group", *request->group ? json_text(request->group) : json_null());
-    json_object_set_new(copy, "problem", problem_to_json(&request->problem));
+    json_object_update_new(copy, summary_of_request(request));
     put_text(copy, "same_as", get_text(original, *get_text(original, "name") ? "name" : "key"));
     put_real(copy, "elapsed_s", 0);
     put_integer(copy, "resumed", 0);

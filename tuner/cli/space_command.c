@@ -88,10 +88,16 @@ static json_t *describe(const domain *domain, const family *family, census censu
 }
 
 static void print_family(const json_t *family, bool why) {
-    printf("  %s: %s%s valid of %s\n", get_text(family, "name"),
-           get_flag(family, "sampled") ? "about " : "",
-           figure_count(get_real(family, "valid")).text,
-           figure_count(get_real(family, "raw")).text);
+    const double valid = get_real(family, "valid"), raw = get_real(family, "raw");
+    const bool sampled = get_flag(family, "sampled");
+    printf("  %s: ", get_text(family, "name"));
+    if (sampled && valid == 0) {
+        printf("none valid in a sample of %s, of %s\n", figure_count(SAMPLES).text,
+               figure_count(raw).text);
+    } else {
+        printf("%s%s valid of %s\n", sampled ? "about " : "", figure_count(valid).text,
+               figure_count(raw).text);
+    }
     double left = get_real(family, "raw");
     FOR_ELEMENTS(constraint, why ? json_object_get(family, "constraints") : NULL) {
         const double removed = get_real(constraint, "removed");
@@ -103,16 +109,23 @@ static void print_family(const json_t *family, bool why) {
 
 static void print_census(const arguments *arguments, const instance *instance, json_t *families,
                          double valid) {
+    bool sampled = false;
+    FOR_ELEMENTS(family, families) sampled |= get_flag(family, "sampled");
     if (flag_text(arguments, "json")) {
-        json_print(json_pack("{ss so so so sO}", "op", instance->problem.name, "problem",
+        json_print(json_pack("{ss so so so sb sO}", "op", instance->problem.name, "problem",
                              problem_to_json(&instance->problem), "gpu",
                              json_text(instance->gpu->model.name), "valid", count_to_json(valid),
-                             "families", families));
+                             "sampled", (int)sampled, "families", families));
         return;
     }
-    printf("%s on %s: %s valid candidates%s\n", problem_text(&instance->problem, PROBLEM_KEY).text,
-           instance->gpu->model.name, figure_count(valid).text,
-           instance->family_count ? "" : "; no family applies");
+    printf("%s on %s: ", problem_text(&instance->problem, PROBLEM_KEY).text,
+           instance->gpu->model.name);
+    if (sampled && valid == 0) {
+        printf("too large to count, and a sample has no valid candidate; there may be some\n");
+    } else {
+        printf("%s%s valid candidates%s\n", sampled ? "about " : "", figure_count(valid).text,
+               instance->family_count ? "" : "; no family applies");
+    }
     FOR_ELEMENTS(family, families) print_family(family, flag_text(arguments, "why"));
 }
 

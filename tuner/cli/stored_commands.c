@@ -12,14 +12,19 @@
 
 const char *const match_names[] = {"", "exact", "range", "sibling", "nearest"};
 
-static void show_best(const arguments *arguments, const tune_info *info, const winner_row *winner) {
+static void show_best(const arguments *arguments, const request *request, const tune_info *info,
+                      const winner_row *winner) {
+    const problem_words wanted = problem_text(&request->problem, PROBLEM_KEY);
     if (flag_text(arguments, "json")) {
         json_t *object = summary_of_winner(winner);
         put_text(object, "match", match_names[info->match]);
         put_flag(object, "launchable", info->launchable);
+        json_object_set_new(object, "requested", summary_of_request(request));
         json_print(object);
         return;
     }
+    if (*request->name || strcmp(wanted.text, winner->key) != 0)
+        printf("For %s%s%s:\n", request->name, *request->name ? ", " : "", wanted.text);
     printf("%s on %s\n  match   %s%s\n  winner  %s\n  time    %s us%s\n", winner->key,
            winner->gpu.name, match_names[info->match],
            info->launchable ? "" : ": advice only, not verified for your problem and GPU",
@@ -35,14 +40,15 @@ static void show_best(const arguments *arguments, const tune_info *info, const w
 bool run_best(const arguments *arguments, target *target, error *error) {
     database *db = &target->db;
     gpu_model gpu;
+    auto_advisor advisor = {.db = db};
     int misses = 0;
     if (!target_model(arguments, target, &gpu, error)) return false;
     for (int i = 0; i < target->requests.count; i++) {
         match match;
-        if (lookup(db, &gpu, &target->requests.items[i].problem, true, &match, error)) {
+        if (advisor_lookup(&advisor, &gpu, &target->requests.items[i].problem, &match, error)) {
             auto_cursor found = winners_select(db, (winner_filter){.id = match.winner}, error);
             for (winner_row winner; winners_next(&found, &winner);)
-                show_best(arguments, &match.info, &winner);
+                show_best(arguments, &target->requests.items[i], &match.info, &winner);
             if (!found.ok) return false;
         } else if (error->status == TUNE_MISS) {
             fprintf(stderr, "tune: %s\n", error->message);
@@ -90,9 +96,10 @@ static bool is_reported(const void *arguments, const char *gpu_name) {
 }
 
 bool run_report(const arguments *arguments, target *target, error *error) {
-    auto_text page = {0};
-    return (flag_text(arguments, "out") || !isatty(STDOUT_FILENO) ||
-            refuse(error, "name the page with --out FILE.html")) &&
-           page_write(&target->db, is_reported, arguments, &page, error) &&
-           target_write_output(arguments, target, &page, error);
+    output out;
+    if (!flag_text(arguments, "out") && isatty(STDOUT_FILENO))
+        return refuse(error, "name the page with --out FILE.html");
+    if (!target_open_output(arguments, target, &out, error)) return false;
+    return output_close(&out, page_write(&target->db, is_reported, arguments, out.draft, error),
+                        error);
 }

@@ -147,11 +147,10 @@ bool winner_is_named(const arguments *arguments, const winner_row *winner) {
             strcmp(arguments->subject, operation_named(name) ? name : USER_KERNEL) == 0);
 }
 
-bool target_write_output(const arguments *arguments, const target *target, const text *output,
-                         error *error) {
+bool target_open_output(const arguments *arguments, const target *target, output *output,
+                        error *error) {
     const char *path = flag_text(arguments, "out");
     if (path && files_are_one(path, target->db.path))
         return refuse(error, "--out names the database itself");
-    if (!path) fwrite(output->data, 1, output->length, stdout);
-    return !path || file_write(path, output->data, output->length, error);
+    return output_open(output, path, error);
 }

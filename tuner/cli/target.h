@@ -1,6 +1,7 @@
 /* What a command is about: the database, the space and the problems that its flags name. */
 #pragma once
 
+#include "tuner/base/output.h"
 #include "tuner/cli/arguments.h"
 #include "tuner/cli/shapes.h"
 
@@ -35,6 +36,6 @@ bool target_gpu(const arguments *arguments, target *target, gpu *gpu, error *err
 bool gpu_is_named(const arguments *arguments, const char *gpu_name);
 bool winner_is_named(const arguments *arguments, const winner_row *winner);
 
-/* Writes a finished text to --out, whole or not at all, or else to standard output. */
-bool target_write_output(const arguments *arguments, const target *target, const text *output,
-                         error *error);
+/* Opens --out, or else standard output. */
+bool target_open_output(const arguments *arguments, const target *target, output *output,
+                        error *error);

@@ -2,6 +2,7 @@
 
 #include "tuner/base/files.h"
 #include "tuner/base/hash.h"
+#include "tuner/base/output.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -1,6 +1,7 @@
 #include "tuner/codegen/disassembly.h"
 
 #include "tuner/base/files.h"
+#include "tuner/base/output.h"
 #include "tuner/base/process.h"
 #include "tuner/base/toolkit.h"
 #include "tuner/codegen/cache.h"

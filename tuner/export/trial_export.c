@@ -8,7 +8,7 @@
 
 /* Times are in milliseconds. Kernel Tuner calls compilation_time "compilation", so both are there.
  */
-static void collect(json_t *by_config, const trial_row *trial) {
+static json_t *as_t4(const trial_row *trial) {
     static const char *const invalidities[] = {"correct", "constraints", "compile",    "runtime",
                                                "runtime", "timeout",     "correctness"};
     const bool timed = !isnan(trial->time_us);
@@ -22,34 +22,37 @@ static void collect(json_t *by_config, const trial_row *trial) {
         json_pack("{sf sf so sf sf sf}", "compilation_time", 1e3 * trial->compile_s, "compilation",
                   1e3 * trial->compile_s, "runtimes", runtimes, "framework", 0.0,
                   "search_algorithm", 1e3 * trial->search_s, "validation", 1e3 * trial->verify_s);
-    json_object_set_new_nocheck(
-        by_config, trial->config,
-        json_pack("{so so so ss si so s[s]}", "timestamp", json_text(trial->started),
-                  "configuration", config_to_json(trial->config), "times", times, "invalidity",
-                  invalidities[outcome], "correctness", (int)timed, "measurements", measurements,
-                  "objectives", "time"));
+    return json_pack("{so so so ss si so s[s]}", "timestamp", json_text(trial->started),
+                     "configuration", config_to_json(trial->config), "times", times, "invalidity",
+                     invalidities[outcome], "correctness", (int)timed, "measurements", measurements,
+                     "objectives", "time");
 }
 
-json_t *trials_collect(database *db, const gpu_model *gpu, const char *key, const char *cache,
-                       error *error) {
-    json_auto_t *by_config = json_object(), *results = json_array();
-    auto_cursor trials = trials_select(db, gpu, key, cache, error);
-    for (trial_row trial; trials_next(&trials, &trial);) collect(by_config, &trial);
-    if (!trials.ok) return NULL;
-    FOR_MEMBERS(config, result, by_config) json_array_append(results, result);
-    if (json_array_size(results) > 0) return json_incref(results);
-    error_set(error, TUNE_MISS, "%s has no trials of %s on %s with a %s cache", db->path, key,
-              gpu->name, cache);
-    return NULL;
+static cursor select_chosen(const trial_choice *choice, error *error) {
+    return trials_select_by_config(choice->db, &choice->gpu, choice->key, choice->cache, error);
 }
 
-void trials_write_t4(FILE *out, json_t *results, const gpu_model *gpu, const char *key) {
-    json_auto_t *document =
-        json_pack("{ss s{ss ss so so} sO}", "schema_version", "1.0.0", "metadata", "timeunit",
-                  "milliseconds", "tuner", "tune " TUNE_VERSION, "gpu", json_text(gpu->name),
-                  "problem", json_text(key), "results", results);
-    json_dumpf(document, out, JSON_INDENT(1) | JSON_REAL_PRECISION(9));
-    fputc('\n', out);
+static bool refuse_none(const trial_choice *choice, error *error) {
+    return fail(error, TUNE_MISS, "%s has no trials of %s on %s with a %s cache", choice->db->path,
+                choice->key, choice->gpu.name, choice->cache);
+}
+
+bool trials_write_t4(const trial_choice *choice, FILE *out, error *error) {
+    json_auto_t *metadata =
+        json_pack("{ss ss so so}", "timeunit", "milliseconds", "tuner", "tune " TUNE_VERSION, "gpu",
+                  json_text(choice->gpu.name), "problem", json_text(choice->key));
+    fputs("{\"schema_version\": \"1.0.0\", \"metadata\": ", out);
+    json_dumpf(metadata, out, 0);
+    fputs(", \"results\": [", out);
+    auto_cursor trials = select_chosen(choice, error);
+    int count = 0;
+    for (trial_row trial; trials_next(&trials, &trial); count++) {
+        json_auto_t *result = as_t4(&trial);
+        fputs(count ? ",\n" : "\n", out);
+        json_dumpf(result, out, JSON_REAL_PRECISION(9));
+    }
+    fputs("\n]}\n", out);
+    return trials.ok && (count > 0 || refuse_none(choice, error));
 }
 
 static void write_value(FILE *out, const json_t *value) {
@@ -61,18 +64,23 @@ static void write_value(FILE *out, const json_t *value) {
     free(other);
 }
 
-void trials_write_csv(FILE *out, const json_t *results) {
+/* The first pass finds the columns. */
+bool trials_write_csv(const trial_choice *choice, FILE *out, error *error) {
     json_auto_t *columns = json_object();
-    FOR_ELEMENTS(result, results)
-        json_object_update(columns, json_object_get(result, "configuration"));
+    auto_cursor first = select_chosen(choice, error);
+    for (trial_row trial; trials_next(&first, &trial);)
+        json_object_update_new(columns, config_to_json(trial.config));
+    if (!first.ok) return false;
+    if (json_object_size(columns) == 0) return refuse_none(choice, error);
     FOR_MEMBERS(name, unused, columns) fprintf(out, "%s,", name);
     fputs("time_ms\n", out);
-    FOR_ELEMENTS(result, results) {
-        FOR_MEMBERS(name, unused, columns)
-            write_value(out, json_object_get(json_object_get(result, "configuration"), name));
-        const double time_ms =
-            get_real(json_array_get(json_object_get(result, "measurements"), 0), "value");
-        if (!isnan(time_ms)) fprintf(out, "%.6g", time_ms);
+
+    auto_cursor second = select_chosen(choice, error);
+    for (trial_row trial; trials_next(&second, &trial);) {
+        json_auto_t *config = config_to_json(trial.config);
+        FOR_MEMBERS(name, unused, columns) write_value(out, json_object_get(config, name));
+        if (!isnan(trial.time_us)) fprintf(out, "%.6g", 1e-3 * trial.time_us);
         fputc('\n', out);
     }
+    return second.ok;
 }

@@ -1,17 +1,16 @@
-/* A problem's stored trials, in formats that other programs read. */
+/* One problem's trials, for replay and for other tuners. Each configuration appears once. */
 #pragma once
 
 #include "db/trials.h"
-#include "tuner/base/json.h"
 
 #include <stdio.h>
 
-/* The last trial of each configuration, as T4 results. Fails with TUNE_MISS if there are none. */
-json_t *trials_collect(database *db, const gpu_model *gpu, const char *key, const char *cache,
-                       error *error);
+typedef struct trial_choice {
+    database *db;
+    gpu_model gpu;
+    const char *key, *cache;
+} trial_choice;
 
-/* The autotuning community's T4 results format, version 1.0.0. */
-void trials_write_t4(FILE *out, json_t *results, const gpu_model *gpu, const char *key);
-
-/* A recorded space for `tune replay`. */
-void trials_write_csv(FILE *out, const json_t *results);
+/* Each fails with TUNE_MISS if there are none. T4 is the Auto-Tuning Association's format. */
+bool trials_write_t4(const trial_choice *choice, FILE *out, error *error);
+bool trials_write_csv(const trial_choice *choice, FILE *out, error *error);

@@ -57,9 +57,7 @@ static bool lose(leader *leader, int member, bool died, error *error) {
 static bool hear(leader *leader, int member, const message *heard, error *error) {
     const json_t *records = json_object_get(heard->body, "records");
     json_t *result = json_object_get(heard->body, "result");
-    if (json_array_size(records) > 0 &&
-        !archive_store(leader->db, records, &(archive_counts){0}, error))
-        return false;
+    if (json_array_size(records) > 0 && !archive_store(leader->db, records, error)) return false;
     if (result) leader->take(leader->context, json_incref(result), get_text(heard->body, "words"));
     if (!message_ok(heard, error))
         return error->status != TUNE_BAD_ARGUMENT && lose(leader, member, false, error);

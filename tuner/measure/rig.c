@@ -8,6 +8,9 @@
 #define TIGHT 0.005         /* so does an interval this narrow */
 #define SETTLE_SECONDS 0.02 /* or this much sampling */
 #define CONFIRM_SECONDS 0.02
+#define SHORTEST_LIMIT_S                                                                           \
+    0.3 /* on a final round, which slow kernels may end after one turn each                        \
+         */
 
 enum { FIRST_SAMPLES = 2, MORE_SAMPLES = 3, LEAST_ROUNDS = 3, MOST_ROUNDS = 31, MOST_REPEATS = 20 };
 
@@ -175,7 +178,9 @@ bool runner_settle(rig *rig, runner *runner, double rival_us, error *error) {
 bool runners_take_turns(rig *rig, runner *runners, int count, double seconds, error *error) {
     const double started = clock_now();
     for (int round = 0; round < MOST_ROUNDS; round++) {
-        if (round >= LEAST_ROUNDS && (clock_now() - started) * (round + 1) / round > seconds) break;
+        const double allowed =
+            round < LEAST_ROUNDS ? fmax(LEAST_ROUNDS * seconds, SHORTEST_LIMIT_S) : seconds;
+        if (round > 0 && (clock_now() - started) * (round + 1) / round > allowed) break;
         for (int turn = 0; turn < count; turn++) {
             const double turn_started = clock_now();
             runner *runner = &runners[(round + (round % 2 ? count - turn : turn)) % count];

@@ -27,10 +27,12 @@ static bool load_vendor(const char *name, char version[WORD_SIZE], error *error)
 }
 
 static void put_note(const server *server, size_t engines_left_out, json_t *reply) {
-    const char *notes[] = {reference_take_note(),
-                           engines_left_out ? "variants of the vendor's that faulted were left out"
-                                            : "",
-                           server->vendor.absence.message};
+    const char *notes[] = {
+        reference_take_note(),
+        engines_left_out ? "variants of the vendor's that faulted were left out" : "",
+        server->vendor.hurried ? "the budget was too short to try all of the vendor's variants"
+                               : "",
+        server->vendor.absence.message};
     auto_text all = {0};
     for (int i = 0; i < COUNT_OF(notes); i++)
         if (*notes[i]) text_add(&all, "%s%s", all.length ? "; " : "", notes[i]);
@@ -41,6 +43,7 @@ static bool prepare(server *server, message *request, json_t *reply, error *erro
     device *device = &server->device;
     char version[WORD_SIZE] = "";
     const bool with_vendor = get_flag(request->body, "vendor");
+    const double deadline = get_real(request->body, "vendor_deadline");
     const size_t left_out = json_array_size(json_object_get(request->body, "faulty_engines"));
     vendor_free(&server->vendor);
     rig_close(&server->rig);
@@ -52,7 +55,7 @@ static bool prepare(server *server, message *request, json_t *reply, error *erro
         !rig_open(&server->rig, device, request, error))
         return false;
     if (with_vendor && server->rig.harness.op &&
-        !vendor_choose(&server->vendor, &server->rig, error)) {
+        !vendor_choose(&server->vendor, &server->rig, deadline, error)) {
         put_integer(reply, "outcome", OUTCOME_CRASH);
         put_text(reply, "detail", error->message);
         put_integer(reply, "faulty_engine", server->vendor.faulty);
@@ -142,7 +145,7 @@ static void put_round(const server *server, const runner *runners, int ours, int
 static bool run_round(server *server, const message *request, json_t *reply, error *error) {
     rig *rig = &server->rig;
     if (rig->harness.op && !server->vendor.point_count && !server->vendor.absence.status &&
-        !vendor_choose(&server->vendor, rig, error))
+        !vendor_choose(&server->vendor, rig, get_real(request->body, "vendor_deadline"), error))
         return false;
     const json_t *finalists = json_object_get(request->body, "finalists");
     const int ours = min_int((int)json_array_size(finalists), MAX_FINALISTS);
@@ -197,6 +200,7 @@ int worker_serve(void) {
     static server server;
     message request;
     char version[WORD_SIZE];
+    unsetenv("NVIDIA_TF32_OVERRIDE"); /* it changes what both cuBLAS and cuDNN compute */
     if (!message_receive(HELPER_SOCKET, &request)) return 0;
     if (device_open(&server.device, (int)get_integer(request.body, "device"), &server.failure) &&
         sharing_open(&server.sharing, &server.device, &server.failure))

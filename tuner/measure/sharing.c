@@ -7,16 +7,27 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 enum { WATCH_NS = 5000000, LONGEST_HARMLESS_GAP_NS = 100000 };
 
-/* Linux may refuse O_CREAT on another user's file in /tmp, even one that exists. */
+/* On NFS an exclusive lock needs a file that is open for writing. Release 0.1 made the file
+ * read-only, which only its owner can mend, and which does for a local disk. Linux may refuse
+ * O_CREAT on another user's file in /tmp, even one that exists. */
 static int open_for_everyone(const char *path) {
-    const int flags = O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
+    const int flags = O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
     const mode_t mask = umask(0);
-    const int made = open(path, flags | O_CREAT | O_EXCL, 0444);
+    const int made = open(path, flags | O_RDWR | O_CREAT | O_EXCL, 0666);
     umask(mask);
-    return made < 0 && errno == EEXIST ? open(path, flags) : made;
+    if (made >= 0 || errno != EEXIST) return made;
+    const int readable = open(path, flags | O_RDONLY);
+    struct stat file;
+    if (readable < 0) return readable;
+    if (fstat(readable, &file) == 0 && file.st_nlink == 1 && file.st_size == 0)
+        (void)fchmod(readable, 0666);
+    const int writable = open(path, flags | O_RDWR);
+    if (writable >= 0) close(readable);
+    return writable >= 0 ? writable : readable;
 }
 
 bool sharing_open(sharing *sharing, const device *device, error *error) {

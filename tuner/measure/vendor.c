@@ -1,5 +1,7 @@
 #include "tuner/measure/vendor.h"
 
+#include "tuner/base/process.h"
+
 #include <math.h>
 
 enum { SAMPLES = 3, GLANCE_LAUNCHES = 8 };
@@ -73,12 +75,14 @@ static int fastest_first(const void *left, const void *right) {
 
 /* Times in full those that may win, and leaves only them, in order. A glance flatters a variant
  * with a warm cache, but also charges it for the gaps between graphs. */
-static bool rank(vendor *vendor, rig *rig, bench *bench, entrants *entrants, error *error) {
+static bool rank(vendor *vendor, rig *rig, bench *bench, entrants *entrants, double deadline,
+                 error *error) {
     entrant *const first = entrants->items, *each = first;
     qsort(first, (size_t)entrants->count, sizeof *first, fastest_first);
     for (double best_us = INFINITY;
          each < first + entrants->count && each->time_us < 1.25 * best_us + 3; each++) {
         const int launches = stopwatch_launches(bench->sets, each->launch_us);
+        if (each > first && clock_now() > deadline) break;
         if (launches > each->launches && !time_entrant(bench, each, launches, error))
             return blame(vendor, rig, &each->subject, error);
         best_us = fmin(best_us, each->time_us);
@@ -88,23 +92,28 @@ static bool rank(vendor *vendor, rig *rig, bench *bench, entrants *entrants, err
     return true;
 }
 
-static bool choose_at(vendor *vendor, rig *rig, int point, double *best_us, error *error) {
+/* Half of the time goes to making the variants, and half to trying them. */
+static bool choose_at(vendor *vendor, rig *rig, int point, double deadline, double *best_us,
+                      error *error) {
     bench *bench = &rig->benches[point];
     const check_recipe recipe = {bench->first.problem, PASS_VENDOR, IN_MIDDLE, ++rig->seed};
-    int variants = 0;
+    opening opening = {.deadline = (clock_now() + deadline) / 2};
     subject subject = {.library = vendor_for(&recipe.point, error)};
-    if (subject.library) subject.baseline = subject.library->open(&recipe.point, &variants, error);
+    if (subject.library) subject.baseline = subject.library->open(&recipe.point, &opening, error);
     for (int i = 0; i < VENDOR_FINALISTS; i++) vendor->best[i][point] = subject;
     check *check =
         subject.baseline ? check_create(rig->device, &rig->harness, &recipe, error) : NULL;
     auto_free entrants entrants = {0};
     bool ok = check;
-    for (; ok && subject.variant < variants; subject.variant++)
+    for (; ok && subject.variant < opening.variants; subject.variant++) {
+        if (entrants.count > 0 && clock_now() > deadline) break;
         ok = has_faulted(rig, engine_of(&subject)) ||
              enter(rig, bench, check, &subject, &entrants, error) ||
              blame(vendor, rig, &subject, error);
+    }
+    vendor->hurried |= opening.hurried || subject.variant < opening.variants;
     check_free(check);
-    ok = ok && (entrants.count == 0 || rank(vendor, rig, bench, &entrants, error));
+    ok = ok && (entrants.count == 0 || rank(vendor, rig, bench, &entrants, deadline, error));
     const bool found = ok && entrants.count > 0;
     for (int i = 0; found && i < VENDOR_FINALISTS; i++)
         vendor->best[i][point] = entrants.items[i % entrants.count].subject;
@@ -115,11 +124,12 @@ static bool choose_at(vendor *vendor, rig *rig, int point, double *best_us, erro
                                                      : "the vendor's library failed: ");
 }
 
-bool vendor_choose(vendor *vendor, rig *rig, error *error) {
+bool vendor_choose(vendor *vendor, rig *rig, double deadline, error *error) {
     vendor->time_us = 1;
     while (vendor->point_count < rig->point_count) {
         double best_us;
-        if (!choose_at(vendor, rig, vendor->point_count++, &best_us, error)) {
+        const double share = (deadline - clock_now()) / (rig->point_count - vendor->point_count);
+        if (!choose_at(vendor, rig, vendor->point_count++, clock_now() + share, &best_us, error)) {
             const struct vendor failed = {.faulted = vendor->faulted, .faulty = vendor->faulty};
             vendor_free(vendor);
             *vendor = failed;

@@ -12,13 +12,15 @@ typedef struct vendor {
     error absence;   /* why there is none */
     subject best[VENDOR_FINALISTS][MAX_TIMING_POINTS];
     double time_us; /* from the choosing */
+    bool hurried;   /* whether the deadline has kept some variants from being tried */
     bool faulted;   /* whether the choosing failed because a variant cost the context, */
     int faulty;     /* and its engine */
 } vendor;
 
 /* For a built-in operation. It is no failure if the vendor has no way that works. The
- * variants of engines that the harness's request lists as "faulty_engines" are left out. */
-bool vendor_choose(vendor *vendor, rig *rig, error *error);
+ * variants of engines that the harness's request lists as "faulty_engines" are left out. Once a
+ * variant works, no more are tried after the `deadline`, which is on clock_now and may be NaN. */
+bool vendor_choose(vendor *vendor, rig *rig, double deadline, error *error);
 void vendor_free(vendor *vendor);
 
 /* One past the finalists is the library's `part`. */

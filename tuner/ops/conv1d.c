@@ -28,7 +28,9 @@ static tolerance allowed_error(const problem *problem, const buffer_spec *output
                                  .factor = 1,
                                  .added = (double)problem_integer(problem, "bias")};
     tolerance allowed = tolerance_of_sum(&sum, pass);
-    if (pass == PASS_VENDOR || (pass == PASS_SIGNS && problem_size(problem, "group_cin") == 1))
+    const bool may_transform =
+        problem_integer(problem, "fft") && problem_size(problem, "group_cin") == 1;
+    if (pass == PASS_VENDOR || (pass == PASS_SIGNS && may_transform))
         allowed.absolute += 1e-5 * sqrt(sum.terms);
     return allowed;
 }

@@ -27,7 +27,9 @@ static buffer_spec buffer_of(const tensor *t) {
         .more_planes = t->plane_stride ? t->planes - 1 : 0,
         .plane_stride = t->plane_stride * parts,
         .alignment = t->alignment,
-        .start = {t->spec.role == TUNE_OUTPUT ? START_POISON : START_RANDOM, -1, 1}};
+        .start = {.kind = t->spec.role == TUNE_OUTPUT ? START_POISON : START_RANDOM,
+                  .low = -1,
+                  .high = 1}};
 }
 
 int op_buffers(const problem *problem, buffer_spec specs[MAX_BUFFERS]) {

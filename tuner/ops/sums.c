@@ -39,8 +39,8 @@ tolerance tolerance_of_sum(const sum_of_products *sum, data_pass pass) {
 
 arithmetic_unit unit_of(tune_dtype dtype) {
     switch (dtype) {
-    case TUNE_F16:
-    case TUNE_BF16: return UNIT_TENSOR_16;
+    case TUNE_F16: return UNIT_TENSOR_16;
+    case TUNE_BF16: return UNIT_BF16;
     case TUNE_E4M3: return UNIT_TENSOR_8;
     case TUNE_TF32: return UNIT_TF32;
     case TUNE_F32X3: return UNIT_F32X3;

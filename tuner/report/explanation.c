@@ -61,7 +61,15 @@ static void timing(const json_t *subject, const char *key, text *cell) {
     } else {
         text_add(cell, "%s us, as %s", figure_time(get_real(subject, key)).text,
                  strcmp(origin, "winner") ? "a trial" : "the winner");
+        if (get_flag(subject, "ranged")) text_add(cell, "; the geometric mean over its range");
     }
+}
+
+static void floor_time(const json_t *subject, const char *key, text *cell) {
+    const double share = get_real(subject, key) / get_real(subject, "time_us");
+    if (share > 0)
+        text_add(cell, "%s us; it reaches %.0f%% of that speed",
+                 figure_time(get_real(subject, key)).text, 100 * share);
 }
 
 static void rate(const json_t *subject, const char *key, text *cell) {
@@ -182,6 +190,7 @@ void explanation_print(const json_t *first, const json_t *second) {
     add_gap(&sheet);
     sheet.sides[0] = first, sheet.sides[1] = second;
     add_row(&sheet, "time", timing, "time_us");
+    add_row(&sheet, "floor", floor_time, "floor_us");
     add_row(&sheet, "TFLOP/s", rate, "tflops");
     add_row(&sheet, "GB/s", rate, "gb_per_s");
     add_row(&sheet, "ceiling that binds", plain, "bound_by");

@@ -12,20 +12,46 @@
 #include <string.h>
 #include <zlib.h>
 
-/* One problem on one GPU. Its details are compressed, and the page unpacks them when they are
- * shown. */
+enum { ENTRIES_AT_ONCE = 64 };
+
+/* One problem on one GPU. Its details are a JSON object that is compressed as it is written, and
+ * the page unpacks it when it is shown. */
 typedef struct entry {
-    gpu_model gpu;
-    json_t *summary, *details;
+    json_t *summary;
     candidate *winner; /* or NULL */
+    z_stream packer;
+    text packed;
+    bool failed;
 } entry;
 
 typedef struct report {
-    gpu_filter *wanted;
-    const void *context;
-    LIST(entry) entries;
-    atomic_int next, failures;
+    FILE *page;
+    int written, count;
+    atomic_int next;
+    entry entries[ENTRIES_AT_ONCE];
 } report;
+
+static void pack_text(entry *entry, const char *piece, int flush) {
+    Bytef block[1 << 14];
+    z_stream *packer = &entry->packer;
+    packer->next_in = (Bytef *)piece;
+    packer->avail_in = (uInt)strlen(piece);
+    for (bool is_full = true; is_full && !entry->failed; is_full = packer->avail_out == 0) {
+        packer->next_out = block;
+        packer->avail_out = sizeof block;
+        entry->failed = deflate(packer, flush) == Z_STREAM_ERROR;
+        text_add_bytes(&entry->packed, block, sizeof block - packer->avail_out);
+    }
+}
+
+/* Takes over the value. */
+static void pack_value(entry *entry, const char *before, json_t *value) {
+    auto_free char *dumped =
+        json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(6));
+    pack_text(entry, before, Z_NO_FLUSH);
+    pack_text(entry, dumped, Z_NO_FLUSH);
+    json_decref(value);
+}
 
 /* ---- Reading ---- */
 
@@ -39,39 +65,29 @@ static void add_winner(entry *entry, const winner_row *winner) {
     put_real(entry->summary, "peak_bytes", roof->peak_bytes);
 }
 
-static bool add_entry(database *db, sqlite3_stmt *row, report *report, error *error) {
+static bool read_entry(database *db, sqlite3_stmt *row, entry *entry, error *error) {
     const char *key = row_text(row, 3);
-    json_t *list = json_array();
-    entry entry = {row_gpu(row, 0), json_object(), json_pack("{so}", "trials", list), NULL};
+    const gpu_model gpu = row_gpu(row, 0);
+    *entry = (struct entry){.summary = json_object()};
+    if (deflateInit(&entry->packer, 3) != Z_OK) return fail_memory(error);
     for (int i = 0; i < 7; i += i ? 1 : 3)
-        put_text(entry.summary, sqlite3_column_name(row, i), row_text(row, i));
-    auto_cursor found = winners_select(
-        db, (winner_filter){.key = key, .gpu = &entry.gpu, .with_code = true}, error);
+        put_text(entry->summary, sqlite3_column_name(row, i), row_text(row, i));
+    auto_cursor found =
+        winners_select(db, (winner_filter){.key = key, .gpu = &gpu, .with_code = true}, error);
     winner_row winner;
-    if (winners_next(&found, &winner)) add_winner(&entry, &winner);
+    const bool has_winner = winners_next(&found, &winner);
+    if (has_winner) add_winner(entry, &winner);
     auto_cursor trials =
-        trials_select(db, &entry.gpu, key, get_text(entry.summary, "cache"), error);
-    for (trial_row trial; trials_next(&trials, &trial);)
-        json_array_append_new(list, json_pack("[o o o o]", json_text(trial.config),
-                                              json_text(trial.outcome), json_figure(trial.time_us),
-                                              json_text(trial.detail)));
-    put_integer(entry.summary, "trials", (int64_t)json_array_size(list));
-    LIST_ADD(report->entries, entry);
+        trials_select(db, &gpu, key, has_winner ? winner.cache : row_text(row, 6), error);
+    int64_t count = 0;
+    pack_text(entry, "{\"trials\":[", Z_NO_FLUSH);
+    for (trial_row trial; trials_next(&trials, &trial); count++)
+        pack_value(entry, count ? "," : "",
+                   json_pack("[o o o o]", json_text(trial.config), json_text(trial.outcome),
+                             json_figure(trial.time_us), json_text(trial.detail)));
+    pack_text(entry, "]", Z_NO_FLUSH);
+    put_integer(entry->summary, "trials", count);
     return found.ok && trials.ok;
-}
-
-static bool read_entries(database *db, report *report, error *error) {
-    auto_cursor problems = database_select(
-        db, error,
-        "SELECT g.name AS gpu, capability, multiprocessors, key, r.name, group_name AS \"group\","
-        " cache, max(started) FROM runs r JOIN gpus g ON g.id = gpu_id"
-        " JOIN problems p ON p.id = problem_id GROUP BY gpu_id, problem_id",
-        "");
-    while (cursor_next(&problems))
-        if (report->wanted(report->context, row_text(problems.row, 0)) &&
-            !add_entry(db, problems.row, report, error))
-            return false;
-    return problems.ok;
 }
 
 /* ---- Packing ---- */
@@ -88,80 +104,97 @@ static json_t *in_base64(const unsigned char *bytes, size_t count) {
     return json_stringn(out.data, out.length);
 }
 
-static void add_code(entry *entry) {
-    error reason;
-    auto_free char *sass = disassemble(entry->winner, &reason);
-    put_text(entry->details, "CUDA", entry->winner->source.code.data);
-    put_text(entry->details, "PTX", entry->winner->ptx);
-    put_text(entry->details, "SASS", sass ? sass : reason.message);
+static void finish_details(entry *entry) {
+    if (entry->winner) {
+        error reason;
+        auto_free char *sass = disassemble(entry->winner, &reason);
+        pack_value(entry, ",\"CUDA\":", json_text(entry->winner->source.code.data));
+        pack_value(entry, ",\"PTX\":", json_text(entry->winner->ptx));
+        pack_value(entry, ",\"SASS\":", json_text(sass ? sass : reason.message));
+    }
+    pack_text(entry, "}", Z_FINISH);
+    json_object_set_new(entry->summary, "details",
+                        in_base64((unsigned char *)entry->packed.data, entry->packed.length));
 }
 
-static bool pack(entry *entry) {
-    if (entry->winner) add_code(entry);
-    auto_free char *plain = json_dumps(entry->details, JSON_COMPACT | JSON_REAL_PRECISION(6));
-    uLongf bytes = compressBound(strlen(plain));
-    auto_free unsigned char *packed = allocate(bytes, 1);
-    const bool ok = compress2(packed, &bytes, (const Bytef *)plain, strlen(plain), 3) == Z_OK;
-    if (ok) json_object_set_new(entry->summary, "details", in_base64(packed, bytes));
-    return ok;
-}
-
-static void *pack_some(void *context) {
+static void *finish_some(void *context) {
     report *report = context;
-    for (int i; (i = report->next++) < report->entries.count;)
-        report->failures += !pack(&report->entries.items[i]);
+    for (int i; (i = report->next++) < report->count;) finish_details(&report->entries[i]);
     return NULL;
 }
 
 /* nvdisasm takes half a second for any kernel that is not in the cache. */
-static bool pack_all(report *report, error *error) {
-    const int helpers = min_int(processor_count(), report->entries.count) - 1;
-    auto_free pthread_t *threads = allocate((size_t)helpers + 1, sizeof *threads);
+static void finish_all(report *report) {
+    const int helpers = min_int(processor_count(), report->count) - 1;
+    pthread_t threads[ENTRIES_AT_ONCE];
     int started = 0;
-    while (started < helpers && pthread_create(&threads[started], NULL, pack_some, report) == 0)
+    report->next = 0;
+    while (started < helpers && pthread_create(&threads[started], NULL, finish_some, report) == 0)
         started++;
-    pack_some(report);
+    finish_some(report);
     while (started > 0) pthread_join(threads[--started], NULL);
-    return report->failures == 0 || fail_memory(error);
 }
 
 /* ---- Writing ---- */
 
 /* With no "<" in it, nothing in the data can end its element. */
-static char *embeddable(const report *report) {
-    json_auto_t *all = json_array();
-    for (int i = 0; i < report->entries.count; i++)
-        json_array_append(all, report->entries.items[i].summary);
-    auto_free char *plain = json_dumps(all, JSON_COMPACT | JSON_REAL_PRECISION(6));
-    text safe = {0};
-    FOR_PIECES(piece, plain, "<") text_add(&safe, "%s%s", safe.data ? "\\u003c" : "", piece);
-    return text_take(&safe);
+static void write_summary(const json_t *summary, FILE *page) {
+    auto_free char *plain = json_dumps(summary, JSON_COMPACT | JSON_REAL_PRECISION(6));
+    const char *joint = "";
+    FOR_PIECES(piece, plain, "<") {
+        fprintf(page, "%s%s", joint, piece);
+        joint = "\\u003c";
+    }
 }
 
-static void fill_page(const report *report, text *page) {
-    auto_free char *data = embeddable(report);
+/* Writes the entries that have been read, if all is `ok`, and frees them. */
+static bool flush_entries(report *report, bool ok, error *error) {
+    if (ok) finish_all(report);
+    for (entry *each = report->entries; each < report->entries + report->count; each++) {
+        if (ok && each->failed) ok = fail_memory(error);
+        if (ok) fputs(report->written++ ? "," : "", report->page);
+        if (ok) write_summary(each->summary, report->page);
+        deflateEnd(&each->packer);
+        text_free(&each->packed);
+        json_decref(each->summary);
+        candidate_free(each->winner);
+    }
+    report->count = 0;
+    return ok;
+}
+
+static bool write_entries(database *db, gpu_filter *wanted, const void *context, FILE *page,
+                          error *error) {
+    report report = {.page = page};
+    auto_cursor problems = database_select(
+        db, error,
+        "SELECT g.name AS gpu, capability, multiprocessors, key, r.name, group_name AS \"group\","
+        " cache, max(started) FROM runs r JOIN gpus g ON g.id = gpu_id"
+        " JOIN problems p ON p.id = problem_id GROUP BY gpu_id, problem_id",
+        "");
+    bool ok = true;
+    while (ok && cursor_next(&problems)) {
+        if (!wanted(context, row_text(problems.row, 0))) continue;
+        ok = read_entry(db, problems.row, &report.entries[report.count++], error);
+        if (report.count == ENTRIES_AT_ONCE) ok = flush_entries(&report, ok, error);
+    }
+    return flush_entries(&report, ok && problems.ok, error) &&
+           (report.written > 0 || fail(error, TUNE_MISS, "%s has nothing to report", db->path));
+}
+
+bool page_write(database *db, gpu_filter *wanted, const void *context, FILE *page, error *error) {
     auto_free char *script = formatted("%s%s", file_built_in("templates/report/charts.js"),
                                        file_built_in("templates/report/page.js"));
-    const char *const pairs[][2] = {{"data", data},
+    const char *const pairs[][2] = {{"data", "[\f]"}, /* the entries go in place of the \f */
                                     {"style", file_built_in("templates/report/page.css")},
                                     {"script", script},
                                     {"version", TUNE_VERSION},
                                     {0}};
-    form_fill("templates/report/page.html", pairs, page);
-}
-
-bool page_write(database *db, gpu_filter *wanted, const void *context, text *page, error *error) {
-    report report = {.wanted = wanted, .context = context};
-    const bool ok = read_entries(db, &report, error) &&
-                    (report.entries.count > 0 ||
-                     fail(error, TUNE_MISS, "%s has nothing to report", db->path)) &&
-                    pack_all(&report, error);
-    if (ok) fill_page(&report, page);
-    for (int i = 0; i < report.entries.count; i++) {
-        json_decref(report.entries.items[i].summary);
-        json_decref(report.entries.items[i].details);
-        candidate_free(report.entries.items[i].winner);
-    }
-    free(report.entries.items);
-    return ok;
+    auto_text frame = {0};
+    form_fill("templates/report/page.html", pairs, &frame);
+    char *rest = frame.data;
+    fputs(strsep(&rest, "\f"), page);
+    if (!write_entries(db, wanted, context, page, error)) return false;
+    fputs(rest, page);
+    return true;
 }

@@ -3,9 +3,10 @@
 #pragma once
 
 #include "db/database.h"
-#include "tuner/base/memory.h"
+
+#include <stdio.h>
 
 typedef bool gpu_filter(const void *context, const char *gpu_name);
 
 /* Fails with TUNE_MISS if no problem has been tuned on a GPU that is wanted. */
-bool page_write(database *db, gpu_filter *wanted, const void *context, text *page, error *error);
+bool page_write(database *db, gpu_filter *wanted, const void *context, FILE *page, error *error);

@@ -29,6 +29,12 @@ json_t *problem_to_json(const problem *problem) {
 
 static json_t *label(const char *text) { return *text ? json_text(text) : json_null(); }
 
+json_t *summary_of_request(const request *request) {
+    return json_pack("{so so so so}", "name", label(request->name), "group", label(request->group),
+                     "problem", problem_to_json(&request->problem), "key",
+                     json_text(problem_text(&request->problem, PROBLEM_KEY).text));
+}
+
 static json_t *common_fields(const result *result, const char *gpu_name) {
     static const char *const statuses[] = {"ok", "unverified", "compiled", "no_result"};
     const request *request = result->request;

@@ -11,3 +11,6 @@ json_t *summary_json(const result *result);
 json_t *summary_of_winner(const winner_row *winner);
 
 json_t *problem_to_json(const problem *problem);
+
+/* Its labels, fields and key. */
+json_t *summary_of_request(const request *request);

@@ -41,7 +41,7 @@ static bool load_stored(final *final) {
     if (session->settings.by_family) return true;
     if (session->settings.compare_only) {
         match match;
-        if (!lookup(session->db, &session->gpu.model, &job->request->problem, false, &match,
+        if (!lookup(session->db, &session->gpu.model, &job->request->problem, &match,
                     &job->failure))
             return false;
         filter = (winner_filter){.id = match.winner, .with_code = true};

@@ -1,5 +1,6 @@
 #include "tuner/run/priors.h"
 
+#include "runtime/likeness.h"
 #include "tuner/base/files.h"
 #include "tuner/space/config.h"
 

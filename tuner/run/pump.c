@@ -8,6 +8,10 @@
 #define SAVE_PERIOD_S 0.5
 #define TURN_S 0.05
 
+/* Of the budget: trying the vendor's variants ends by then, or that long after a late start. */
+#define SET_UP_SHARE 0.6
+#define LATE_SET_UP_SHARE 0.15
+
 enum { MOST_FAULTY_ENGINES = 16 };
 
 /* Until the GPU has run a candidate, the input may yet prove bad, and must then leave no trace. */
@@ -43,11 +47,20 @@ bool pump_await_build(pump *pump, const candidate *candidate) {
     return true;
 }
 
+/* A comparison has no budget. */
+static double vendor_deadline(const job *job) {
+    const settings *settings = &job->session->settings;
+    if (settings->compare_only) return INFINITY;
+    return fmax(job->started + SET_UP_SHARE * settings->budget_s,
+                clock_now() + LATE_SET_UP_SHARE * settings->budget_s);
+}
+
 static bool exchange(pump *pump, const char *task, const message *request, double deadline,
                      message *reply) {
     worker *worker = &pump->job->session->worker;
     put_text(request->body, "do", task);
     put_real(request->body, "limit_s", pump->limit_s);
+    put_real(request->body, "vendor_deadline", vendor_deadline(pump->job));
     worker_send(worker, request);
     for (bool ready = false; !ready;) {
         if (clock_now() < deadline && turn(pump, &ready)) continue;

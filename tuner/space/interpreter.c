@@ -3,6 +3,7 @@
 #include "runtime/base/words.h"
 #include "runtime/types.h"
 #include "tuner/base/files.h"
+#include "tuner/base/warning.h"
 
 #include <lualib.h>
 #include <math.h>
@@ -199,6 +200,11 @@ static int hand_over(lua_State *lua, char *text) {
     return 1;
 }
 
+static int native_warn(lua_State *lua) {
+    warn("%s", luaL_checkstring(lua, 1));
+    return 0;
+}
+
 static int native_read(lua_State *lua) {
     error error;
     char *text = file_read_text(luaL_checkstring(lua, 1), MAX_SOURCE_BYTES, &error);
@@ -279,10 +285,10 @@ static int open_libraries(lua_State *lua) {
                                          {"string", luaopen_string},
                                          {"math", luaopen_math},
                                          {"debug", luaopen_debug}};
-    static const luaL_Reg natives[] = {{"read", native_read},     {"find", native_find},
-                                       {"beside", native_beside}, {"format", native_format},
-                                       {"advise", native_advise}, {"hex", native_hex},
-                                       {"print", native_print},   {NULL, NULL}};
+    static const luaL_Reg natives[] = {
+        {"read", native_read},     {"find", native_find},     {"beside", native_beside},
+        {"format", native_format}, {"advise", native_advise}, {"hex", native_hex},
+        {"print", native_print},   {"warn", native_warn},     {NULL, NULL}};
     for (int i = 0; i < COUNT_OF(libraries); i++)
         luaL_requiref(lua, libraries[i].name, libraries[i].func, 1);
     lua_newtable(lua);

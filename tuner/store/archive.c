@@ -1,11 +1,6 @@
 #include "tuner/store/archive.h"
 
-#include "tuner/base/files.h"
-
 #include <string.h>
-
-enum { ARCHIVE_VERSION = 1 };
-#define LARGEST_ARCHIVE ((size_t)8 << 30)
 
 /* clang-format off */
 #define TRIAL_FIELDS(_) \
@@ -51,7 +46,8 @@ bool archive_mark_end(database *db, archive_mark *mark, error *error) {
            database_integer(&mark->last[2], db, error, "SELECT max(id) FROM winners", "");
 }
 
-json_t *archive_read(database *db, const char *key, archive_mark *mark, error *error) {
+bool archive_each(database *db, const char *key, archive_mark *mark, record_taker *take,
+                  void *context, error *error) {
     /* clang-format off */
     static const char *const queries[] = {
         "SELECT uid AS run, g.name AS gpu, capability, multiprocessors, key, op, variant, shape,"
@@ -62,16 +58,27 @@ json_t *archive_read(database *db, const char *key, archive_mark *mark, error *e
         "SELECT uid AS winner, " WINNER_FIELDS("") " FROM winners w JOIN runs r ON r.id = run_id"
         OF_RUNS FOR_KEY " AND w.id > ?2" IN_ORDER};
     /* clang-format on */
-    json_auto_t *records = json_array();
     bool ok = database_run(db, error, "BEGIN", "");
     for (int i = 0; ok && i < COUNT_OF(queries); i++) {
         auto_cursor found =
             database_select(db, error, queries[i], "sl", key, mark ? mark->last[i] : 0);
-        while (cursor_next(&found)) json_array_append_new(records, record_of(found.row));
-        ok = found.ok;
+        while (ok && cursor_next(&found)) {
+            json_auto_t *record = record_of(found.row);
+            ok = take(context, record, error);
+        }
+        ok = ok && found.ok;
     }
     ok = ok && (!mark || archive_mark_end(db, mark, error));
-    return (db->has_schema ? database_end(db, ok, error) : ok) ? json_incref(records) : NULL;
+    return db->has_schema ? database_end(db, ok, error) : ok;
+}
+
+static bool append(void *records, json_t *record, error *error) {
+    return json_array_append(records, record) == 0 || fail_memory(error);
+}
+
+json_t *archive_read(database *db, const char *key, archive_mark *mark, error *error) {
+    json_auto_t *records = json_array();
+    return archive_each(db, key, mark, append, records, error) ? json_incref(records) : NULL;
 }
 
 /* ---- Adding ---- */
@@ -83,6 +90,7 @@ enum { ADD_GPU, ADD_PROBLEM, ADD_RUN, ADD_TRIAL, COUNT_RIVALS, ADD_WINNER, STATE
     " FROM winners w JOIN runs theirs ON theirs.id = w.run_id WHERE w.gpu_id = r.gpu_id AND "      \
     "w.problem_id = r.problem_id"
 
+/* clang-format off */
 static const char *const statements[STATEMENTS] = {
     "INSERT INTO gpus (name, capability, multiprocessors) VALUES (:gpu, :capability, "
     ":multiprocessors) ON CONFLICT DO NOTHING",
@@ -95,17 +103,15 @@ static const char *const statements[STATEMENTS] = {
     " FROM gpus g, problems p WHERE g.name = :gpu AND capability = :capability AND multiprocessors "
     "= :multiprocessors"
     " AND key = :key ON CONFLICT DO NOTHING",
-    "INSERT INTO trials (run_id, " TRIAL_FIELDS("") ") VALUES (" RUN_NAMED(
-        ":trial") ", " TRIAL_FIELDS(":") ") ON CONFLICT DO NOTHING",
+    "INSERT INTO trials (run_id, " TRIAL_FIELDS("") ") VALUES (" RUN_NAMED(":trial") ", "
+    TRIAL_FIELDS(":") ") ON CONFLICT DO NOTHING",
     "SELECT (SELECT count(*)" RIVALS
     " AND w.fingerprint != :fingerprint) FROM runs r WHERE uid = :winner",
-    "INSERT OR REPLACE INTO winners (gpu_id, problem_id, run_id, " WINNER_FIELDS(
-        "") ") SELECT gpu_id, problem_id, id, " WINNER_FIELDS(":") " FROM runs r WHERE uid = "
-                                                                   ":winner AND NOT EXISTS (SELECT "
-                                                                   "1" RIVALS " AND (w.verified, "
-                                                                   "theirs.started, theirs.uid) >= "
-                                                                   "(:verified, r.started, "
-                                                                   "r.uid))"};
+    "INSERT OR REPLACE INTO winners (gpu_id, problem_id, run_id, " WINNER_FIELDS("") ")"
+    " SELECT gpu_id, problem_id, id, " WINNER_FIELDS(":") " FROM runs r WHERE uid = :winner"
+    " AND NOT EXISTS (SELECT 1" RIVALS
+    " AND (w.verified, theirs.started, theirs.uid) >= (:verified, r.started, r.uid))"};
+/* clang-format on */
 
 static int bind_hex(sqlite3_stmt *statement, int index, const json_t *value) {
     const bool is_text = json_object_get(value, "text");
@@ -149,8 +155,18 @@ static bool run_on(database *db, sqlite3_stmt *statement, const json_t *record, 
     return ok;
 }
 
-static bool add_one(database *db, sqlite3_stmt **prepared, const json_t *record,
-                    archive_counts *counts, error *error) {
+bool archive_add(void *context, json_t *record, error *error) {
+    archive_adder *adder = context;
+    database *db = adder->db;
+    archive_counts *counts = &adder->counts;
+    sqlite3_stmt **prepared = adder->prepared;
+    _Static_assert(COUNT_OF(adder->prepared) == STATEMENTS, "an adder holds each statement");
+    for (int i = 0; i < STATEMENTS; i++)
+        if (!prepared[i] &&
+            !database_check(
+                db, sqlite3_prepare_v2(db->connection, statements[i], -1, &prepared[i], NULL),
+                error))
+            return false;
     if (json_object_get(record, "trial"))
         return run_on(db, prepared[ADD_TRIAL], record, &counts->trials, error);
     if (json_object_get(record, "winner"))
@@ -161,59 +177,16 @@ static bool add_one(database *db, sqlite3_stmt **prepared, const json_t *record,
            run_on(db, prepared[ADD_RUN], record, &counts->runs, error);
 }
 
-bool archive_add(database *db, const json_t *records, archive_counts *counts, error *error) {
-    sqlite3_stmt *prepared[STATEMENTS] = {0};
+bool archive_end(archive_adder *adder, bool ok, error *error) {
+    for (int i = 0; i < STATEMENTS; i++) sqlite3_finalize(adder->prepared[i]);
+    return database_end(adder->db, ok, error);
+}
+
+bool archive_store(database *db, const json_t *records, error *error) {
+    archive_adder adder = {.db = db};
     bool ok = true;
-    for (int i = 0; ok && i < STATEMENTS; i++)
-        ok = database_check(
-            db, sqlite3_prepare_v2(db->connection, statements[i], -1, &prepared[i], NULL), error);
-    for (size_t i = 0; ok && i < json_array_size(records); i++)
-        ok = add_one(db, prepared, json_array_get(records, i), counts, error) ||
-             fail_in(error, "record %zu: ", i + 1);
-    for (int i = 0; i < STATEMENTS; i++) sqlite3_finalize(prepared[i]);
-    return ok;
-}
-
-bool archive_store(database *db, const json_t *records, archive_counts *counts, error *error) {
     if (!database_begin(db, error)) return false;
-    return database_end(db, archive_add(db, records, counts, error), error);
-}
-
-/* ---- Text ---- */
-
-void archive_format(const json_t *records, text *out) {
-    text_add(out, "{\"tune_database\":%d}\n", ARCHIVE_VERSION);
-    for (size_t i = 0; i < json_array_size(records); i++) {
-        auto_free char *line = json_dumps(json_array_get(records, i), JSON_COMPACT);
-        text_add(out, "%s\n", line);
-    }
-    text_add(out, "{\"end\":true}\n");
-}
-
-static bool parse_lines(char *rest, json_t *records, int *line_number, error *error) {
-    for (char *line; (line = strsep(&rest, "\n"));) {
-        json_error_t reason;
-        ++*line_number;
-        if (!*line && *line_number > 1) continue;
-        json_t *record = json_loads(line, JSON_ALLOW_NUL, &reason);
-        const int64_t version = get_integer(record, "tune_database");
-        const bool parsed = json_is_object(record), ends = get_flag(record, "end");
-        if (parsed && !version && !ends) json_array_append(records, record);
-        json_decref(record);
-        if (*line_number == 1 && version < 1)
-            return refuse(error, "this is not from `tune db export`");
-        if (version > ARCHIVE_VERSION) return refuse(error, "this is from a later release of tune");
-        if (!parsed) return refuse(error, "expected a record: %s", reason.text);
-        if (ends && (!rest || !rest[strspn(rest, "\n")])) return true;
-    }
-    return refuse(error, "the file is cut short");
-}
-
-json_t *archive_parse(const char *path, error *error) {
-    auto_free char *text = file_read_text(path, LARGEST_ARCHIVE, error);
-    json_auto_t *records = json_array();
-    int line = 0;
-    if (text && parse_lines(text, records, &line, error)) return json_incref(records);
-    if (text) error_prefix(error, "%s:%d: ", path, line);
-    return NULL;
+    for (size_t i = 0; ok && i < json_array_size(records); i++)
+        ok = archive_add(&adder, json_array_get(records, i), error);
+    return archive_end(&adder, ok, error);
 }

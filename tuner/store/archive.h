@@ -1,6 +1,5 @@
 /* A database's contents as JSON records that mean the same in any database: one for each run, trial
- * and winner. Exporting, importing and merging all go through them. docs/plans.md describes the
- * text form. */
+ * and winner. Exporting, importing and merging all go through them. */
 #pragma once
 
 #include "db/database.h"
@@ -13,8 +12,15 @@ typedef struct archive_mark {
 
 bool archive_mark_end(database *db, archive_mark *mark, error *error);
 
-/* The records of one problem's key, or with NULL of all, in an order that depends on them alone.
- * With a `mark`, only those that were added after it; then it moves to the end. */
+/* Hears one record, and returns false after filling the error. */
+typedef bool record_taker(void *context, json_t *record, error *error);
+
+/* Gives the records of one problem's key, or with NULL of all, in an order that depends on them
+ * alone. With a `mark`, only those that were added after it; then it moves to the end. */
+bool archive_each(database *db, const char *key, archive_mark *mark, record_taker *take,
+                  void *context, error *error);
+
+/* The same records, as an array. */
 json_t *archive_read(database *db, const char *key, archive_mark *mark, error *error);
 
 typedef struct archive_counts {
@@ -22,13 +28,20 @@ typedef struct archive_counts {
     int64_t contested;             /* winners that met another kernel for their problem and GPU */
 } archive_counts;
 
-/* In a transaction, adds what is new. Times from different rounds cannot be compared, so of two
- * winners a verified one is kept, and then the one from the later run. So the order of merges does
- * not matter. */
-bool archive_add(database *db, const json_t *records, archive_counts *counts, error *error);
+/* Adds records within a transaction. Start from zero, with the database set. */
+typedef struct archive_adder {
+    database *db;
+    archive_counts counts;
+    sqlite3_stmt *prepared[6];
+} archive_adder;
 
-/* The same, in a transaction of its own. */
-bool archive_store(database *db, const json_t *records, archive_counts *counts, error *error);
+/* A record_taker for an adder: adds the record if it is new. Times from different rounds cannot be
+ * compared, so of two winners a verified one is kept, and then the one from the later run. So the
+ * order of merges does not matter. */
+bool archive_add(void *adder, json_t *record, error *error);
 
-void archive_format(const json_t *records, text *out);
-json_t *archive_parse(const char *path, error *error);
+/* Ends the adding and its transaction, as database_end does. */
+bool archive_end(archive_adder *adder, bool ok, error *error);
+
+/* Adds an array of records, in a transaction of its own. */
+bool archive_store(database *db, const json_t *records, error *error);

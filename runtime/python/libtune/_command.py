@@ -14,11 +14,12 @@ EXIT_STATUSES = {1: Status.MISS, 2: Status.BAD_ARGUMENT, 3: Status.NO_DRIVER}
 
 
 def environment() -> dict[str, str]:
-    """Without a toolkit, NVRTC and the vendor's libraries come from the wheels beside PyTorch."""
+    """What the toolkit lacks, such as cuDNN, comes from the wheels beside PyTorch."""
     names = dict(os.environ)
-    if not os.path.isdir(names.get("CUDA_HOME") or names.get("CUDA_PATH") or "/usr/local/cuda"):
-        found = (glob.glob(f"{glob.escape(folder)}/nvidia/*/lib") for folder in sys.path if folder)
-        folders = [names.get("LD_LIBRARY_PATH"), *(each for some in found for each in some)]
+    toolkit = names.get("CUDA_HOME") or names.get("CUDA_PATH") or "/usr/local/cuda"
+    found = (glob.glob(f"{glob.escape(folder)}/nvidia/*/lib") for folder in sys.path if folder)
+    if wheels := [each for some in found for each in some]:
+        folders = [names.get("LD_LIBRARY_PATH"), f"{toolkit}/lib64", f"{toolkit}/lib", *wheels]
         names["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
     return names
 
@@ -30,7 +31,7 @@ def words_for(name: str, value: object) -> list[str]:
     if isinstance(value, bool):
         return [flag if value else f"{flag}=0"]
     if isinstance(value, tuple):
-        return [f"{flag}={('..' if name != 'pad' else ',').join(map(str, value))}"]
+        return [f"{flag}={('..' if name != 'pad' else ':').join(map(str, value))}"]
     if isinstance(value, dict):
         pairs = [f"{key}={each}" for key, each in value.items()]
         return [f"{flag}={each}" for each in (pairs if name == "set" else [",".join(pairs)])]

@@ -34,6 +34,11 @@ class CuPyArrays:
 arrays = CuPyArrays()
 
 
+def forwards(array: Array) -> Array:
+    """PyTorch has no negative strides, and ends the process if DLPack brings it one."""
+    return array.copy() if any(stride < 0 for stride in array.strides) else array
+
+
 def run(name: str, arguments: Sequence[Any]) -> Array:
     out = try_tuned(name, arrays, arguments)
     if out is not None:
@@ -44,5 +49,5 @@ def run(name: str, arguments: Sequence[Any]) -> Array:
 
     from . import _plain
 
-    tensors = (torch.from_dlpack(each) if is_array(each) else each for each in arguments)
-    return sys.modules["cupy"].from_dlpack(getattr(_plain, name)(*tensors).contiguous())
+    tensors = (torch.from_dlpack(forwards(x)) if is_array(x) else x for x in arguments)
+    return sys.modules["cupy"].from_dlpack(_plain.run(name, list(tensors)))

@@ -100,6 +100,16 @@ def product(
     return out
 
 
+def strides_of(signal: View) -> dict[str, int]:
+    """Of signals whose rows each lie in one piece, as conv1d's fields."""
+    if is_packed(signal.shape, signal.strides):
+        return {}
+    (batch, rows, columns), (apart, down, across) = signal.shape, signal.strides
+    require((across == 1 or columns == 1) and (down >= columns or rows == 1))
+    require(apart > 0 or batch == 1)
+    return {"row_stride": down if rows > 1 else 0, "batch_stride": apart if batch > 1 else 0}
+
+
 def convolution(
     arrays: Arrays,
     x: Array,
@@ -112,9 +122,10 @@ def convolution(
     dilation: int,
     groups: int,
     activation: str | None,
+    fft: bool = True,
 ) -> Array:
     signal = arrays.view(x)
-    require(len(signal.shape) == len(w.shape) == 3 and is_packed(signal.shape, signal.strides))
+    require(len(signal.shape) == len(w.shape) == 3)
     batch, cin, length = signal.shape
     if channels_last:
         cin, length = length, cin
@@ -124,7 +135,7 @@ def convolution(
         f" stride={stride} dilation={dilation} groups={groups} pad_left={pad_left}"
         f" pad_right={pad_right} dtype={'tf32' if is_tf32 else signal.dtype}"
         f" layout={'nlc' if channels_last else 'ncl'} bias={int(bias is not None)}"
-        f" activation={activation or 'none'}"
+        f" activation={activation or 'none'} fft={int(fft)}"
     )
     tensors = tensors_of(problem)
     require(tensors)
@@ -132,9 +143,8 @@ def convolution(
     buffers = {"x": signal.address, "y": arrays.view(out).address}
     for name, array in (("w", w), ("bias", bias)):
         buffers[name] = address_of(arrays, array, tensors.get(name), signal.device)
-    judge(launch(problem, {}, buffers, arrays, x, signal.device))
-    out = out.swapaxes(1, 2) if channels_last else out
-    return out
+    judge(launch(problem, strides_of(signal), buffers, arrays, x, signal.device))
+    return out.swapaxes(1, 2) if channels_last else out
 
 
 def spectrogram(
@@ -154,11 +164,13 @@ def spectrogram(
     power: float,
     log_base: float | None,
     clamp: float,
+    align_to_window: bool = False,
 ) -> Array:
     """Frame-major. `filters` and its packed forms are None for complex bins."""
     signal = arrays.view(x)
     require(signal.dtype == "float32" and len(signal.shape) in (1, 2) and power in (1, 2))
     require(is_packed(signal.shape, signal.strides) and pad_mode in ("reflect", "constant"))
+    require(not align_to_window or (win == nfft and not center))
     problem = (
         f"stft batch={math.prod(signal.shape[:-1])} length={signal.shape[-1]} nfft={nfft} hop={hop}"
         f" win={win} center={int(center)} onesided={int(onesided)}"

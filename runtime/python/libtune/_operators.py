@@ -81,9 +81,10 @@ def conv1d(
     groups: int = 1,
     *,
     activation: Activation = None,
+    fft: bool = True,
 ) -> A:
     """`torch.nn.functional.conv1d`, and then the activation. An input whose channels are last in
-    memory gives such an output."""
+    memory gives such an output. Without `fft`, no kernel that goes through an FFT is launched."""
     x: Array = input
     stride, dilation = single(stride, "stride"), single(dilation, "dilation")
     span = dilation * (cast(Array, weight).shape[-1] - 1)
@@ -97,15 +98,18 @@ def conv1d(
         left = right = 0 if padding == "valid" else single(padding, "padding")
     lone = x.ndim == 2
     x = x[None] if lone else x
-    last = x.ndim == 3 and not is_contiguous(x) and is_contiguous(x.swapaxes(1, 2))
-    settings = (last, stride, left, right, dilation, groups, checked(activation))
+    last = x.ndim == 3 and has_channels_last(x)
+    settings = (last, stride, left, right, dilation, groups, checked(activation), bool(fft))
     y = run("convolution", x.swapaxes(1, 2) if last else x, weight, bias, *settings)
     y = y.swapaxes(1, 2) if last else y
     return cast(A, y[0] if lone else y)
 
 
-def is_contiguous(x: Array) -> bool:
-    return bool(x.is_contiguous() if hasattr(x, "is_contiguous") else x.flags.c_contiguous)
+def has_channels_last(x: Array) -> bool:
+    """Whether a channel's samples lie apart, and the channels at one position together."""
+    steps = x.stride() if hasattr(x, "stride") else [each // x.itemsize for each in x.strides]
+    _, channels, length = x.shape
+    return bool(length > 1 and steps[2] != 1 and (steps[1] == 1 or channels == 1))
 
 
 def framing(n_fft: int, hop_length: int | None, win_length: int | None) -> tuple[int, int, int]:
@@ -124,14 +128,19 @@ def stft(
     normalized: bool = False,
     onesided: bool | None = None,
     return_complex: bool | None = None,
+    align_to_window: bool | None = None,
 ) -> A:
-    """`torch.stft` of a real signal, with a complex result."""
-    if return_complex is False:
-        raise ValueError("the result is always complex; torch.view_as_real gives its parts")
+    """`torch.stft`. The result is complex unless `return_complex` is False."""
+    if onesided is None:
+        onesided = not any("complex" in str(getattr(x, "dtype", "")) for x in (input, window))
     sizes = framing(n_fft, hop_length, win_length)
-    settings = (center, pad_mode, normalized, onesided is not False, 2.0, None, 0.0)
+    settings = (center, pad_mode, normalized, onesided, 2.0, None, 0.0, bool(align_to_window))
     bins = run("spectrogram", input, window, None, None, None, *sizes, *settings)
-    return cast(A, bins.swapaxes(-1, -2))
+    if return_complex is not False:
+        return cast(A, bins.swapaxes(-1, -2))
+    if _cupy.is_array(bins):
+        return cast(A, bins[..., None].view(bins.real.dtype).swapaxes(-2, -3))
+    return cast(A, sys.modules["torch"].view_as_real(bins.swapaxes(-1, -2)))
 
 
 class MelBank(NamedTuple):

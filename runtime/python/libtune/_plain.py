@@ -1,22 +1,59 @@
-"""PyTorch's own operators, with the arguments and the dimensions of those in _launches.py."""
+"""PyTorch's own operators, with the arguments and the dimensions of those in _launches.py. They go
+to `torch.ops.aten`, since a program may have put ours in place of `torch.stft` and its like."""
 
+import contextlib
 import math
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
+
+from ._database import settings
+
+aten = torch.ops.aten
+switching = threading.RLock()
+
+
+@contextlib.contextmanager
+def tf32_set(flags: Any, allowed: bool) -> Iterator[None]:
+    """PyTorch has only global switches. From 2.9 on they have a new name, and mixing the two fails."""
+    is_new = hasattr(torch.backends.cudnn, "conv")
+    name = "fp32_precision" if is_new else "allow_tf32"
+    with switching:
+        before = getattr(flags, name)
+        if (before in ("tf32", True)) == allowed:
+            yield
+            return
+        setattr(flags, name, ("tf32" if allowed else "ieee") if is_new else allowed)
+        try:
+            yield
+        finally:
+            setattr(flags, name, before)
+
+
+def run(name: str, arguments: Sequence[Any]) -> Tensor:
+    """Gives the layout and the f32 precision that a stored kernel would."""
+    operator = OPERATORS[name]
+    if arguments[0].dtype != torch.float32 or torch.compiler.is_compiling():
+        return operator(*arguments).contiguous()
+    cudnn = getattr(torch.backends.cudnn, "conv", torch.backends.cudnn)
+    flags = cudnn if name == "convolution" else torch.backends.cuda.matmul
+    with tf32_set(flags, settings.f32_precision == "tf32" and name != "spectrogram"):
+        return operator(*arguments).contiguous()
 
 
 def activated(x: Tensor, activation: str | None) -> Tensor:
     if activation == "gelu_tanh":
-        return functional.gelu(x, approximate="tanh")
-    return x if activation is None else getattr(functional, activation)(x)
+        return aten.gelu(x, approximate="tanh")
+    return x if activation is None else getattr(aten, activation)(x)
 
 
 def product(
     x: Tensor, w: Tensor, bias: Tensor | None, is_linear: bool, activation: str | None
 ) -> Tensor:
-    return activated(functional.linear(x, w, bias) if is_linear else x @ w, activation)
+    return activated(aten.linear(x, w, bias) if is_linear else aten.matmul(x, w), activation)
 
 
 def convolution(
@@ -30,11 +67,12 @@ def convolution(
     dilation: int,
     groups: int,
     activation: str | None,
+    fft: bool = True,
 ) -> Tensor:
     x = x.mT if channels_last else x
     if pad_left != pad_right:
-        x, pad_left = functional.pad(x, (pad_left, pad_right)), 0
-    y = activated(functional.conv1d(x, w, bias, stride, pad_left, dilation, groups), activation)
+        x, pad_left = aten.constant_pad_nd(x, (pad_left, pad_right)), 0
+    y = activated(aten.conv1d(x, w, bias, [stride], [pad_left], [dilation], groups), activation)
     return y.mT if channels_last else y
 
 
@@ -54,9 +92,19 @@ def spectrogram(
     power: float,
     log_base: float | None,
     clamp: float,
+    align_to_window: bool = False,
 ) -> Tensor:
-    bins = torch.stft(x, nfft, hop, win, window, center, pad_mode, normalized, onesided, True).mT
+    more = {"align_to_window": True} if align_to_window else {}  # before 2.7 it does not exist
+    if center and align_to_window:
+        raise RuntimeError("align_to_window needs center=False")
+    if center:
+        padded = aten.pad(x.reshape(1, -1, x.shape[-1]), (nfft // 2, nfft // 2), pad_mode)
+        x = padded.reshape(*x.shape[:-1], -1)
+    bins = aten.stft.default(x, nfft, hop, win, window, normalized, onesided, True, **more).mT
     if filters is None:
         return bins
-    mel = bins.abs().pow(power) @ filters.mT
+    mel = aten.matmul(bins.abs().pow(power), filters.mT)
     return mel if log_base is None else mel.clamp(min=clamp).log() / math.log(log_base)
+
+
+OPERATORS: dict[str, Any] = {each.__name__: each for each in (product, convolution, spectrogram)}

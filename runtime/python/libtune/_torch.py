@@ -27,7 +27,7 @@ class TorchArrays:
         return int(array.get_device())
 
     def view(self, array: Tensor) -> View:
-        if type(array) not in (Tensor, torch.nn.Parameter):
+        if type(array) not in (Tensor, torch.nn.Parameter) or array.is_neg() or array.is_conj():
             raise UnsupportedError
         try:
             address, strides = array.data_ptr(), array.stride()
@@ -48,11 +48,11 @@ arrays = TorchArrays()
 def tuned_or_plain(name: str, arguments: Sequence[Any]) -> Tensor:
     """Both give one layout, so that a recording run poses the problems that a tuned run will."""
     out = try_tuned(name, arrays, arguments)
-    return getattr(_plain, name)(*arguments).contiguous() if out is None else out
+    return _plain.run(name, arguments) if out is None else out
 
 
 def register(name: str) -> None:
-    plain = getattr(_plain, name)
+    plain = _plain.OPERATORS[name]
 
     def real(*arguments: Any) -> Tensor:
         return tuned_or_plain(name, arguments)
@@ -62,7 +62,7 @@ def register(name: str) -> None:
     operator.register_fake(lambda *arguments: plain(*arguments).contiguous())
 
 
-for each in ("product", "convolution", "spectrogram"):
+for each in _plain.OPERATORS:
     register(each)
 
 
@@ -74,14 +74,24 @@ def needs_gradient(arguments: Sequence[Any]) -> bool:
     return getattr(forward_ad, "_current_level", -1) >= 0
 
 
+def is_watched() -> bool:
+    """Whether make_fx, a FLOP counter, functionalize or the like expects to see every operator."""
+    state = torch._C
+    return bool(
+        state._len_torch_dispatch_stack()
+        or state._are_functorch_transforms_active()
+        or state._dispatch_tls_is_dispatch_key_included(state.DispatchKey.PreDispatch)
+    )
+
+
 def run(name: str, arguments: Sequence[Any]) -> Tensor:
     """An eager call goes around the dispatcher, which takes several times as long as a launch."""
     traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
     gradient = needs_gradient(arguments)
-    if gradient or torch.is_autocast_enabled():
+    if gradient or torch.is_autocast_enabled() or (not traced and is_watched()):
         if not traced:
             counts["gradient" if gradient else "unsupported"] += 1
-        return getattr(_plain, name)(*arguments)
+        return _plain.run(name, arguments)
     if traced:
         return getattr(torch.ops.libtune, name)(*arguments)
     return tuned_or_plain(name, arguments)

@@ -8,6 +8,26 @@ local harness = {}
 local MAX_BUFFERS = 24
 local ROLES = { ["in"] = true, out = true, inout = true }
 
+local LEAST_SIZE = 100 -- a smaller whole float, such as 1.0, is rarely meant as a size
+
+-- For a float that is a whole number, such as 1e6: a function that says how to make it a size.
+function harness.misuse_of(space, name)
+  local value = (space.problem or {})[name]
+  local whole = math.type(value) == "float" and value >= LEAST_SIZE and math.tointeger(value)
+  return whole and function()
+    fault.at(fault.find(space.place, name), "%s is a float, which is passed at launch; for a size, write %s = %d",
+      name, name, whole)
+  end
+end
+
+local function warn_unless_plainly_float(space, name, value)
+  local place = fault.find(space.place, name)
+  if not fault.sources[place.file]:find(("%%f[%%w_]%s%%s*=%%s*%d%%.0"):format(name:gsub("%p", "%%%0"), value)) then
+    native.warn(("%s:%d: %s is a float, which selects no winner; write %d for a size, or %d.0 for a float"):format(
+      place.file, place.line, name, value, value))
+  end
+end
+
 function harness.fields(space)
   local fields = {}
   for i, name in ipairs(fault.sorted_keys(space.problem or {})) do
@@ -18,6 +38,9 @@ function harness.fields(space)
     local text = native.format(value)
     if math.type(value) == "float" and not text:find("[.e]") then
       text = text .. ".0"
+    end
+    if harness.misuse_of(space, name) then
+      warn_unless_plainly_float(space, name, value)
     end
     local is_range = type(value) == "string" and value:find("^%d+%.%.%d+$")
     fields[i] = { name = tostring(name), text = text, word = type(value) == "string" and not is_range }

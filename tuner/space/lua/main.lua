@@ -59,7 +59,8 @@ local function problem_table(request, symbolic_reals)
     if field.low then
       p[field.name] = field.low == field.high and field.low or symbolic.integer(field.name, field.low, field.high)
     else
-      p[field.name] = field.word or symbolic_reals and symbolic.real(field.name) or field.real
+      p[field.name] = field.word
+        or symbolic_reals and symbolic.real(field.name, harness.misuse_of(space, field.name)) or field.real
     end
   end
   for _, size in ipairs(request.derived) do

@@ -18,12 +18,20 @@ function symbolic.integer(name, low, high)
   return setmetatable({ text = name, code = name, low = low, high = high }, Integer)
 end
 
-function symbolic.real(name)
-  return setmetatable({ text = name }, Real)
+-- `misuse` raises the error for one that was probably meant as a size.
+function symbolic.real(name, misuse)
+  return setmetatable({ text = name, misuse = misuse }, Real)
+end
+
+local function suspect(value)
+  if symbolic.is_real(value) and value.misuse then
+    value.misuse()
+  end
 end
 
 -- A whole number or an expression; nil for anything else.
 function symbolic.whole(value)
+  suspect(value)
   return symbolic.is_integer(value) and value or type(value) == "number" and math.tointeger(value) or nil
 end
 
@@ -83,6 +91,8 @@ end
 local function forbid(class, events, advice)
   for event in events:gmatch("%S+") do
     class["__" .. event] = function(a, b)
+      suspect(a)
+      suspect(b)
       fault.here("%s is known only at launch: %s", (getmetatable(a) == class and a or b).text, advice)
     end
   end
