@@ -183,7 +183,9 @@ def test_exported_names_never_clash(tune):
         """
         return {
           name = "words", problem = { default = "1..4", class = 0.5 }, reference = "none",
-          buffers = function() return { { name = "auto", type = "f32", count = 1, role = "out" } } end,
+          buffers = function()
+            return { { name = "auto", type = "f32", count = 1, role = "out" } }
+          end,
           families = { { name = "k", template = "k.cu", launch = function()
             return { { entry = "k", grid = 1, block = 1, args = { "auto" } } }
           end } },

@@ -213,7 +213,7 @@ def test_tracers_see_pytorchs_operator(package, torch):
     package.tune("gemm", m=4, n=4, k=4, max_trials=1)
     x = torch.eye(4)
     for pre_dispatch in (False, True):
-        graph = make_fx(lambda a, b: package.matmul(a, b), pre_dispatch=pre_dispatch)(x, x)
+        graph = make_fx(lambda a, b: package.matmul(a, b), pre_dispatch=pre_dispatch)(x, x + 0)
         assert torch.equal(graph(3 * x, x), 3 * x)
     with FlopCounterMode(display=False) as counter:
         package.matmul(x, x)

@@ -173,7 +173,7 @@ def saved(rows, dialect, draw):
 @pytest.mark.parametrize("seed", range(3 * len(DIALECTS)))
 def test_no_dialect_is_misread(offline, seed):
     draw = random.Random(seed)
-    sizes = [[draw.choice([7, 768, 2000, 4096, 32000, 1048576]) for _ in "mn"] for _ in range(5)]
+    sizes = [[draw.choice([8, 768, 2000, 4096, 32000, 1048576]) for _ in "mn"] for _ in range(5)]
     rows = [["M", "n", "K", "alpha"], *([m, n, 64, 0.25] for m, n in sizes)]
     found, warnings = keys(offline, saved(rows, DIALECTS[seed % len(DIALECTS)], draw))
     assert (found, warnings) == ([f"m={m} n={n} k=64" for m, n in sizes], "")

@@ -18,7 +18,7 @@ switching = threading.RLock()
 
 @contextlib.contextmanager
 def tf32_set(flags: Any, allowed: bool) -> Iterator[None]:
-    """PyTorch has only global switches. From 2.9 on they have a new name, and mixing the two fails."""
+    """PyTorch has only global switches. 2.9 renames them, and mixing the two names fails."""
     is_new = hasattr(torch.backends.cudnn, "conv")
     name = "fp32_precision" if is_new else "allow_tf32"
     with switching:
