@@ -84,8 +84,8 @@ static bool add_family(recording *recording, const char *path, const recorded *t
     domain *domain = &recording->domains[recording->family_count];
     *domain = (struct domain){
         .family = recording->family_count++, .allows = was_recorded, .context = recording};
-    value_list values[MAX_AXES];
-    int columns[MAX_AXES];
+    value_list values[MAX_AXES] = {0};
+    int columns[MAX_AXES] = {0};
     bool ok = true;
     for (int i = 0; i < table->parameters.count && ok; i++) {
         value_list found = distinct_values(table, name, table->parameters.items[i]);
