@@ -58,7 +58,7 @@ def test_each_operation_has_a_module_and_no_new_one_can_take_a_users_name(offlin
     listed = re.findall(r"^  (\w+)", offline.run("--help").stdout.split("OP is one of:")[1], re.M)
     assert set(listed) - {"kernel", "tune"} == set(NAMES)
     for name in set(NAMES) - {"gemm", "conv1d", "stft"}:
-        assert offline.json("space", name, "--arch", "sm_80")["key"].startswith(f"tune.{name} ")
+        assert offline.json("space", name, "--arch", "sm_80")["op"] == f"tune.{name}"
 
 
 @pytest.mark.parametrize("seeds", random_problems(12), ids=str)

@@ -361,15 +361,16 @@ void arguments_print_help(const arguments *arguments) {
         print_overview();
         return;
     }
+    const operation *operation = operation_with_flags(arguments);
+    const char *subject = operation ? operation_short_name(operation) : arguments->subject;
     printf("tune %s [flags]: %s\n\n",
-           arguments->command == COMMAND_TUNE && arguments->subject
-               ? arguments->subject
-               : commands[arguments->command].usage,
+           arguments->command == COMMAND_TUNE && subject ? subject
+                                                         : commands[arguments->command].usage,
            commands[arguments->command].summary);
     for (int i = 0; i < COUNT_OF(flags); i++) {
         if (!takes(arguments, &flags[i])) continue;
         print_flag(flags[i].name, flags[i].value, flags[i].help);
         printf("\n");
     }
-    if (operation_with_flags(arguments)) print_problem_flags(operation_with_flags(arguments));
+    if (operation) print_problem_flags(operation);
 }
