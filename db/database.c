@@ -173,8 +173,9 @@ bool database_begin(database *db, error *error) {
         if (!make_parent_folders(db->path)) return failed(db, strerror(errno), error);
         if (!connect_to_file(db, SQLITE_OPEN_CREATE, BUSY_TIMEOUT_MS, error)) return false;
     }
-    /* A write of up to 16 MB stays in the cache, and so keeps no reader out before it commits. */
-    if (!db->writable && !execute(db, "PRAGMA cache_spill = 4096", error)) return false;
+    /* A write of up to 16 MB stays in the cache, and so keeps no reader out before it commits.
+     * SQLite reads a multiple of 256 pages here as "never spill". */
+    if (!db->writable && !execute(db, "PRAGMA cache_spill = 4000", error)) return false;
     /* IMMEDIATE waits for other writers now; a lock upgraded later could only fail. */
     if (!execute(db, "BEGIN IMMEDIATE", error)) return false;
     if (!db->writable && !database_end(db, migrate(db, error), error))
