@@ -23,8 +23,8 @@ typedef struct trial_row {
 bool runs_add(database *db, const run_row *run, int64_t *id, error *error);
 bool trials_add(database *db, int64_t run, const trial_row *trial, error *error);
 
-/* A problem's trials on one GPU with one cache setting, oldest first. A kernel that was tried more
- * than once appears once, with its last outcome. */
+/* A problem's trials on one GPU with one value of the column `cache`, oldest first. A kernel that
+ * was tried more than once appears once, with its last outcome. */
 cursor trials_select(database *db, const gpu_model *gpu, const char *key, const char *cache,
                      error *error);
 

@@ -199,6 +199,17 @@ def test_replay_reads_tables_by_the_same_rules(offline, dialect):
     assert clean["fraction_of_optimum"] < 1
 
 
+def test_replay_takes_a_fenced_table_with_the_time_first_but_no_row_of_totals(offline):
+    offline.write("clean.csv", "block,time_us\n64,3\n128,2\n256,5")
+    offline.write("other.csv", "```csv\ntime_us,block\n3,64\n2,128\n5,256\n```")
+    clean, other = (offline.json("replay", f"{name}.csv") for name in ("clean", "other"))
+    assert clean | {"file": ""} == other | {"file": ""}
+    offline.write("summed.csv", "block,time_us\n64,3\n128,2\nTotal,5")
+    assert 'summed.csv:4: "Total" looks like a row of totals' in offline.refusal(
+        "replay", "summed.csv"
+    )
+
+
 def test_equal_rows_are_tuned_once_and_each_is_reported(tune):
     tune.write("shapes.csv", "name,m,n,k,alpha\nq,8,8,8,1\nup,9,8,8,1\no,8,8,8,2\ndown,7,8,8,1")
     rows = tune.rows(*planted(tune, "none"), "--shapes", "shapes.csv")

@@ -13,7 +13,7 @@ extern "C" __global__ void reference(Problem p, Tensors t) {
         if (p.scales == Scales::tensor) sum *= t.scale_a(0) * t.scale_b(0);
         if (p.scales == Scales::row) sum *= t.scale_a(row) * t.scale_b(column);
         sum *= p.alpha;
-        if (p.reads_c) sum += p.beta * t.c(batch, row, column);
+        if (p.reads_c) sum += p.beta * t.c(batch, row, column).value();
         if (t.bias) sum += t.bias(column);
         t.c(batch, row, column) = activated(sum, p.activation) + (t.residual ? t.residual(batch, row, column) : 0);
     }

@@ -100,15 +100,29 @@ extern "C" __global__ void fill(void *data, u64 type, u64 count, u64 columns, u6
 }
 
 // Poison stays poison, and 64-bit integers keep every bit.
+__device__ __forceinline__ void convert_element(const void *from, int from_type, u64 i, void *to, int to_type, u64 j) {
+    if (is_long(from_type) && is_long(to_type)) {
+        ((u64 *)to)[j] = ((const u64 *)from)[i];
+    } else if (to_type == F64 && is_poison(from, from_type, i)) {
+        ((u64 *)to)[j] = ~0ull;
+    } else if (to_type == F32 && is_poison(from, from_type, i)) {
+        ((unsigned *)to)[j] = ~0u;
+    } else {
+        store(to, to_type, j, load(from, from_type, i));
+    }
+}
+
 extern "C" __global__ void convert(const void *from, u64 from_type, void *to, u64 to_type, u64 count) {
-    FOR_EACH(i, count) {
-        if (is_long(from_type) && is_long(to_type)) {
-            ((u64 *)to)[i] = ((const u64 *)from)[i];
-        } else if (to_type == F64 && is_poison(from, from_type, i)) {
-            ((u64 *)to)[i] = ~0ull;
-        } else {
-            store(to, to_type, i, load(from, from_type, i));
-        }
+    FOR_EACH(i, count) convert_element(from, from_type, i, to, to_type, i);
+}
+
+extern "C" __global__ void convert_box(const void *from, u64 from_type, u64 from_plane_stride, u64 from_row_stride,
+                                       void *to, u64 to_type, u64 to_plane_stride, u64 to_row_stride,
+                                       u64 planes, u64 rows, u64 columns) {
+    FOR_EACH(i, planes * rows * columns) {
+        const u64 plane = i / columns / rows, row = i / columns % rows, column = i % columns;
+        convert_element(from, from_type, plane * from_plane_stride + row * from_row_stride + column,
+                        to, to_type, plane * to_plane_stride + row * to_row_stride + column);
     }
 }
 
@@ -162,16 +176,16 @@ extern "C" __global__ void copy(const uint4 *__restrict__ from, uint4 *__restric
 
 // Judges each frame by its error in L2 norm, with a warp for each. A frame has `bins` bins of `parts`
 // numbers, and `interleaved` frames lie among each other, bin by bin.
-extern "C" __global__ void compare_frames(const void *actual, u64 type, const double *expected, u64 frames, u64 bins,
+extern "C" __global__ void compare_frames(const void *actual, u64 type, const void *expected, u64 expected_type, u64 frames, u64 bins,
                                           u64 parts, u64 interleaved, double relative, double absolute, Findings *findings) {
     FOR_EACH(thread, 32 * frames) {
         const u64 frame = thread / 32, first = (frame / interleaved * interleaved * bins + frame % interleaved) * parts;
         double squared_error = 0, squared_expected = 0;
         for (unsigned i = thread % 32; i < bins * parts; i += 32) {
             const u64 at = first + i / unsigned(parts) * interleaved * parts + i % unsigned(parts);
-            const double error = difference(load(actual, type, at), expected[at], type);
+            const double wanted = load(expected, expected_type, at), error = difference(load(actual, type, at), wanted, type);
             squared_error += error * error;
-            squared_expected += expected[at] * expected[at];
+            squared_expected += wanted * wanted;
         }
         const double error = sqrt(warp_sum(squared_error)), norm = sqrt(warp_sum(squared_expected));
         if (thread % 32 != 0) continue;

@@ -22,20 +22,33 @@ struct Problem {
     @(table.concat(members, "\n    "))
 };
 
-// An f64 copy of a tensor, indexed in the descriptor's order however it lies in memory.
+// A tensor is indexed in the descriptor's order however it lies in memory, and reads as f64.
 struct Tensor {
-    double *data;
-    long long strides[3];
+    void *data;
+    long long type, strides[3];
 
     __device__ explicit operator bool() const { return data != nullptr; }
-    __device__ double &operator()(long long i, long long j = 0, long long k = 0) const {
-        return data[i * strides[0] + j * strides[1] + k * strides[2]];
-    }
-    __device__ double &imaginary(long long i, long long j = 0, long long k = 0) const { return (&(*this)(i, j, k))[1]; }
+    __device__ long long place(long long i, long long j, long long k) const { return i * strides[0] + j * strides[1] + k * strides[2]; }
+    __device__ double operator()(long long i, long long j = 0, long long k = 0) const { return load(data, type, place(i, j, k)); }
+};
+
+struct OutputTensor : Tensor {
+    struct Element {
+        const Tensor &tensor;
+        long long place;
+
+        __device__ double value() const { return load(tensor.data, tensor.type, place); }
+        __device__ void operator=(double value) const { store(tensor.data, tensor.type, place, value); }
+    };
+
+    __device__ Element operator()(long long i, long long j = 0, long long k = 0) const { return {*this, place(i, j, k)}; }
+    __device__ Element imaginary(long long i, long long j = 0, long long k = 0) const { return {*this, place(i, j, k) + 1}; }
 };
 
 struct Tensors {
-    Tensor @(table.concat(operation.tensors, ", "));
+    //% for _, tensor in ipairs(operation.tensors) do
+    @(tensor.written and "OutputTensor" or "Tensor") @(tensor.name);
+    //% end
 };
 
 #include "../@(operation.name)/reference.cu"

@@ -150,7 +150,7 @@ function showProblem(problem, details) {
   const timed = details.trials.filter((trial) => trial.time > 0);
   const families = distinct([...timed].sort((a, b) => a.time - b.time).map(familyOf));
   fill("title", titleOf(problem));
-  fill("key", [`${problem.key} on ${problem.gpu}`, `${problem.cache} cache`, ...doubts(problem)].join("; "));
+  fill("key", [`${problem.key} on ${problem.gpu}`, `${problem.cache} cache`, `${problem.timing} timing`, ...doubts(problem)].join("; "));
   fill("figures", [
     problem.time_us && tile(time(problem.time_us) + " µs", "the winner"),
     problem.vendor && tile(time(problem.vendor.time_us) + " µs", problem.vendor.name),

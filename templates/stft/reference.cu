@@ -34,7 +34,7 @@ __device__ double level_of(Bin bin, bool magnitude) {
 extern "C" __global__ void reference(Problem p, Tensors t) {
     FOR_EACH(element, u64(p.batch * p.frames * p.row)) {
         const long long batch = element / p.row / p.frames, frame = element / p.row % p.frames, i = element % p.row;
-        double &out = t.out(batch, frame, i);
+        const auto out = t.out(batch, frame, i);
         if (p.mels == 0) {
             const Bin bin = fourier_bin(p, t, batch, frame, i);
             out = p.output == Output::complex ? bin.real : level_of(bin, p.output == Output::magnitude);

@@ -50,13 +50,14 @@ struct CUmod_st {
 
 namespace {
 
-constexpr size_t PAGE = 4096, MEMORY_BYTES = size_t(1) << 30;
+constexpr size_t PAGE = 4096;
 
 int setting(const char *name, int usual) {
     const char *value = getenv(name);
     return value ? atoi(value) : usual;
 }
 int capability() { return setting("EMULATED_CAPABILITY", 75); }
+size_t memory_bytes() { return size_t(setting("EMULATED_MEGABYTES", 1024)) << 20; }
 int most_shared() { return (capability() == 90 ? 227 : 99) << 10; }
 
 CUctx_st the_context;
@@ -300,13 +301,13 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *out, CUtensorMapDataType type, cuui
 // ---- Memory ----
 
 CUresult cuMemGetInfo(size_t *available, size_t *total) {
-    *total = MEMORY_BYTES;
-    return give(available, MEMORY_BYTES - std::min(ledger.used, MEMORY_BYTES));
+    *total = memory_bytes();
+    return give(available, memory_bytes() - std::min(ledger.used, memory_bytes()));
 }
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
     *address =
-        bytes > MEMORY_BYTES ? 0 : CUdeviceptr(aligned_alloc(256, (bytes + 255) / 256 * 256));
+        bytes > memory_bytes() ? 0 : CUdeviceptr(aligned_alloc(256, (bytes + 255) / 256 * 256));
     disturb_capture();
     if (*address) ledger.add(*address, bytes);
     return unless(!*address, CUDA_ERROR_OUT_OF_MEMORY);
@@ -359,7 +360,7 @@ CUresult cuMemAddressReserve(CUdeviceptr *address, size_t bytes, size_t, CUdevic
 
 CUresult cuMemCreate(CUmemGenericAllocationHandle *pages, size_t bytes, const CUmemAllocationProp *,
                      unsigned long long) {
-    return bytes > MEMORY_BYTES ? CUDA_ERROR_OUT_OF_MEMORY : give(pages, 1);
+    return bytes > memory_bytes() ? CUDA_ERROR_OUT_OF_MEMORY : give(pages, 1);
 }
 
 CUresult cuMemSetAccess(CUdeviceptr address, size_t bytes, const CUmemAccessDesc *, size_t) {

@@ -99,8 +99,9 @@ static bool read_row(reader *reader, csv_row *row) {
     return true;
 }
 
-/* Such as Markdown's |---|--:|. */
+/* Such as Markdown's |---|--:|, or the fence of a code block. */
 static bool is_blank_or_rule(const csv_row *row) {
+    if (row->cells.count == 1 && strncmp(row->cells.items[0], "```", 3) == 0) return true;
     for (int i = 0; i < row->cells.count; i++)
         if (row->cells.items[i][strspn(row->cells.items[i], "-=+: ")]) return false;
     return true;
@@ -167,6 +168,15 @@ const csv_row *csv_header(const csv *table, heading_test *is_known, const void *
 bool csv_repeats(const csv_row *row, const csv_row *header) {
     for (int i = 0; i < max_int(row->cells.count, header->cells.count); i++)
         if (strcmp(csv_cell(row, i), csv_cell(header, i)) != 0) return false;
+    return true;
+}
+
+bool csv_check_not_totals(const csv_row *row, error *error) {
+    const char *first = csv_cell(row, !*csv_cell(row, 0));
+    if (csv_heading_is(first, "total") || csv_heading_is(first, "totals") ||
+        csv_heading_is(first, "sum"))
+        return refuse(
+            error, "\"%s\" looks like a row of totals; remove it, or give it another name", first);
     return true;
 }
 

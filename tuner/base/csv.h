@@ -39,6 +39,9 @@ const csv_row *csv_header(const csv *table, heading_test *is_known, const void *
 /* Whether a row under the header only repeats it, as in files that were joined. */
 bool csv_repeats(const csv_row *row, const csv_row *header);
 
+/* Refuses a row whose first cell is a word such as "Total". */
+bool csv_check_not_totals(const csv_row *row, error *error);
+
 /* Whether the column has no name, or the one that pandas gives to an index. */
 bool csv_is_unnamed(const char *heading);
 

@@ -77,6 +77,8 @@ static const struct flag {
     {"no-resume", NULL, TUNE, "measure again what earlier runs have tried"},
     {"cache", "cold|warm", TUNE | COMPARE | DB,
      "whether inputs are in the L2 cache when timed (cold)"},
+    {"timing", "NAME", TUNE | COMPARE | DB,
+     "interleaved (the default) times each launch behind another kernel; chained, behind itself"},
     {"reference", "NAME", TUNE | COMPARE,
      "what results are checked against: vendor (the default) or plain, the f64 loop"},
     {"timeout", "TIME", TUNE | COMPARE, "the longest that one launch may take (5s)"},

@@ -30,15 +30,17 @@ static bool choose_stored(database *db, const gpu *gpu, choice *choice, error *e
     return true;
 }
 
-static bool read_conditions(database *db, const gpu *gpu, choice *choice, error *error) {
+static bool recall_conditions(database *db, const gpu *gpu, choice *choice, error *error) {
     const problem_words key = problem_text(&choice->problem, PROBLEM_KEY);
     auto_cursor found =
         winners_select(db, (winner_filter){.key = key.text, .gpu = &gpu->model}, error);
     winner_row winner;
-    if (!winners_next(&found, &winner)) return found.ok;
+    if (!winners_next(&found, &winner))
+        return found.ok &&
+               conditions_follow_trials(db, &gpu->model, key.text, &choice->conditions, error);
     choice->roofline = winner.roofline;
     choice->floor_us = winner.floor_us;
-    choice->warm = strcmp(winner.cache, cache_names[true]) == 0;
+    choice->conditions = conditions_of_text(winner.cache);
     return true;
 }
 
@@ -48,11 +50,11 @@ typedef struct leader {
     double time_us;
 } leader;
 
-static bool choose_trial(database *db, bool warm, leader *leader, error *error) {
+static bool choose_trial(database *db, conditions conditions, leader *leader, error *error) {
     const instance *instance = leader->instance;
     const problem_words key = problem_text(&instance->problem, PROBLEM_KEY);
     auto_cursor trials =
-        trials_select(db, &instance->gpu->model, key.text, cache_names[warm], error);
+        trials_select(db, &instance->gpu->model, key.text, conditions_text(conditions), error);
     point point;
     for (trial_row trial; trials_next(&trials, &trial);)
         if (trial.time_us < leader->time_us && config_find(instance, trial.config, &point) &&
@@ -80,7 +82,7 @@ static bool choose_generated(target *target, const gpu *gpu, const char *config,
     instance *instance = instance_create(target->space, &choice->problem, gpu, error);
     leader leader = {.instance = instance, .time_us = INFINITY};
     const bool ok = instance && config_fix(instance, config, error) &&
-                    choose_trial(&target->db, choice->warm, &leader, error) &&
+                    choose_trial(&target->db, choice->conditions, &leader, error) &&
                     (isfinite(leader.time_us) || choose_default(&target->db, &leader, error));
     if (isfinite(leader.time_us)) choice->origin = "trial", choice->time_us = leader.time_us;
     if (ok)
@@ -108,7 +110,7 @@ bool choose_candidate(const arguments *arguments, target *target, const gpu *gpu
                               .time_us = NAN,
                               .floor_us = NAN};
     return (config || choose_stored(&target->db, gpu, choice, error)) &&
-           read_conditions(&target->db, gpu, choice, error) &&
+           recall_conditions(&target->db, gpu, choice, error) &&
            (choice->candidate || (choose_generated(target, gpu, config, choice, error) &&
                                   build_candidate(arguments, choice->candidate, error)));
 }

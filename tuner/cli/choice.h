@@ -9,10 +9,10 @@ typedef struct choice {
     problem problem;      /* a winner's own, which may be a range */
     double time_us;       /* NaN for a default */
 
-    /* From the problem's winner, if it has one. Only trials with its cache setting count. */
+    /* From the problem's winner, if it has one. Only trials under its conditions count. */
     roofline roofline;
     double floor_us;
-    bool warm;
+    conditions conditions;
 } choice;
 
 /* The stored winner; or with a `config` or no winner, the fastest trial that matches; or else what

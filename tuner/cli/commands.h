@@ -18,6 +18,7 @@ int follower_serve(void);
 
 enum { USUAL_COMPILE_TIMEOUT_S = 60 };
 
+bool read_conditions(const arguments *arguments, conditions *conditions, error *error);
 bool read_settings(const arguments *arguments, settings *settings, error *error);
 
 /* Sets all that session_open needs, for problems of this one's operation. */

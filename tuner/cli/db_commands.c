@@ -38,12 +38,15 @@ static bool write_trials(const arguments *arguments, target *target, int format,
                          error *error) {
     problem_words key;
     gpu_model gpu;
-    int warm = 0;
-    if (!flag_choice(arguments, "cache", cache_names, &warm, error) ||
+    conditions conditions;
+    if (!read_conditions(arguments, &conditions, error) ||
         !choose_problem(arguments, target, &key, error) ||
         !target_model(arguments, target, &gpu, error))
         return false;
-    const trial_choice choice = {&target->db, gpu, key.text, cache_names[warm]};
+    if (!flag_text(arguments, "timing") &&
+        !conditions_follow_trials(&target->db, &gpu, key.text, &conditions, error))
+        return false;
+    const trial_choice choice = {&target->db, gpu, key.text, conditions};
     return (format == FORMAT_T4 ? trials_write_t4 : trials_write_csv)(&choice, out, error);
 }
 
@@ -53,8 +56,9 @@ static bool exists(const database *db, error *error) {
 
 static bool write_archive(const arguments *arguments, target *target, FILE *out, error *error) {
     if (!exists(&target->db, error)) return false;
-    if (flag_text(arguments, "gpu") || flag_text(arguments, "cache"))
-        return refuse(error, "--gpu and --cache go with another --format");
+    if (flag_text(arguments, "gpu") || flag_text(arguments, "cache") ||
+        flag_text(arguments, "timing"))
+        return refuse(error, "--gpu, --cache and --timing go with another --format");
     if (target->requests.count == 0) return archive_write_text(&target->db, NULL, out, error);
     const problem_words key = problem_text(&target->requests.items[0].problem, PROBLEM_KEY);
     return archive_write_text(&target->db, key.text, out, error);

@@ -51,8 +51,8 @@ static json_t *describe(database *db, const gpu *gpu, const choice *choice, erro
     const problem_words key = problem_text(&choice->problem, PROBLEM_KEY);
     json_t *launches = resources_describe(candidate, gpu, error);
     json_t *parameters =
-        launches ? influence_describe(db, &gpu->model, key.text, cache_names[choice->warm],
-                                      candidate->config, error)
+        launches ? influence_describe(db, &gpu->model, key.text,
+                                      conditions_text(choice->conditions), candidate->config, error)
                  : NULL;
     if (!parameters) {
         json_decref(launches);

@@ -82,15 +82,6 @@ static bool read_cell(const shapes *shapes, int column, const char *cell, reques
            refuse(error, "a label has at most %zu characters", sizeof request->name - 1);
 }
 
-static bool check_title(const csv_row *row, error *error) {
-    const char *first = csv_cell(row, !*csv_cell(row, 0));
-    if (csv_heading_is(first, "total") || csv_heading_is(first, "totals") ||
-        csv_heading_is(first, "sum"))
-        return refuse(
-            error, "\"%s\" looks like a row of totals; remove it, or give it another name", first);
-    return true;
-}
-
 /* With `uncommented`, the row is read without its leading #. */
 static bool read_row(const shapes *shapes, const csv_row *row, bool uncommented, request *request,
                      error *error) {
@@ -108,7 +99,7 @@ static bool read_row(const shapes *shapes, const csv_row *row, bool uncommented,
     }
     if (!any_field)
         return refuse(error, "the row gives no field of a problem; start a note with #");
-    return check_title(row, error) && problem_complete(&request->problem, error);
+    return csv_check_not_totals(row, error) && problem_complete(&request->problem, error);
 }
 
 /* A name such as "#1 qkv" looks like a row that was commented out. Indented, it is a name. */

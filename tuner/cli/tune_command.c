@@ -10,10 +10,18 @@
 
 enum { DRY_RUN_TRIALS = 8 };
 
+bool read_conditions(const arguments *arguments, conditions *conditions, error *error) {
+    int warm = 0, chained = 0;
+    const bool ok = flag_choice(arguments, "cache", cache_names, &warm, error) &&
+                    flag_choice(arguments, "timing", timing_names, &chained, error);
+    *conditions = (struct conditions){warm, chained};
+    return ok;
+}
+
 bool read_settings(const arguments *arguments, settings *settings, error *error) {
     const bool dry_run = flag_text(arguments, "dry-run");
     static const char *const groupings[] = {"family", NULL};
-    int strategy = STRATEGY_MODEL, warm = 0, plain = 0, seed = 0, grouping;
+    int strategy = STRATEGY_MODEL, plain = 0, seed = 0, grouping;
     *settings = (struct settings){.config = flag_text(arguments, "config"),
                                   .jobs = max_int(processor_count() - !dry_run, 1),
                                   .budget_s = 10,
@@ -29,7 +37,7 @@ bool read_settings(const arguments *arguments, settings *settings, error *error)
     const bool ok =
         flag_choice(arguments, "strategy", strategy_names, &strategy, error) &&
         flag_choice(arguments, "by", groupings, &grouping, error) &&
-        flag_choice(arguments, "cache", cache_names, &warm, error) &&
+        read_conditions(arguments, &settings->conditions, error) &&
         flag_choice(arguments, "reference", (const char *[]){"vendor", "plain", NULL}, &plain,
                     error) &&
         flag_integer(arguments, "seed", 0, INT32_MAX, &seed, error) &&
@@ -39,7 +47,6 @@ bool read_settings(const arguments *arguments, settings *settings, error *error)
     /* A count of trials, or a request for all of them, is not cut short by the usual budget. */
     if (settings->max_trials > 0 || strategy == STRATEGY_EXHAUSTIVE) settings->budget_s = INFINITY;
     settings->strategy = (enum strategy)strategy;
-    settings->warm = warm;
     settings->plain_reference = plain;
     settings->seed = seed;
     return ok && flag_seconds(arguments, "budget", &settings->budget_s, error) &&

@@ -29,12 +29,14 @@ static json_t *as_t4(const trial_row *trial) {
 }
 
 static cursor select_chosen(const trial_choice *choice, error *error) {
-    return trials_select_by_config(choice->db, &choice->gpu, choice->key, choice->cache, error);
+    return trials_select_by_config(choice->db, &choice->gpu, choice->key,
+                                   conditions_text(choice->conditions), error);
 }
 
 static bool refuse_none(const trial_choice *choice, error *error) {
-    return fail(error, TUNE_MISS, "%s has no trials of %s on %s with a %s cache", choice->db->path,
-                choice->key, choice->gpu.name, choice->cache);
+    return fail(error, TUNE_MISS, "%s has no trials of %s on %s with a %s cache and %s timing",
+                choice->db->path, choice->key, choice->gpu.name,
+                cache_names[choice->conditions.warm], timing_names[choice->conditions.chained]);
 }
 
 bool trials_write_t4(const trial_choice *choice, FILE *out, error *error) {

@@ -2,13 +2,15 @@
 #pragma once
 
 #include "db/trials.h"
+#include "tuner/run/conditions.h"
 
 #include <stdio.h>
 
 typedef struct trial_choice {
     database *db;
     gpu_model gpu;
-    const char *key, *cache;
+    const char *key;
+    conditions conditions;
 } trial_choice;
 
 /* Each fails with TUNE_MISS if there are none. T4 is the Auto-Tuning Association's format. */

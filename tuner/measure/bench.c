@@ -2,7 +2,13 @@
 
 #include <math.h>
 
-enum { L2_MULTIPLE = 4, MAX_SETS = 512, SET_ALIGNMENT = 256, CEILING_SAMPLES = 3 };
+enum {
+    L2_MULTIPLE = 4,
+    MAX_SETS = 512,
+    SET_ALIGNMENT = 256,
+    CEILING_SAMPLES = 3,
+    SPACER_BYTES = 64 << 10
+};
 
 static bool count_sets(bench *bench, bool warm, error *error) {
     double read = 0, all = 0;
@@ -34,11 +40,15 @@ static bool fill_sets(bench *bench, int i, error *error) {
     return true;
 }
 
-bool bench_create(device *device, const harness *harness, const problem *point, bool warm,
-                  bench *bench, error *error) {
-    *bench = (struct bench){.device = device};
-    bool ok =
-        harness_operands(harness, point, &bench->first, error) && count_sets(bench, warm, error);
+bool bench_create(device *device, const harness *harness, const problem *point, bench *bench,
+                  error *error) {
+    *bench = (struct bench){
+        .device = device, .sets = 1, .chained = get_flag(harness->request.body, "chained")};
+    return harness_operands(harness, point, &bench->first, error);
+}
+
+bool bench_allocate(bench *bench, bool warm, error *error) {
+    bool ok = count_sets(bench, warm, error);
     for (int i = 0; ok && i < bench->first.count; i++)
         ok = CU(error, cuMemAlloc, &bench->first.addresses[i],
                 (size_t)bench->sets * bench->pitches[i]) &&
@@ -46,8 +56,14 @@ bool bench_create(device *device, const harness *harness, const problem *point, 
     return ok;
 }
 
+void bench_borrow(bench *bench, const operands *lender) {
+    bench->borrows = true;
+    for (int i = 0; i < bench->first.count; i++) bench->first.addresses[i] = lender->addresses[i];
+}
+
 void bench_free(bench *bench) {
-    for (int i = 0; i < bench->first.count; i++) device_release(bench->first.addresses[i]);
+    for (int i = 0; i < bench->first.count && !bench->borrows; i++)
+        device_release(bench->first.addresses[i]);
     bench->first.count = 0;
 }
 
@@ -71,6 +87,9 @@ static bool launch_on_next_set(void *context, int index, error *error) {
     for (int i = 0; i < bench->first.count; i++)
         cycling->operands.addresses[i] =
             bench->first.addresses[i] + (size_t)(index % bench->sets) * bench->pitches[i];
+    const CUdeviceptr spacer = bench->device->spacer;
+    if (!bench->chained && !device_copy(spacer, spacer + SPACER_BYTES, SPACER_BYTES, error))
+        return false;
     return subject_run(cycling->subject, &cycling->operands, cycling->workspace,
                        bench->device->stream, error);
 }
@@ -78,8 +97,11 @@ static bool launch_on_next_set(void *context, int index, error *error) {
 bool bench_stopwatch(bench *bench, const subject *subject, CUdeviceptr workspace, int launches,
                      double estimate_us, stopwatch *watch, error *error) {
     cycling cycling = {bench, subject, workspace, bench->first};
-    return stopwatch_create(bench->device, launch_on_next_set, &cycling, launches, estimate_us,
-                            watch, error);
+    const double spacer_us = bench->chained ? 0 : bench->device->spacer_us;
+    const bool ok = stopwatch_create(bench->device, launch_on_next_set, &cycling, launches,
+                                     estimate_us + spacer_us, watch, error);
+    watch->spacer_us = spacer_us;
+    return ok;
 }
 
 /* ---- Ceilings ---- */
@@ -122,5 +144,7 @@ bool measure_ceilings(device *device, ceilings *ceilings, error *error) {
         ceilings->bytes_per_second =
             2e6 * (double)large.bytes / fmax(copy_us - ceilings->launch_us, 1e-3);
     device_release(large.memory);
-    return ok;
+    return ok && CU(error, cuMemAlloc, &device->spacer, 2 * (size_t)SPACER_BYTES) &&
+           time_copy((copying){device, device->spacer, SPACER_BYTES}, alone_us / 4,
+                     &device->spacer_us, error);
 }

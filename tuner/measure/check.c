@@ -6,24 +6,38 @@
 /* A buffer's slot for its checksum; its comparison is MAX_BUFFERS further. */
 enum { WORKSPACE_SLOT = 2 * MAX_BUFFERS };
 
+/* For the reference's f64 copies, as a multiple of the buffers. */
+#define AMPLE_ROOM 8.0
+#define FRUGAL_ROOM 0.125
+
 struct check {
     device *device;
     check_recipe recipe;
     operands operands;
     guarded memory[MAX_BUFFERS];
     uint64_t checksums[MAX_BUFFERS]; /* of the starting contents and the poison around them */
-    CUdeviceptr saved[MAX_BUFFERS];  /* the starting contents of an output that has any */
-    CUdeviceptr expected[MAX_BUFFERS];
+    CUdeviceptr saved[MAX_BUFFERS];  /* the starting contents of an output that were uploaded */
+    expected expected[MAX_BUFFERS];
     tolerance tolerances[MAX_BUFFERS];
 };
 
 /* ---- Setting up ---- */
 
+/* f64, unless that would lose bits. Where memory is short, f32 does for what is no wider. */
+static tune_dtype expected_type(const check *check, tune_dtype type) {
+    if (type == TUNE_I64 || type == TUNE_U64) return type;
+    return check->recipe.frugal && (type == TUNE_F32 || type_bytes(type) < 4) ? TUNE_F32 : TUNE_F64;
+}
+
+static bool fill_buffer(check *check, int i, error *error) {
+    return device_fill(&check->operands.specs[i], check->operands.addresses[i], check->recipe.pass,
+                       check->recipe.seed * MAX_BUFFERS + (uint64_t)i, error);
+}
+
 static bool start_buffer(check *check, int i, error *error) {
     const guarded *memory = &check->memory[i];
     return device_set(check->device, memory->start, POISON, memory->bytes, error) &&
-           device_fill(&check->operands.specs[i], check->operands.addresses[i], check->recipe.pass,
-                       check->recipe.seed * MAX_BUFFERS + (uint64_t)i, error);
+           fill_buffer(check, i, error);
 }
 
 static bool create_buffer(check *check, int i, bool has_reference, error *error) {
@@ -37,9 +51,11 @@ static bool create_buffer(check *check, int i, bool has_reference, error *error)
         !device_checksum(check->device, check->memory[i].start, check->memory[i].bytes, i, error))
         return false;
     if (spec->role == TUNE_INPUT) return true;
-    return (!has_reference ||
-            CU(error, cuMemAlloc, &check->expected[i], 8 * (size_t)buffer_span(spec))) &&
-           (spec->start.kind == START_POISON ||
+    expected *expected = &check->expected[i];
+    expected->type = expected_type(check, spec->type);
+    return (!has_reference || CU(error, cuMemAlloc, &expected->values,
+                                 type_bytes(expected->type) * (size_t)buffer_span(spec))) &&
+           (spec->start.kind < START_DATA ||
             (CU(error, cuMemAlloc, &check->saved[i], bytes) &&
              CU(error, cuMemcpyDtoDAsync, check->saved[i], address, bytes, check->device->stream)));
 }
@@ -49,7 +65,7 @@ static bool review_expected(check *check, const harness *harness, int i, error *
     const buffer_spec *spec = &check->operands.specs[i];
     findings found[MAX_FINDINGS];
     if (!device_clear_findings(check->device, error) ||
-        !device_compare(check->device, check->expected[i], expected_type(spec->type),
+        !device_compare(check->device, check->expected[i].values, check->expected[i].type,
                         check->expected[i], buffer_span(spec), (tolerance){0}, 0, error) ||
         !device_read_findings(check->device, found, error))
         return false;
@@ -73,12 +89,14 @@ static bool set_up(check *check, const harness *harness, error *error) {
               device_clear_findings(check->device, error);
     for (int i = 0; ok && i < check->operands.count; i++)
         ok = create_buffer(check, i, has_reference, error);
+    const double room =
+        operands_bytes(&check->operands) * (check->recipe.frugal ? FRUGAL_ROOM : AMPLE_ROOM);
     ok = ok && device_read_findings(check->device, found, error) &&
          (!has_reference ||
-          harness_expect(harness, check->device, &check->operands, check->expected, error));
+          harness_expect(harness, check->device, &check->operands, room, check->expected, error));
     for (int i = 0; ok && i < check->operands.count; i++) {
         check->checksums[i] = found[i].checksum;
-        ok = (!check->expected[i] || review_expected(check, harness, i, error)) &&
+        ok = (!check->expected[i].values || review_expected(check, harness, i, error)) &&
              (!harness->reference.plan || start_buffer(check, i, error));
     }
     return ok;
@@ -101,10 +119,12 @@ void check_free(check *check) {
     for (int i = 0; i < MAX_BUFFERS; i++) {
         guarded_free(&check->memory[i]);
         device_release(check->saved[i]);
-        device_release(check->expected[i]);
+        device_release(check->expected[i].values);
     }
     free(check);
 }
+
+const operands *check_operands(const check *check) { return &check->operands; }
 
 /* ---- Running ---- */
 
@@ -144,6 +164,7 @@ static bool launch_once(check *check, const subject *subject, CUdeviceptr worksp
 static bool describe_mismatch(check *check, int i, const findings *found, error *error) {
     const buffer_spec *spec = &check->operands.specs[i];
     const int64_t at = (int64_t)~found->first_wrong;
+    const expected *expected = &check->expected[i];
     const CUdeviceptr scratch = check->device->findings;
     union {
         double real;
@@ -151,8 +172,8 @@ static bool describe_mismatch(check *check, int i, const findings *found, error 
     } pair[2];
     if (!device_convert(check->operands.addresses[i] + (size_t)at * type_bytes(spec->type),
                         spec->type, scratch, TUNE_F64, 1, error) ||
-        !device_convert(check->expected[i] + 8 * (size_t)at, expected_type(spec->type), scratch + 8,
-                        TUNE_F64, 1, error) ||
+        !device_convert(expected->values + (size_t)at * type_bytes(expected->type), expected->type,
+                        scratch + 8, TUNE_F64, 1, error) ||
         !device_read(check->device, scratch, pair, sizeof pair, error))
         return false;
     error_set(error, TUNE_OK, "%s", spec->name);
@@ -179,12 +200,12 @@ static bool judge_outputs(check *check, verdict *verdict) {
     bool compared = false;
     for (int i = 0; i < operands->count; i++) {
         const buffer_spec *spec = &operands->specs[i];
-        if (check->expected[i] &&
+        if (check->expected[i].values &&
             !device_compare(check->device, operands->addresses[i], spec->type, check->expected[i],
                             buffer_span(spec), check->tolerances[i], MAX_BUFFERS + i,
                             &verdict->reason))
             return false;
-        compared = compared || check->expected[i];
+        compared = compared || check->expected[i].values;
     }
     if (!compared) return true;
     if (!device_read_findings(check->device, found, &verdict->reason)) return false;
@@ -211,9 +232,9 @@ static bool judge_outputs(check *check, verdict *verdict) {
 static bool reset_output(check *check, int i, error *error) {
     const CUdeviceptr address = check->operands.addresses[i];
     const size_t bytes = buffer_bytes(&check->operands.specs[i]);
-    return check->saved[i] ? CU(error, cuMemcpyDtoDAsync, address, check->saved[i], bytes,
-                                check->device->stream)
-                           : device_set(check->device, address, POISON, bytes, error);
+    if (check->saved[i])
+        return CU(error, cuMemcpyDtoDAsync, address, check->saved[i], bytes, check->device->stream);
+    return device_set(check->device, address, POISON, bytes, error) && fill_buffer(check, i, error);
 }
 
 /* With the outputs reset, every mapped byte must be as it was at the start. */
@@ -255,10 +276,19 @@ static bool reset_all(check *check, error *error) {
     return true;
 }
 
+/* Timing on lent buffers leaves results in them. */
+static bool take_back_outputs(check *check, error *error) {
+    for (int i = 0; i < check->operands.count && check->recipe.frugal; i++)
+        if (check->operands.specs[i].role != TUNE_INPUT && !reset_output(check, i, error))
+            return false;
+    return true;
+}
+
 void check_run(check *check, const subject *subject, guarded *workspace, verdict *verdict) {
     *verdict = (struct verdict){.rel_error = NAN};
     CUdeviceptr address = 0;
-    if (ready_workspace(check, subject, workspace, &address, &verdict->reason) &&
+    if (take_back_outputs(check, &verdict->reason) &&
+        ready_workspace(check, subject, workspace, &address, &verdict->reason) &&
         launch_once(check, subject, address, verdict) && judge_outputs(check, verdict) &&
         judge_the_rest(check, address, subject_zeroed_bytes(subject), verdict)) {
         if (verdict->outcome == OUTCOME_WRONG)

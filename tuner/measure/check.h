@@ -12,11 +12,14 @@ typedef struct check_recipe {
     data_pass pass;
     placement placement;
     uint64_t seed;
+    bool frugal; /* it saves memory, and its buffers may be lent for timing */
 } check_recipe;
 
 check *check_create(device *device, const harness *harness, const check_recipe *recipe,
                     error *error);
 void check_free(check *check);
+
+const operands *check_operands(const check *check);
 
 typedef struct verdict {
     outcome outcome;

@@ -114,9 +114,20 @@ bool device_upload(const void *from, tune_dtype from_type, CUdeviceptr to, tune_
     return ok;
 }
 
-bool device_widen(const buffer_spec *spec, CUdeviceptr from, CUdeviceptr to, error *error) {
-    return device_convert(from, spec->type, to, expected_type(spec->type), buffer_span(spec),
-                          error);
+bool device_convert_box(box from, box to, const int64_t extents[3], error *error) {
+    kernel_word words[] = {{from.start},
+                           {from.type},
+                           {(uint64_t)from.plane_stride},
+                           {(uint64_t)from.row_stride},
+                           {to.start},
+                           {to.type},
+                           {(uint64_t)to.plane_stride},
+                           {(uint64_t)to.row_stride},
+                           {(uint64_t)extents[0]},
+                           {(uint64_t)extents[1]},
+                           {(uint64_t)extents[2]}};
+    return launch("convert_box", shape_for_loop(extents[0] * extents[1] * extents[2]), words,
+                  COUNT_OF(words), error);
 }
 
 static CUdeviceptr findings_in(const device *device, int slot) {
@@ -132,13 +143,14 @@ bool device_checksum(device *device, CUdeviceptr memory, size_t bytes, int slot,
     return launch("checksum", shape_for_loop((int64_t)bytes / 8), words, COUNT_OF(words), error);
 }
 
-bool device_compare(device *device, CUdeviceptr actual, tune_dtype type, CUdeviceptr expected,
+bool device_compare(device *device, CUdeviceptr actual, tune_dtype type, expected expected,
                     int64_t count, tolerance tolerance, int slot, error *error) {
     if (tolerance.frame.bins) {
         const int64_t frames = count / tolerance.frame.bins / tolerance.frame.parts;
         kernel_word words[] = {{actual},
                                {type},
-                               {expected},
+                               {expected.values},
+                               {expected.type},
                                {(uint64_t)frames},
                                {(uint64_t)tolerance.frame.bins},
                                {(uint64_t)tolerance.frame.parts},
@@ -150,8 +162,8 @@ bool device_compare(device *device, CUdeviceptr actual, tune_dtype type, CUdevic
     }
     kernel_word words[] = {{actual},
                            {type},
-                           {expected},
-                           {expected_type(type)},
+                           {expected.values},
+                           {expected.type},
                            {(uint64_t)count},
                            {.real = tolerance.relative},
                            {.real = tolerance.absolute},

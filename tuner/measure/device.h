@@ -18,6 +18,8 @@ typedef struct device {
     CUevent events[MAX_SAMPLES_AT_ONCE + 1];
     CUdeviceptr findings; /* room for MAX_FINDINGS */
     double limit_s;       /* for a candidate's launch */
+    CUdeviceptr spacer;   /* the memory of the small kernel between timed launches */
+    double spacer_us;
 } device;
 
 enum { MAX_FINDINGS = 2 * MAX_BUFFERS + 1 };
@@ -53,13 +55,24 @@ bool device_convert(CUdeviceptr from, tune_dtype from_type, CUdeviceptr to, tune
 bool device_upload(const void *from, tune_dtype from_type, CUdeviceptr to, tune_dtype to_type,
                    int64_t count, error *error);
 
-/* Copies a buffer into its expected_type. */
-bool device_widen(const buffer_spec *spec, CUdeviceptr from, CUdeviceptr to, error *error);
+/* The same for `extents` planes, rows and columns. */
+typedef struct box {
+    CUdeviceptr start;
+    tune_dtype type;
+    int64_t plane_stride, row_stride;
+} box;
+bool device_convert_box(box from, box to, const int64_t extents[3], error *error);
+
+/* What an output must hold, laid out as the output is. */
+typedef struct expected {
+    CUdeviceptr values; /* 0 for an input, or without a reference */
+    tune_dtype type;
+} expected;
 
 /* These add to the findings in a slot. `bytes` is a multiple of 8. */
 bool device_clear_findings(device *device, error *error);
 bool device_checksum(device *device, CUdeviceptr memory, size_t bytes, int slot, error *error);
-bool device_compare(device *device, CUdeviceptr actual, tune_dtype type, CUdeviceptr expected,
+bool device_compare(device *device, CUdeviceptr actual, tune_dtype type, expected expected,
                     int64_t count, tolerance tolerance, int slot, error *error);
 
 /* These wait. */
@@ -68,8 +81,3 @@ bool device_read(device *device, CUdeviceptr memory, void *host, size_t bytes, e
 
 /* The largest step of the clock that one thread sees while it watches for `span_ns`. */
 bool device_longest_gap(device *device, uint64_t span_ns, uint64_t *gap_ns, error *error);
-
-/* Expected values are f64, unless that would lose bits. */
-static inline tune_dtype expected_type(tune_dtype type) {
-    return type == TUNE_I64 || type == TUNE_U64 ? type : TUNE_F64;
-}

@@ -82,7 +82,7 @@ bool harness_operands(const harness *harness, const problem *point, operands *op
 }
 
 static bool expect_from_kernel(const subject *reference, device *device, const operands *operands,
-                               const CUdeviceptr *expected, error *error) {
+                               const expected *expected, error *error) {
     const size_t bytes = subject_workspace_bytes(reference);
     CUdeviceptr workspace = 0;
     device_set_alarm(10 * device->limit_s);
@@ -93,25 +93,23 @@ static bool expect_from_kernel(const subject *reference, device *device, const o
     device_release(workspace);
     if (!ok && error->status != TUNE_OUT_OF_MEMORY) error->status = TUNE_BAD_ARGUMENT;
     if (!ok) return fail_in(error, "the reference failed: ");
-    for (int i = 0; ok && i < operands->count; i++)
-        ok = !expected[i] ||
-             device_widen(&operands->specs[i], operands->addresses[i], expected[i], error);
-    return ok;
+    return expect_as_they_are(operands, expected, error);
 }
 
-bool harness_expect(const harness *harness, device *device, const operands *operands,
-                    const CUdeviceptr *expected, error *error) {
+bool harness_expect(const harness *harness, device *device, const operands *operands, double room,
+                    const expected *expected, error *error) {
     if (harness->op)
-        return reference_expect(
-            device, operands, get_flag(harness->request.body, "plain_reference"), expected, error);
+        return reference_expect(device, operands,
+                                get_flag(harness->request.body, "plain_reference"), room, expected,
+                                error);
     if (harness->reference.plan)
         return expect_from_kernel(&harness->reference, device, operands, expected, error);
     for (int i = 0; i < operands->count; i++) {
         const json_t *file = json_object_get(declared_buffer(harness, i), "expected");
         const buffer_spec *spec = &operands->specs[i];
         if (file && !device_upload(message_part(&harness->request, file, "data", NULL),
-                                   (tune_dtype)get_integer(file, "type"), expected[i],
-                                   expected_type(spec->type), spec->columns, error))
+                                   (tune_dtype)get_integer(file, "type"), expected[i].values,
+                                   expected[i].type, spec->columns, error))
             return false;
     }
     return true;

@@ -25,9 +25,9 @@ bool harness_operands(const harness *harness, const problem *point, operands *op
                       error *error);
 
 /* Fills `expected` for each output, from buffers that have their starting contents. The outputs
- * may be overwritten. */
-bool harness_expect(const harness *harness, device *device, const operands *operands,
-                    const CUdeviceptr *expected, error *error);
+ * may be overwritten. A built-in reference has `room` bytes for its copies. */
+bool harness_expect(const harness *harness, device *device, const operands *operands, double room,
+                    const expected *expected, error *error);
 
 /* `typical` is the root mean square of the expected values. */
 tolerance harness_tolerance(const harness *harness, const operands *operands, int buffer,

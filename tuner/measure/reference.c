@@ -1,5 +1,7 @@
 #include "tuner/measure/reference.h"
 
+#include "tuner/measure/slabs.h"
+
 static error note;
 
 const char *reference_take_note(void) {
@@ -27,7 +29,8 @@ json_t *reference_template_names(const operation *operation) {
     for (const derived_size *size = operation->derived; size && size->name; size++)
         json_array_append_new(fields, describe_field(&(field_spec){.name = size->name}));
     for (const tensor_spec *spec = operation->tensors; spec->name; spec++)
-        json_array_append_new(tensors, json_string(spec->name));
+        json_array_append_new(
+            tensors, json_pack("{ss sb}", "name", spec->name, "written", spec->role != TUNE_INPUT));
     const vendor_library *vendor = op_of(operation)->vendor;
     return json_pack("{s{ss so so ss*}}", "operation", "name", operation_short_name(operation),
                      "fields", fields, "tensors", tensors, "vendor",
@@ -44,20 +47,23 @@ static void write_problem(const problem *problem, kernel_word *words) {
 }
 
 /* As in worker.cu. */
-typedef struct wide_tensor {
+typedef struct kernel_tensor {
     CUdeviceptr data;
-    int64_t strides[MAX_DIMENSIONS];
-} wide_tensor;
+    int64_t type, strides[MAX_DIMENSIONS];
+} kernel_tensor;
 
-static bool run_plain(const problem *problem, const CUdeviceptr *wide, error *error) {
+static bool run_plain(const operands *operands, const expected *expected, error *error) {
+    const problem *problem = &operands->problem;
     kernel_word words[2 * MAX_FIELDS];
-    wide_tensor tensors[MAX_TENSORS] = {0};
+    kernel_tensor tensors[MAX_TENSORS] = {0};
     write_problem(problem, words);
     for (int i = 0; problem->operation->tensors[i].name; i++) {
         const tensor each = problem_tensor(problem, problem->operation->tensors[i].name);
         if (each.place < 0) continue;
         const tune_tensor described = tensor_describe(&each);
-        tensors[i].data = wide[each.place];
+        const struct expected *output = &expected[each.place];
+        tensors[i].data = output->values ? output->values : operands->addresses[each.place];
+        tensors[i].type = output->values ? output->type : operands->specs[each.place].type;
         for (int axis = 0; axis < each.rank; axis++)
             tensors[i].strides[axis] = described.strides[axis] * types[each.type].parts;
     }
@@ -65,28 +71,26 @@ static bool run_plain(const problem *problem, const CUdeviceptr *wide, error *er
                           error);
 }
 
-static bool compute(const problem *problem, bool plain, const CUdeviceptr *wide, error *error) {
+bool expect_as_they_are(const operands *operands, const expected *expected, error *error) {
+    for (int i = 0; i < operands->count; i++) {
+        const buffer_spec *spec = &operands->specs[i];
+        if (expected[i].values &&
+            !device_convert(operands->addresses[i], spec->type, expected[i].values,
+                            expected[i].type, buffer_span(spec), error))
+            return false;
+    }
+    return true;
+}
+
+bool reference_expect(device *device, const operands *operands, bool plain, double room,
+                      const expected *expected, error *error) {
     if (!plain) {
-        const vendor_library *vendor = vendor_for(problem, error);
-        if (vendor && vendor->reference(problem, wide, error)) return true;
+        if (!expect_as_they_are(operands, expected, error)) return false;
+        const vendor_library *vendor = vendor_for(&operands->problem, error);
+        if (vendor && slabs_compute(device, vendor, operands, room, expected, error)) return true;
         if (error->status != TUNE_MISS) return false;
         error_set(&note, TUNE_MISS, "the reference is a plain f64 kernel (%s)", error->message);
     }
-    return run_plain(problem, wide, error);
-}
-
-bool reference_expect(device *device, const operands *operands, bool plain,
-                      const CUdeviceptr *expected, error *error) {
-    CUdeviceptr wide[MAX_BUFFERS] = {0};
-    bool ok = true;
-    for (int i = 0; ok && i < operands->count; i++) {
-        const buffer_spec *spec = &operands->specs[i];
-        wide[i] = expected[i];
-        if (!wide[i]) ok = CU(error, cuMemAlloc, &wide[i], 8 * (size_t)buffer_span(spec));
-        ok = ok && device_widen(spec, operands->addresses[i], wide[i], error);
-    }
-    ok = ok && compute(&operands->problem, plain, wide, error) && device_sync(device, error);
-    for (int i = 0; i < operands->count; i++)
-        if (!expected[i]) device_release(wide[i]);
-    return ok;
+    return expect_as_they_are(operands, expected, error) && run_plain(operands, expected, error) &&
+           device_sync(device, error);
 }

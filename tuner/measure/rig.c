@@ -12,61 +12,104 @@
     0.3 /* on a final round, which slow kernels may end after one turn each                        \
          */
 
+#define FRUGAL_FROM_BYTES 2e9
+#define LENDS_FROM_SHARE 0.0625 /* of the largest point's buffers; a smaller bench has its own */
+
+/* Of the buffers, at most: four checks with f64 expected values, a bench, and the reference's
+ * copies. A frugal rig has one check with narrower ones. */
+enum { AMPLE_MULTIPLE = 24, FRUGAL_MULTIPLE = 4 };
+
 enum { FIRST_SAMPLES = 2, MORE_SAMPLES = 3, LEAST_ROUNDS = 3, MOST_ROUNDS = 31, MOST_REPEATS = 20 };
 
 /* ---- Setting up ---- */
 
-static check *create_check(rig *rig, int point, data_pass pass, placement placement, error *error) {
-    check_recipe recipe = {check_point(&rig->harness.problem, point), pass, placement, ++rig->seed};
+static void free_checks(rig *rig) {
+    while (rig->check_count > 0) check_free(rig->checks[--rig->check_count]);
+}
+
+static bool largest_bytes(const rig *rig, double *bytes, error *error) {
+    const problem largest = check_point(&rig->harness.problem, 0);
+    operands operands;
+    if (!harness_operands(&rig->harness, &largest, &operands, error)) return false;
+    *bytes = operands_bytes(&operands);
+    return true;
+}
+
+static bool explain_memory(const rig *rig, error *error) {
+    double bytes;
+    size_t available, total;
+    if (error->status != TUNE_OUT_OF_MEMORY || !largest_bytes(rig, &bytes, error) ||
+        !CU(error, cuMemGetInfo, &available, &total))
+        return false;
+    return fail(error, TUNE_OUT_OF_MEMORY,
+                "out of GPU memory: verifying and timing this problem "
+                "takes about %.1f GB, and the GPU has %.1f GB in all",
+                1e-9 * FRUGAL_MULTIPLE * bytes, 1e-9 * (double)total);
+}
+
+check *rig_make_check(rig *rig, check_recipe recipe, error *error) {
+    if (rig->frugal) free_checks(rig);
+    recipe.seed = ++rig->seed;
+    recipe.frugal = rig->frugal;
+    check *check = check_create(rig->device, &rig->harness, &recipe, error);
+    if (!check) explain_memory(rig, error);
+    for (int i = 0; check && i < rig->point_count; i++)
+        if (rig->benches[i].borrows) bench_borrow(&rig->benches[i], check_operands(check));
+    return check;
+}
+
+static check *make_varied_check(rig *rig, int point, data_pass pass, placement placement,
+                                error *error) {
+    check_recipe recipe = {
+        .point = check_point(&rig->harness.problem, point), .pass = pass, .placement = placement};
     if (rig->harness.op) op_vary_arguments(&recipe.point, pass);
-    return check_create(rig->device, &rig->harness, &recipe, error);
+    return rig_make_check(rig, recipe, error);
 }
 
 /* A user's kernel is not known to be exact on any data, so it has only the random pass. */
 static int pass_count(const rig *rig) { return rig->harness.op ? 2 : 1; }
 
-/* At its peak the worker holds a check for each pass and one for the winner, each with f64
- * outputs; f64 inputs for the reference; and at least one set for timing. */
-static bool explain_memory(const rig *rig, error *error) {
-    const problem largest = check_point(&rig->harness.problem, 0);
-    operands operands;
-    size_t available, total;
-    if (error->status != TUNE_OUT_OF_MEMORY ||
-        !harness_operands(&rig->harness, &largest, &operands, error) ||
-        !CU(error, cuMemGetInfo, &available, &total))
-        return false;
-    const int checks = pass_count(rig) + 1;
-    double bytes = 0;
-    for (const buffer_spec *spec = operands.specs; spec < operands.specs + operands.count; spec++)
-        bytes += (checks + 1.0) * (double)buffer_bytes(spec) +
-                 8.0 * (double)buffer_span(spec) * (spec->role == TUNE_INPUT ? checks - 2 : checks);
-    return fail(error, TUNE_OUT_OF_MEMORY,
-                "out of GPU memory: verifying and timing this problem "
-                "takes about %.1f GB, and the GPU has %.1f GB in all",
-                1e-9 * bytes, 1e-9 * (double)total);
+/* The one check of a frugal rig has what timing needs: random data, at the usual alignment. */
+bool rig_ready(rig *rig, error *error) {
+    const int points = problem_is_ranged(&rig->harness.problem) ? SEARCH_CHECK_POINTS : 1;
+    for (int i = rig->check_count; i < (rig->frugal ? 1 : points * pass_count(rig)); i++) {
+        rig->checks[i] =
+            make_varied_check(rig, i / pass_count(rig), (data_pass)(i % pass_count(rig)),
+                              rig->frugal ? AT_START : AT_END, error);
+        if (!rig->checks[i]) return false;
+        rig->check_count++;
+    }
+    return true;
+}
+
+static bool open_benches(rig *rig, double largest, error *error) {
+    problem points[MAX_TIMING_POINTS];
+    rig->point_count = timing_points(&rig->harness.problem, points);
+    for (int i = 0; i < rig->point_count; i++) {
+        bench *bench = &rig->benches[i];
+        if (!bench_create(rig->device, &rig->harness, &points[i], bench, error)) return false;
+        bench->borrows = rig->frugal && operands_bytes(&bench->first) > LENDS_FROM_SHARE * largest;
+        if (!bench->borrows &&
+            !bench_allocate(bench, get_flag(rig->harness.request.body, "warm"), error))
+            return explain_memory(rig, error);
+    }
+    return true;
 }
 
 bool rig_open(rig *rig, device *device, message *request, error *error) {
-    const bool warm = get_flag(request->body, "warm");
+    double bytes;
+    size_t available, total;
     *rig =
         (struct rig){.device = device, .seed = 1000 * (uint64_t)get_integer(request->body, "seed")};
-    if (!harness_open(&rig->harness, request, error)) return false;
-    const int check_points = problem_is_ranged(&rig->harness.problem) ? SEARCH_CHECK_POINTS : 1;
-    for (int i = 0; i < check_points * pass_count(rig); i++) {
-        rig->checks[i] =
-            create_check(rig, i / pass_count(rig), (data_pass)(i % pass_count(rig)), AT_END, error);
-        if (!rig->checks[rig->check_count++]) return explain_memory(rig, error);
-    }
-    problem points[MAX_TIMING_POINTS];
-    rig->point_count = timing_points(&rig->harness.problem, points);
-    for (int i = 0; i < rig->point_count; i++)
-        if (!bench_create(device, &rig->harness, &points[i], warm, &rig->benches[i], error))
-            return explain_memory(rig, error);
-    return device_sync(device, error);
+    if (!harness_open(&rig->harness, request, error) || !largest_bytes(rig, &bytes, error) ||
+        !CU(error, cuMemGetInfo, &available, &total))
+        return false;
+    rig->frugal = bytes >= FRUGAL_FROM_BYTES || AMPLE_MULTIPLE * bytes > (double)available;
+    return open_benches(rig, bytes, error) && device_sync(device, error);
 }
 
 void rig_close(rig *rig) {
-    for (int i = 0; i < rig->check_count; i++) check_free(rig->checks[i]);
+    free_checks(rig);
     for (int i = 0; i < rig->point_count; i++) bench_free(&rig->benches[i]);
     guarded_free(&rig->workspace);
     harness_close(&rig->harness);
@@ -91,8 +134,8 @@ void rig_verify(rig *rig, const subject *subject, verdict *verdict) {
 
 static bool confirm_once(rig *rig, const subject *subject, int point, data_pass pass,
                          placement placement, verdict *verdict, error *error) {
-    check *check = create_check(rig, point, pass, placement, error);
-    if (!check) return explain_memory(rig, error);
+    check *check = make_varied_check(rig, point, pass, placement, error);
+    if (!check) return false;
     const double started = clock_now();
     for (int repeat = 0; repeat < MOST_REPEATS && verdict->outcome == OUTCOME_OK; repeat++) {
         if (repeat >= 3 && clock_now() - started > CONFIRM_SECONDS) break;
@@ -119,16 +162,20 @@ bool rig_confirm(rig *rig, const subject *subject, verdict *verdict, error *erro
 
 /* ---- Timing ---- */
 
+static CUdeviceptr workspace_of(const rig *rig, const runner *runner) {
+    return runner->workspace ? runner->workspace : rig->workspace.start;
+}
+
 bool runner_create(rig *rig, const subject *const *subjects, double estimate_us, runner *runner,
                    error *error) {
     const size_t bytes = subject_workspace_bytes(subjects[0]);
     *runner = (struct runner){0};
-    bool ok = bytes == 0 || (CU(error, cuMemAlloc, &runner->workspace, bytes) &&
-                             device_set(rig->device, runner->workspace, 0,
-                                        subject_zeroed_bytes(subjects[0]), error));
+    const bool shares = rig->frugal && bytes <= rig->workspace.bytes;
+    bool ok = bytes == 0 || shares || CU(error, cuMemAlloc, &runner->workspace, bytes);
+    runner->zeroed_bytes = subject_zeroed_bytes(subjects[0]);
     for (int i = 0; ok && i < rig->point_count; i++)
         ok = bench_refresh(&rig->benches[i], error) &&
-             bench_stopwatch(&rig->benches[i], subjects[i], runner->workspace,
+             bench_stopwatch(&rig->benches[i], subjects[i], workspace_of(rig, runner),
                              stopwatch_launches(rig->benches[i].sets, estimate_us), estimate_us,
                              &runner->watches[i], error);
     return ok;
@@ -150,6 +197,8 @@ void runner_free(runner *runner) {
 bool runner_sample(rig *rig, runner *runner, int count, error *error) {
     double *samples = runner->samples + runner->count;
     for (int i = 0; i < count; i++) samples[i] = 1;
+    if (!device_set(rig->device, workspace_of(rig, runner), 0, runner->zeroed_bytes, error))
+        return false;
     for (int point = 0; point < rig->point_count; point++) {
         double times[MAX_SAMPLES_AT_ONCE];
         if (!stopwatch_sample(rig->device, &runner->watches[point], count, times, error))

@@ -10,6 +10,8 @@ typedef struct rig {
     device *device;
     harness harness;
     uint64_t seed; /* of the last data that was made */
+    /* A frugal rig holds one check at a time, and its large benches use that check's buffers. */
+    bool frugal;
     int check_count, point_count;
     check *checks[2 * SEARCH_CHECK_POINTS];
     bench benches[MAX_TIMING_POINTS];
@@ -19,6 +21,12 @@ typedef struct rig {
 /* Takes over the request. Close it after a failure too. */
 bool rig_open(rig *rig, device *device, message *request, error *error);
 void rig_close(rig *rig);
+
+/* A check for one use, which the caller frees. A frugal rig gives up its own to make room. */
+check *rig_make_check(rig *rig, check_recipe recipe, error *error);
+
+/* Makes the rig's own checks, unless it has them. Verifying and timing need them. */
+bool rig_ready(rig *rig, error *error);
 
 /* The checks that every candidate must pass. The verdict's time is that of the largest size. */
 void rig_verify(rig *rig, const subject *subject, verdict *verdict);
@@ -33,7 +41,8 @@ enum { MAX_SAMPLES = 64 };
  * mean of the points' times. */
 typedef struct runner {
     stopwatch watches[MAX_TIMING_POINTS];
-    CUdeviceptr workspace;
+    CUdeviceptr workspace; /* 0 if it needs none, or shares the rig's */
+    size_t zeroed_bytes;
     int count;
     double samples[MAX_SAMPLES];
 } runner;

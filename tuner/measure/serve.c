@@ -61,6 +61,7 @@ static bool prepare(server *server, message *request, json_t *reply, error *erro
         put_integer(reply, "faulty_engine", server->vendor.faulty);
         return server->vendor.faulted;
     }
+    if (!rig_ready(&server->rig, error)) return false;
     put_note(server, left_out, reply);
     put_text(reply, "vendor_version", version);
     put_real(reply, "vendor_us", server->vendor.point_count ? server->vendor.time_us : NAN);
@@ -95,6 +96,7 @@ static void time_trial(server *server, const subject *subject, double rival_us, 
 
 static bool examine(server *server, const message *request, bool confirming, json_t *reply,
                     error *error) {
+    if (!confirming && !rig_ready(&server->rig, error)) return false;
     const double started = clock_now();
     subject subject;
     verdict verdict = {.rel_error = NAN};
@@ -147,6 +149,7 @@ static bool run_round(server *server, const message *request, json_t *reply, err
     if (rig->harness.op && !server->vendor.point_count && !server->vendor.absence.status &&
         !vendor_choose(&server->vendor, rig, get_real(request->body, "vendor_deadline"), error))
         return false;
+    if (!rig_ready(rig, error)) return false;
     const json_t *finalists = json_object_get(request->body, "finalists");
     const int ours = min_int((int)json_array_size(finalists), MAX_FINALISTS);
     const op *op = rig->harness.op;

@@ -2,6 +2,9 @@
 
 #include <math.h>
 
+/* Of a launch with its spacer. It keeps a time positive where noise exceeds the kernel. */
+#define LEAST_OWN_SHARE 0.1
+
 enum { TARGET_US = 1000, LONGEST_US = 20000, USUAL_MOST_LAUNCHES = 256 };
 
 /* A kernel so slow that a cycle would take too long gains little from the cache anyway. */
@@ -43,7 +46,8 @@ bool stopwatch_sample(device *device, stopwatch *watch, int count, double *times
         float milliseconds = 0;
         ok = CU(error, event_elapsed_time, &milliseconds, device->events[i], device->events[i + 1]);
         watch->graph_s = 1e-3 * milliseconds;
-        times_us[i] = 1e3 * milliseconds / watch->launches;
+        const double whole_us = 1e3 * milliseconds / watch->launches;
+        times_us[i] = fmax(whole_us - watch->spacer_us, LEAST_OWN_SHARE * whole_us);
     }
     return ok;
 }

@@ -6,7 +6,8 @@
 typedef struct stopwatch {
     CUgraphExec graph;
     int launches;
-    double graph_s; /* how long one run of the graph is expected to take */
+    double spacer_us; /* that each launch's time includes, and that is taken off */
+    double graph_s;   /* how long one run of the graph is expected to take */
 } stopwatch;
 
 /* Queues launch number `index`. */

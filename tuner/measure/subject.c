@@ -1,5 +1,11 @@
 #include "tuner/measure/subject.h"
 
+double operands_bytes(const operands *operands) {
+    double bytes = 0;
+    for (int i = 0; i < operands->count; i++) bytes += (double)buffer_bytes(&operands->specs[i]);
+    return bytes;
+}
+
 bool subject_load(subject *subject, const message *message, const json_t *holder, error *error) {
     *subject =
         (struct subject){.plan = plan_parse(message_part(message, holder, "plan", NULL), error)};

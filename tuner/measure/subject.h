@@ -21,6 +21,8 @@ typedef struct operands {
     CUdeviceptr addresses[MAX_BUFFERS];
 } operands;
 
+double operands_bytes(const operands *operands);
+
 /* Loads the plan and cubin that are attached to `holder`. Unload it after a failure too. */
 bool subject_load(subject *subject, const message *message, const json_t *holder, error *error);
 void subject_unload(subject *subject);

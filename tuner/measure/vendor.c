@@ -96,13 +96,13 @@ static bool rank(vendor *vendor, rig *rig, bench *bench, entrants *entrants, dou
 static bool choose_at(vendor *vendor, rig *rig, int point, double deadline, double *best_us,
                       error *error) {
     bench *bench = &rig->benches[point];
-    const check_recipe recipe = {bench->first.problem, PASS_VENDOR, IN_MIDDLE, ++rig->seed};
+    const check_recipe recipe = {
+        .point = bench->first.problem, .pass = PASS_VENDOR, .placement = IN_MIDDLE};
     opening opening = {.deadline = (clock_now() + deadline) / 2};
     subject subject = {.library = vendor_for(&recipe.point, error)};
     if (subject.library) subject.baseline = subject.library->open(&recipe.point, &opening, error);
     for (int i = 0; i < VENDOR_FINALISTS; i++) vendor->best[i][point] = subject;
-    check *check =
-        subject.baseline ? check_create(rig->device, &rig->harness, &recipe, error) : NULL;
+    check *check = subject.baseline ? rig_make_check(rig, recipe, error) : NULL;
     auto_free entrants entrants = {0};
     bool ok = check;
     for (; ok && subject.variant < opening.variants; subject.variant++) {
@@ -112,8 +112,8 @@ static bool choose_at(vendor *vendor, rig *rig, int point, double deadline, doub
              blame(vendor, rig, &subject, error);
     }
     vendor->hurried |= opening.hurried || subject.variant < opening.variants;
-    check_free(check);
     ok = ok && (entrants.count == 0 || rank(vendor, rig, bench, &entrants, deadline, error));
+    check_free(check);
     const bool found = ok && entrants.count > 0;
     for (int i = 0; found && i < VENDOR_FINALISTS; i++)
         vendor->best[i][point] = entrants.items[i % entrants.count].subject;

@@ -38,4 +38,5 @@ static tolerance allowed_error(const problem *problem, const buffer_spec *output
 const op conv1d_op = {.operation = &conv1d_operation,
                       .work = count_work,
                       .tolerance = allowed_error,
-                      .vendor = &conv1d_vendor};
+                      .vendor = &conv1d_vendor,
+                      .separable = {"batch"}};

@@ -71,4 +71,5 @@ const op gemm_op = {.operation = &gemm_operation,
                     .choose_data = choose_data,
                     .vary_reals = vary_reals,
                     .time_cpu_loop = time_cpu_loop,
-                    .vendor = &gemm_vendor};
+                    .vendor = &gemm_vendor,
+                    .separable = {"batch", "m", "n"}};

@@ -37,6 +37,8 @@ typedef struct op {
      * moment, and scales that up. False if it has none for the problem. */
     bool (*time_cpu_loop)(const problem *problem, double *time_us, double *share);
     const struct vendor_library *vendor;
+    /* Sizes along which a problem falls into smaller ones, with each tensor that has it cut too. */
+    const char *separable[MAX_DIMENSIONS + 1];
 } op;
 
 /* NULL for a user's own kernel. */

@@ -110,4 +110,5 @@ const op stft_op = {.operation = &stft_operation,
                     .tolerance = allowed_error,
                     .choose_data = choose_data,
                     .vary_reals = vary_reals,
-                    .vendor = &stft_vendor};
+                    .vendor = &stft_vendor,
+                    .separable = {"batch"}};

@@ -70,8 +70,9 @@ static bool read_entry(database *db, sqlite3_stmt *row, entry *entry, error *err
     const gpu_model gpu = row_gpu(row, 0);
     *entry = (struct entry){.summary = json_object()};
     if (deflateInit(&entry->packer, 3) != Z_OK) return fail_memory(error);
-    for (int i = 0; i < 7; i += i ? 1 : 3)
+    for (int i = 0; i < 6; i += i ? 1 : 3)
         put_text(entry->summary, sqlite3_column_name(row, i), row_text(row, i));
+    summary_put_conditions(entry->summary, conditions_of_text(row_text(row, 6)));
     auto_cursor found =
         winners_select(db, (winner_filter){.key = key, .gpu = &gpu, .with_code = true}, error);
     winner_row winner;

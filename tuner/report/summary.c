@@ -35,6 +35,11 @@ json_t *summary_of_request(const request *request) {
                      json_text(problem_text(&request->problem, PROBLEM_KEY).text));
 }
 
+void summary_put_conditions(json_t *object, conditions conditions) {
+    put_text(object, "cache", cache_names[conditions.warm]);
+    put_text(object, "timing", timing_names[conditions.chained]);
+}
+
 static json_t *common_fields(const result *result, const char *gpu_name) {
     static const char *const statuses[] = {"ok", "unverified", "compiled", "no_result"};
     const request *request = result->request;
@@ -71,6 +76,7 @@ json_t *summary_json(const result *result) {
     }
     if (*result->note) put_text(object, "note", result->note);
     put_flag(object, "disturbed", result->disturbed);
+    summary_put_conditions(object, result->conditions);
     if (result->families) json_object_set(object, "families", result->families);
     if (result->cpu) json_object_set(object, "cpu", result->cpu);
     put_flag(object, "stored", result->stored);
@@ -97,7 +103,7 @@ json_t *summary_of_winner(const winner_row *winner) {
     json_t *object = common_fields(&result, winner->gpu.name);
     put_text(object, "key", winner->key);
     put_flag(object, "disturbed", winner->disturbed);
-    put_text(object, "cache", winner->cache);
+    summary_put_conditions(object, conditions_of_text(winner->cache));
     put_text(object, "tuned_at", winner->started);
     json_object_set_new(object, "versions", json_loads(winner->versions, 0, NULL));
     return object;

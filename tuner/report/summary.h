@@ -14,3 +14,6 @@ json_t *problem_to_json(const problem *problem);
 
 /* Its labels, fields and key. */
 json_t *summary_of_request(const request *request);
+
+/* Sets "cache" and "timing". */
+void summary_put_conditions(json_t *object, conditions conditions);

@@ -9,8 +9,6 @@
 
 #define AS_FAST 1.01
 
-static const char *cache_name(const job *job) { return cache_names[job->session->settings.warm]; }
-
 /* ---- Resuming ---- */
 
 /* A long history must not use up a short budget. Past half of it, only the contenders are taken. */
@@ -58,9 +56,15 @@ static bool resume_trial(job *job, const trial_row *row) {
 void history_resume(job *job) {
     const session *session = job->session;
     const bool wanted = session->settings.by_family || (job->searching && session->settings.resume);
+    conditions conditions = session->settings.conditions;
     if (job_failed(job) || !wanted) return;
+    /* A comparison times afresh, so trials of either timing can name its entrants. */
+    if (session->settings.by_family &&
+        !conditions_follow_trials(session->db, &session->gpu.model, job->key.text, &conditions,
+                                  &job->failure))
+        return;
     auto_cursor trials = trials_select(session->db, &session->gpu.model, job->key.text,
-                                       cache_name(job), &job->failure);
+                                       conditions_text(conditions), &job->failure);
     for (trial_row row; trials_next(&trials, &row) && resume_trial(job, &row);) continue;
 }
 
@@ -93,7 +97,7 @@ static bool add_run(const job *job, int64_t *id, error *error) {
                          .group = job->request->group,
                          .space = session->space->path,
                          .strategy = strategy_names[session->settings.strategy],
-                         .cache = cache_name(job),
+                         .cache = conditions_text(session->settings.conditions),
                          .versions = versions,
                          .seed = session->settings.seed};
     return runs_add(session->db, &run, id, error);

@@ -52,7 +52,8 @@ static bool describe_harness(job *job, error *error) {
     put_text(job->harness.body, "problem", problem_text(&job->request->problem, PROBLEM_FULL).text);
     put_text(job->harness.body, "op", job->request->problem.name);
     put_flag(job->harness.body, "plain_reference", session->settings.plain_reference);
-    put_flag(job->harness.body, "warm", session->settings.warm);
+    put_flag(job->harness.body, "warm", session->settings.conditions.warm);
+    put_flag(job->harness.body, "chained", session->settings.conditions.chained);
     put_integer(job->harness.body, "seed", session->settings.seed);
     if (job->reference) pool_submit(session->pool, job->reference);
     return true;

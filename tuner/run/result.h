@@ -14,6 +14,7 @@ typedef enum result_status {
 typedef struct result {
     const request *request;
     const gpu *gpu;
+    conditions conditions;
     result_status status;
     error failure; /* why there is none */
 

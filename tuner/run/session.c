@@ -6,8 +6,6 @@
 #include <signal.h>
 #include <stdio.h>
 
-const char *const cache_names[] = {"cold", "warm", NULL};
-
 bool request_of_winner(const winner_row *winner, request *request) {
     error unreadable;
     *request = (struct request){0};

@@ -3,6 +3,7 @@
 
 #include "tuner/codegen/pool.h"
 #include "tuner/measure/worker.h"
+#include "tuner/run/conditions.h"
 #include "tuner/search/search.h"
 
 typedef struct settings {
@@ -11,14 +12,12 @@ typedef struct settings {
     int64_t seed;
     int max_trials, jobs, device;
     double budget_s, timeout_s, compile_timeout_s;
-    bool priors, resume, warm, dry_run;
+    conditions conditions;
+    bool priors, resume, dry_run;
     bool plain_reference; /* check against reference.cu, even where the vendor has a reference */
     bool compare_only;    /* time the stored winner, and change nothing */
     bool by_family;       /* or rather each family's best stored trial */
 } settings;
-
-/* By the value of `warm`. */
-extern const char *const cache_names[];
 
 /* A problem to tune, with its labels. */
 typedef struct request {

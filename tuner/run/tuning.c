@@ -157,6 +157,7 @@ bool tune_requests(session *session, const request *requests, int count, double 
             i + 1 < count && !session_interruption() ? start_job(session, &requests[i + 1]) : NULL;
 
         result result = {.request = job->request,
+                         .conditions = session->settings.conditions,
                          .gpu = &session->gpu,
                          .status = RESULT_NONE,
                          .time_us = NAN,

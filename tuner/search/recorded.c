@@ -23,11 +23,12 @@ static bool has_cells(const layout *layout, int column) {
     return false;
 }
 
+/* What follows the time is other measurements, unless the time comes first. */
 static bool read_header(layout *layout, recorded *recorded, error *error) {
     const csv_row *header = layout->header;
     for (int i = 0; i < header->cells.count; i++) {
         const char *heading = csv_cell(header, i);
-        if (layout->time_column >= 0 || csv_is_unnamed(heading)) {
+        if (layout->time_column > 0 || csv_is_unnamed(heading)) {
             if (has_cells(layout, i)) csv_warn_of_column(layout->path, header, i);
         } else if (names_time(NULL, heading)) {
             layout->time_column = i;
@@ -63,15 +64,23 @@ static void make_plain(const layout *layout, char *cell) {
         copy_text(cell, strlen(cell) + 1, plain);
 }
 
+/* "sum" may be the value of a parameter, but not of one that starts as a number. */
+static bool starts_with_numbers(const layout *layout) {
+    const csv_row *row = layout->header + 1;
+    while (row->is_note) row++;
+    return parse_real(csv_cell(row, 0), &(double){0});
+}
+
 static bool add_row(const layout *layout, const csv_row *row, recorded *recorded, error *error) {
     const int columns = layout->header->cells.count;
     recorded_row added = {row,
                           layout->family_column < 0 ? "" : csv_cell(row, layout->family_column), 0};
     if (row->cells.count > columns && *csv_cell(row, columns) != '#')
         return refuse(error, "more cells than the header has");
+    if (starts_with_numbers(layout) && !csv_check_not_totals(row, error)) return false;
     if (!read_time(layout, row, &added.time, error))
         return fail_in(error, "column %d: ", layout->time_column + 1);
-    for (int i = 0; i < min_int(layout->time_column, row->cells.count); i++)
+    for (int i = 0; i < row->cells.count; i++)
         if (!parse_real(row->cells.items[i], &(double){0})) make_plain(layout, row->cells.items[i]);
     LIST_ADD(recorded->rows, added);
     return true;

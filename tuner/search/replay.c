@@ -108,7 +108,10 @@ static bool add_family(recording *recording, const char *path, const recorded *t
             point.at[axis] =
                 (uint16_t)position_of(&values[axis], csv_cell(each->row, columns[axis]));
         ok = add_point(recording, &point, each->time) ||
-             refuse(error, "%s:%d: this candidate is listed twice", path, each->row->line);
+             refuse(
+                 error,
+                 "%s:%d: this candidate is listed twice; all parameters must come before the time",
+                 path, each->row->line);
     }
     for (int axis = 0; axis < axes; axis++) free(values[axis].items);
     return ok;

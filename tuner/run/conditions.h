@@ -1,0 +1,20 @@
+/* The conditions under which kernels are timed. Times compare only if their conditions agree. */
+#pragma once
+
+#include "db/database.h"
+
+typedef struct conditions {
+    bool warm;    /* the inputs are in the L2 cache */
+    bool chained; /* a launch follows the one before it, with no other kernel between */
+} conditions;
+
+/* By the values of `warm` and `chained`. Each list ends with NULL. */
+extern const char *const cache_names[], *const timing_names[];
+
+/* As the column `cache` of a run has them. */
+const char *conditions_text(conditions conditions);
+conditions conditions_of_text(const char *text);
+
+/* Makes them chained if the problem has only such trials, as all of release 0.1's are. */
+bool conditions_follow_trials(database *db, const gpu_model *gpu, const char *key,
+                              conditions *conditions, error *error);
