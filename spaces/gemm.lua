@@ -7,5 +7,7 @@ return {
     include("gemm/skinny.lua"),
     include("gemm/mma.lua"),
     include("gemm/mma_repacked.lua"),
+    include("gemm/mma_f64.lua"),
+    include("gemm/wgmma_shifted.lua"),
   },
 }

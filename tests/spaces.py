@@ -12,6 +12,8 @@ FAMILIES = [
     ("gemm", "mma_repacked", {"dtype": "f64", "m": 1023, "n": 1023, "k": 1023}),
     ("gemm", "skinny", {"dtype": "bf16", "layout": "nt", "m": 8, "n": 4096, "k": 4096}),
     ("gemm", "wgmma", {"dtype": "bf16"}),
+    ("gemm", "mma_f64", {}),
+    ("gemm", "wgmma_shifted", {"dtype": "bf16", "k": 2047}),
     ("stft", "stockham", {}),
     ("stft", "bluestein", {"nfft": 101, "length": 100000}),
     ("conv1d", "fir", {}),

@@ -26,6 +26,7 @@ TARGETS = [
     ("mma", "f32x3", "sm_80"),
     ("mma", "e4m3", "sm_89"),
     ("mma_repacked", "bf16", "sm_120"),
+    *(("mma_f64", "f32", arch) for arch in ("sm_80", "sm_90a", "sm_100")),
 ]
 HOPPER = ("--arch", "sm_90a")
 
@@ -69,7 +70,7 @@ def cuda_12(offline):
 @pytest.mark.full
 @pytest.mark.parametrize(("op", "family", "problem"), FAMILIES)
 def test_nvrtc_12_compiles_each_family(cuda_12, op, family, problem):
-    for arch in {"mma_repacked": ["sm_80"], "wgmma": ["sm_90a"]}.get(family, ["sm_80", "sm_90a"]):
+    for arch in ["sm_80"] * ("wgmma" not in family) + ["sm_90a"] * ("repacked" not in family):
         how = flags(**problem, arch=arch, config=f"family={family}", max_trials=1)
         assert cuda_12.json(op, "--dry-run", *how)["trials"]["ok"] == 1
 

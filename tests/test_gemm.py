@@ -17,6 +17,11 @@ ONE_OF_EACH = [("simt", "f32", 75), ("mma", "f16", 80), ("wgmma", "bf16", 90)]
         (75, "bf16", "tt", "family=simt,block_z=2,split_k=3"),
         (75, "f16", "nn", "family=mma,stream_k=1"),
         (80, "f64", "nt", "family=mma,split_k=2"),
+        (80, "f32", "nt", "family=mma_f64,stream_k=1,warps_k=1"),
+        (90, "f32", "tn", "family=mma_f64,warps_k=4,split_k=2,combine=cluster,staggered=true"),
+        (90, "f16", "nn", "family=mma,warps_k=2,split_k=2,combine=workspace"),
+        (90, "f16", "nn", "family=wgmma,tile_n=80,cluster_m=2,warm_steps=2"),
+        (90, "bf16", "tn", "family=wgmma,tile_n=32,split_k=2,warm_steps=4"),
         (90, "f32", "nn", "family=simt,block_z=4,combine=cluster"),
         (90, "bf16", "nt", "family=skinny,warps_k=4,split_k=2,combine=cluster,prefetch=4"),
         (90, "e4m3", "nt", "family=skinny,warps_k=2,split_k=3,combine=workspace"),
@@ -50,6 +55,46 @@ def test_rows_at_odd_addresses(tune, library, needs, capability, config):
     problem = dict(m=67, n=75, k=131, dtype="f16", batch=2)
     tune.try_random_candidates("gemm", config, 8 if real_gpu() else 1, **problem)
     check_product(library, **problem, offset_a=6, pad=2)
+
+
+@pytest.mark.parametrize(
+    ("layout", "sizes", "config"),
+    [
+        ("nn", (67, 72, 131), "tile_m=64,pingpong=true,staging=1"),
+        ("tn", (139, 40, 136), "tile_m=128,consumers=1,stream_k=1"),
+        ("nn", (35, 139, 136), "tile_m=128,consumers=2,split_k=2,combine=cluster"),
+        ("nt", (19, 139, 131), "tile_m=64,cluster_m=2"),
+        ("tt", (139, 21, 67), "tile_m=192"),
+    ],
+)
+def test_wgmma_gathers_rows_at_odd_addresses(tune, library, needs, layout, sizes, config):
+    needs(90)
+    problem = dict(zip("mnk", sizes, strict=True), dtype="bf16", layout=layout, batch=2)
+    problem |= dict(bias=1, beta=0.5, residual=1)
+    config = f"family=wgmma_shifted,{config}"
+    tune.try_random_candidates("gemm", config, 8 if real_gpu() else 1, **problem)
+    check_product(library, **problem)
+
+
+@pytest.mark.parametrize(("out_dtype", "tile_n"), [("f16", 128), ("f16", 48), ("f32", 64)])
+def test_a_misaligned_c_is_stored_in_aligned_units(tune, library, needs, out_dtype, tile_n):
+    needs(90)
+    problem = dict(m=70, n=261, k=16, dtype="f16", out_dtype=out_dtype, layout="nt")
+    config = f"family=wgmma,staging=2,tile_n={tile_n}"
+    tune.try_random_candidates("gemm", config, 8 if real_gpu() else 1, **problem)
+    check_product(library, **problem)
+
+
+def test_f32_on_f64_tensor_cores_rounds_once(tune, library, needs):
+    needs(90)
+    config = "family=mma_f64,warps_k=1,split_k=1,stream_k=0"
+    tune.try_random_candidates("gemm", config, 1, m=4, n=4, k=64)
+    a, b = np.zeros((4, 64)), np.zeros((64, 4))
+    a[:, :3] = np.float32([[2**25, 1, -(2**25)], [1e-42, 0, 0], [np.inf, 1, 1], [np.nan, 1, 1]])
+    b[:3] = [1, -1, 0.5, 2]
+    status, got = library.gemm(a, b, np.zeros((4, 4)))
+    assert status == OK
+    np.testing.assert_array_equal(got, np.float32(a.sum(axis=1, keepdims=True) * b[0]))
 
 
 @pytest.mark.parametrize("family", ["skinny", "mma", "wgmma"])
@@ -202,8 +247,8 @@ def test_clusters_that_share_multiprocessors_do_not_hang(tune, needs):
 @pytest.mark.parametrize(("family", "dtype", "capability"), ONE_OF_EACH)
 def test_more_than_two_billion_elements(tune, needs, family, dtype, capability):
     needs(capability)
-    if float(real_gpu().split(" of ")[1].split()[0]) < 120:
-        pytest.skip("needs 120 GB")
+    if float(real_gpu().split(" of ")[1].split()[0]) < 40:
+        pytest.skip("needs 40 GB")
     tune.try_random_candidates(
         "gemm", f"family={family},tile_m=128", 1, m=2**25 + 100, n=8, k=64, dtype=dtype
     )

@@ -10,6 +10,11 @@ local MULTIPLY_ADDS_PER_CLOCK = 1400 -- in f16
 local MULTIPLY_ADDS_PER_READ = 16 -- that take as long as reading one element of a fragment
 local GATHER_COST = 4 -- of reading an element at a time, beside ldmatrix
 local WARPS_FOR_FULL_RATE = 6
+local F64_MULTIPLY_ADDS_PER_CLOCK, MULTIPLY_ADDS_PER_WIDENING = 128, 2
+
+local function on_f64_cores(p)
+  return p.dtype == "f64" or p.widens or false
+end
 
 -- Elements after each row, which put the rows that a warp reads together in different banks.
 local function padding(operand)
@@ -25,13 +30,16 @@ local function shared_bytes(tile_m, tile_n, tile_k, stages, p)
   return stages * (bytes(tile_m, p.a) + bytes(tile_n, p.b))
 end
 
-local function threads(tile_m, tile_n, warp_m, warp_n)
-  return 32 * (tile_m // warp_m) * (tile_n // warp_n)
+local function threads(tile_m, tile_n, warp_m, warp_n, warps_k)
+  return 32 * (tile_m // warp_m) * (tile_n // warp_n) * warps_k
 end
 
 local function registers(warp_m, warp_n, p)
   local fragments = (warp_m + warp_n) // (p.dtype == "f32x3" and 1 or 2)
-  return (warp_m * warp_n // 32 + fragments) * p.accumulator_bytes // 4 + (p.dtype == "f64" and 28 or 48)
+  if on_f64_cores(p) then
+    return 2 * (warp_m * warp_n // 32 + fragments) + 28
+  end
+  return warp_m * warp_n // 32 + fragments + 48
 end
 
 local function comfortable(warp_m, warp_n, p)
@@ -49,6 +57,7 @@ return {
     { "tile_n", tiles },
     { "warp_m", warp_tiles },
     { "warp_n", warp_tiles },
+    { "warps_k", { 1, 2, 4 } }, -- groups of warps that share each step
     { "tile_k", function(p) return powers_of_two(max(16, 64 // p.type.bytes), 512 // p.type.bytes) end },
     { "stages", { 2, 3, 4, 6, 8 } },
     { "split_k", common.splits },
@@ -56,6 +65,7 @@ return {
     { "combine", common.combinings },
     { "raster", common.rasters },
     { "overlap", common.overlaps },
+    { "staggered", { false, true } }, -- whether half of the warps fetch in the middle of a step
   },
 
   constraints = common.constraints({
@@ -65,33 +75,57 @@ return {
     ["warps cover tile_n"] = function(tile_n, warp_n)
       return tile_n % warp_n == 0
     end,
-    ["the registers fit"] = function(tile_m, tile_n, warp_m, warp_n, p, gpu)
-      local all, each = round_up(threads(tile_m, tile_n, warp_m, warp_n), 128), registers(warp_m, warp_n, p)
+    ["each group has two instructions' depth of k"] = function(warps_k, tile_k, p)
+      return tile_k >= warps_k * max(16, 64 // p.type.bytes)
+    end,
+    ["the registers fit"] = function(tile_m, tile_n, warp_m, warp_n, warps_k, p, gpu)
+      local all, each = round_up(threads(tile_m, tile_n, warp_m, warp_n, warps_k), 128), registers(warp_m, warp_n, p)
       return all <= 1024 and each <= 255 and all * each <= gpu.registers_per_multiprocessor
     end,
     ["shared memory fits"] = function(tile_m, tile_n, tile_k, stages, p, gpu)
       return shared_bytes(tile_m, tile_n, tile_k, stages, p) <= gpu.max_shared_per_block
     end,
-    ["the accumulators fit shared memory, if they meet there"] = function(tile_m, tile_n, combine, p, gpu)
-      return common.combining_shared(tile_m, tile_n, 1, combine, p) <= gpu.max_shared_per_block
+    ["the accumulators fit shared memory, if they meet there"] = function(tile_m, tile_n, warps_k, combine, p, gpu)
+      return common.combining_shared(tile_m, tile_n, warps_k, combine, p) <= gpu.max_shared_per_block
     end,
     ["streaming blocks fit a multiprocessor together"] = function(
-      tile_m, tile_n, warp_m, warp_n, tile_k, stages, stream_k, p, gpu)
-      return stream_k <= 1 or stream_k <= common.resident(gpu, threads(tile_m, tile_n, warp_m, warp_n),
+      tile_m, tile_n, warp_m, warp_n, warps_k, tile_k, stages, stream_k, p, gpu)
+      return stream_k <= 1 or stream_k <= common.resident(gpu, threads(tile_m, tile_n, warp_m, warp_n, warps_k),
         comfortable(warp_m, warp_n, p), shared_bytes(tile_m, tile_n, tile_k, stages, p))
     end,
   }),
 
   preferences = common.preferences(16, 16, {
-    ["the block has 1, 2, 3, 4, 6, 8, 12 or 16 warps"] = function(tile_m, tile_n, warp_m, warp_n)
-      local warps = threads(tile_m, tile_n, warp_m, warp_n) // 32
+    ["the block has 1, 2, 3, 4, 6, 8, 12 or 16 warps"] = function(tile_m, tile_n, warp_m, warp_n, warps_k)
+      local warps = threads(tile_m, tile_n, warp_m, warp_n, warps_k) // 32
       return warps <= 16 and 48 % warps == 0
     end,
-    ["a thread makes at most 48 copies a step"] = function(tile_m, tile_n, warp_m, warp_n, tile_k, p)
+    ["groups fill out a small block"] = function(tile_m, tile_n, warp_m, warp_n, warps_k, p)
+      return warps_k == 1
+        or threads(tile_m, tile_n, warp_m, warp_n, 1) <= 128 and tile_m * tile_n <= 8192 and largest(p.k) >= 64 * warps_k
+    end,
+    ["a thread makes at most 48 copies a step"] = function(tile_m, tile_n, warp_m, warp_n, warps_k, tile_k, p)
       local function copies(extent, operand) -- a shifted one costs about four
         return extent * tile_k * operand.type.bytes / max(operand.align, 4)
       end
-      return copies(tile_m, p.a) + copies(tile_n, p.b) <= 48 * threads(tile_m, tile_n, warp_m, warp_n)
+      return copies(tile_m, p.a) + copies(tile_n, p.b) <= 48 * threads(tile_m, tile_n, warp_m, warp_n, warps_k)
+    end,
+    ["warps stagger where two share a scheduler and its f64 cores"] = function(
+      tile_m, tile_n, warp_m, warp_n, warps_k, staggered, p)
+      return not staggered or on_f64_cores(p) and threads(tile_m, tile_n, warp_m, warp_n, warps_k) % 256 == 0
+    end,
+    ["a long f64 product wastes little on its edges and its last wave"] = function(
+      tile_m, tile_n, split_k, stream_k, p, gpu)
+      if not on_f64_cores(p) or not common.is_long(p) or min(smallest(p.m), smallest(p.n)) < 32 then
+        return true
+      end
+      local pieces = largest(common.tiles(tile_m, tile_n, p)) * split_k
+      local covered = 1.0 * round_up(largest(p.m), tile_m) * round_up(largest(p.n), tile_n)
+      local idle = stream_k > 0 and 1 or round_up(pieces, gpu.multiprocessors) / pieces
+      return covered * idle <= 1.25 * round_up(largest(p.m), 16) * round_up(largest(p.n), 16)
+    end,
+    ["a long f64 product gains nothing from another raster order or overlap"] = function(raster, overlap, p, gpu)
+      return not on_f64_cores(p) or not common.is_long(p) or raster == 8 and (overlap == "exit" or gpu.capability < 90)
     end,
     ["only asynchronous copies use many stages"] = function(stages, gpu)
       return stages <= 3 or gpu.capability >= 80
@@ -99,9 +133,9 @@ return {
   }),
 
   derive = function(c, p, gpu)
-    local all = threads(c.tile_m, c.tile_n, c.warp_m, c.warp_n)
+    local all = threads(c.tile_m, c.tile_n, c.warp_m, c.warp_n, c.warps_k)
     local shared = max(shared_bytes(c.tile_m, c.tile_n, c.tile_k, c.stages, p),
-      common.combining_shared(c.tile_m, c.tile_n, 1, c.combine, p))
+      common.combining_shared(c.tile_m, c.tile_n, c.warps_k, c.combine, p))
     return common.derive({
       threads = all,
       pad_a = padding(p.a),
@@ -115,7 +149,8 @@ return {
     local area = c.warp_m * c.warp_n
     local reads = c.warp_m * (p.a.align < 4 and GATHER_COST or 1) + c.warp_n * (p.b.align < 4 and GATHER_COST or 1)
     local busy = min(c.threads / 32 * common.running(c, gpu) / WARPS_FOR_FULL_RATE, 1)
-    local rate = MULTIPLY_ADDS_PER_CLOCK * p.type.rate * area / (area + MULTIPLY_ADDS_PER_READ * reads)
+    local rate = p.widens and F64_MULTIPLY_ADDS_PER_CLOCK * area / (area + MULTIPLY_ADDS_PER_WIDENING * reads)
+      or MULTIPLY_ADDS_PER_CLOCK * p.type.rate * area / (area + MULTIPLY_ADDS_PER_READ * reads)
     return common.estimate(c, p, gpu, rate * busy)
   end,
 

@@ -1,6 +1,7 @@
 -- The problem as the GEMM families see it: a product of matrices that lie in a buffer or, once
 -- repacked, in the workspace. Another operation runs on those families by posing such a product.
 local product = { MOST_SCRATCH = 4 << 30, REPACK_TILE = 64 }
+local REPACK_THREADS, REALIGNED_UNITS = 256, 2 -- for a block, and for each thread of one that only aligns
 
 -- `tensor_from` is the first capability with a tensor-core instruction for the type, and `rate` is
 -- that instruction's speed beside f16's.
@@ -78,31 +79,45 @@ end
 -- A launch of a kernel made of templates/common/repack.cuh.
 function product.repack_step(c, p, entry, blocks, args)
   return {
-    entry = entry, grid = blocks, block = 256, args = args, programmatic = c.overlap ~= "off",
+    entry = entry, grid = blocks, block = REPACK_THREADS, args = args, programmatic = c.overlap ~= "off",
     shared = p.repack_shared_bytes,
   }
 end
 
--- The same product after a first step has copied each operand that `needs` it, aligned and
--- K-major. With two `planes`, the step also splits them. Returns nil if the copies would be huge.
+-- The product B' A' = C', whose C is the original's.
+function product.transposed(p)
+  return product.copy(p, {
+    m = p.n, n = p.m, a = p.b, b = p.a, c = product.copy(p.c, { by_columns = true }),
+    bias = p.bias == "column" and "row" or p.bias,
+  })
+end
+
+-- The same product after a first step has made an aligned copy of each operand that `needs` one. Tensor
+-- cores read only 16-bit operands transposed, so other copies are K-major. With two `planes`, the step
+-- also splits them. Returns nil if the copies would be huge.
 function product.repacked(original, needs, planes)
   if not needs(original.a) and not needs(original.b) then
     return original
   end
-  local p = product.copy(original, { repacked = original, planes = planes or 1 })
-  local positions, tiles = { a = p.m, b = p.n }, { a = 0, b = 0 }
-  p.pitch = round_up(largest(p.k), product.REPACK_TILE) * p.planes
-  for name, count in pairs(positions) do
+  local p = product.copy(original, { repacked = original, planes = planes or 1, realigned_units = REALIGNED_UNITS })
+  local tiles = { a = 0, b = 0 }
+  for name, positions in pairs({ a = p.m, b = p.n }) do
+    local type = original[name].type
+    local k_major = original[name].k_major or type.bytes ~= 2
+    local rows, columns = k_major and positions or p.k, k_major and p.k or positions
+    local pitch = round_up(largest(columns), product.REPACK_TILE) * p.planes
     if needs(original[name]) then
-      local type = original[name].type
-      if 1.0 * largest(p.batch) * largest(count) * p.pitch * type.bytes > product.MOST_SCRATCH then
+      if 1.0 * largest(p.batch) * largest(rows) * pitch * type.bytes > product.MOST_SCRATCH then
         return nil
       end
       p[name] = {
-        scratch = product.reserve(p, p.batch * count * p.pitch * type.bytes), type = type, k_major = true, align = 16,
-        leading = p.pitch, batch_stride = count * p.pitch,
+        scratch = product.reserve(p, p.batch * rows * pitch * type.bytes), type = type, k_major = k_major, align = 16,
+        leading = pitch, batch_stride = rows * pitch, pitch = pitch,
+        reshaped = p.planes == 2 or k_major ~= original[name].k_major,
       }
-      tiles[name] = p.batch * ceil_div(count, product.REPACK_TILE) * ceil_div(p.k, product.REPACK_TILE)
+      tiles[name] = p[name].reshaped
+          and p.batch * ceil_div(positions, product.REPACK_TILE) * ceil_div(p.k, product.REPACK_TILE)
+        or ceil_div(p.batch * rows * (pitch * type.bytes // 16), REPACK_THREADS * REALIGNED_UNITS)
     end
   end
   function p.first_steps(c)
@@ -110,7 +125,8 @@ function product.repacked(original, needs, planes)
     return {
       product.repack_step(c, p, "repack", tiles.a + tiles.b, {
         a.buffer, i32(a.leading), i64(a.batch_stride), product.address(c, p.a), i32(p.m),
-        b.buffer, i32(b.leading), i64(b.batch_stride), product.address(c, p.b), i32(p.n), i32(p.k), u32(tiles.a),
+        b.buffer, i32(b.leading), i64(b.batch_stride), product.address(c, p.b), i32(p.n), i32(p.k),
+        i32(p.batch), u32(tiles.a),
       }),
     }
   end

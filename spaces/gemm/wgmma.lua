@@ -12,6 +12,7 @@ local LONE_CONSUMER_SHARE = 0.8 -- of that rate, since nothing hides its epilogu
 local BF16_CORRECTIONS_GAIN = 1.5
 local TMA_LOAD_SHARE, MULTICAST_LOAD_SHARE = 0.75, 0.56 -- of the time that cp.async takes for the same tile
 local UNSTAGED_STORE_COST = 1.05
+local SHIFTED_SHARE = 0.8 -- of the rate, where A goes through registers
 
 local function view(problem)
   local p = product.of_gemm(problem)
@@ -33,21 +34,29 @@ local function store_width(tile_n, p)
 end
 
 local function rows_of_a(tile_m, tile_n, cluster_m, cluster_n, p)
-  local short = tile_m == 64 and cluster_m == 1 and p.a.k_major
+  local short = tile_m == 64 and cluster_m == 1 and p.a.k_major and not p.shifts_a
   return short and min(64, round_up(max(largest(p.m), 64 - tile_n), 8 * cluster_n)) or tile_m
 end
 
+-- An operand with k down its columns comes in panels of this many positions.
+local function panel_width(extent)
+  return extent % 64 == 0 and 64 or 32
+end
+
 local function ring_bytes(tile_m, tile_n, cluster_m, cluster_n, stages, p)
-  return stages * p.planes * ROW_BYTES * (rows_of_a(tile_m, tile_n, cluster_m, cluster_n, p) + tile_n)
+  local shifts = p.shifts_a and 16 * (p.a.k_major and tile_m or 64) or 0 -- a unit to spare in each row
+  local columns = p.b.k_major and tile_n or round_up(tile_n, panel_width(tile_n))
+  return stages * (p.planes * ROW_BYTES * (rows_of_a(tile_m, tile_n, cluster_m, cluster_n, p) + columns) + shifts)
 end
 
 local function bytes_after_ring(tile_n, consumers, staging, stages, p)
   return 4 * consumers * staging * 16 * store_width(tile_n, p) * p.c.type.bytes + 16 * (stages + 1)
 end
 
--- The accumulators, and those of one step if they are promoted.
+-- The accumulators; those of one step if they are promoted; and a step of A if it is shifted.
 local function registers(tile_m, tile_n, consumers, pingpong, p)
   return tile_m * tile_n // (128 * (pingpong and 1 or consumers)) + (p.promotes and tile_n // 2 or 0)
+    + (p.shifts_a and tile_m // (pingpong and 4 or 4 * consumers) or 0)
 end
 
 -- `box` is columns x rows, as stored. A matrix may bring a layout of its own.
@@ -69,7 +78,7 @@ local function operand_map(c, p, operand, positions, extent, sharers)
     local k = p.planes == 2 and 2 * round_up(p.k, c.tile_k) or p.k
     return tensor_map_of(c, p, operand, k, positions, { c.tile_k, extent // sharers })
   end
-  return tensor_map_of(c, p, operand, positions, p.k, { 64, c.tile_k // sharers })
+  return tensor_map_of(c, p, operand, positions, p.k, { panel_width(extent), c.tile_k // sharers })
 end
 
 -- bf16 corrections cost two thirds as much. They add an error of about 6e-7, whatever k is, which is
@@ -102,6 +111,8 @@ return {
     { "raster", common.rasters },
     { "overlap", common.overlaps },
     { "prefetch", { 0, 4, 8, 16 } }, -- steps of B, before the previous kernel ends
+    { "warm_steps", { 0, 2, 4, 8, 16 } }, -- of A and B, that idle threads ask the L2 cache for at the start
+    { "warm_bytes", { 128, 64, 32 } },
     { "l2_fetch", { 128, 256 } }, -- bytes that a miss brings into the L2 cache
     { "corrections", corrections }, -- the type of f32x3's two small products
   },
@@ -114,14 +125,11 @@ return {
     ["the accumulators fit the registers"] = function(tile_m, tile_n, consumers, pingpong, p)
       return registers(tile_m, tile_n, consumers, pingpong, p) <= (consumers == 3 and 96 or 192)
     end,
-    ["B stored k x n comes in panels of 64 columns"] = function(tile_n, p)
-      return tile_n % 64 == 0 or p.b.k_major
-    end,
     ["a cluster shares one operand, or else k"] = function(cluster_m, cluster_n, combine)
       return cluster_m * cluster_n <= (combine == "cluster" and 1 or 2)
     end,
-    ["stores by the lanes need one box"] = function(staging, p)
-      return staging <= 1 or tma_stores(p)
+    ["stores by the lanes need two boxes at most"] = function(staging, p)
+      return staging <= 2 or tma_stores(p)
     end,
     ["shared memory fits"] = function(tile_m, tile_n, consumers, cluster_m, cluster_n, staging, stages, p, gpu)
       return ring_bytes(tile_m, tile_n, cluster_m, cluster_n, stages, p)
@@ -133,6 +141,13 @@ return {
     ["ping-pong and streams are persistent, and a cluster along k is not"] = function(
       pingpong, stream_k, combine, persistent)
       return persistent and combine ~= "cluster" or not persistent and not pingpong and stream_k == 0
+    end,
+    ["threads warm the cache for plain matrices that are the caller's, in place of TMA's prefetch"] = function(
+      stream_k, prefetch, warm_steps, p)
+      return warm_steps == 0 or prefetch == 0 and stream_k == 0 and not p.own_addressing and not p.repacked
+    end,
+    ["TEMP"] = function(warm_steps, warm_bytes)
+      return warm_steps > 0 or warm_bytes == 128
     end,
     ["only overlapping kernels prefetch"] = function(overlap, prefetch)
       return prefetch == 0 or overlap ~= "off"
@@ -150,7 +165,9 @@ return {
       return stages <= max(4, 2 * ceil_div(largest(p.k) * p.type.bytes, ROW_BYTES))
     end,
     ["a large C is staged, and a few short rows are not"] = function(staging, p)
-      if 1.0 * largest(p.m) * largest(p.n) * largest(p.batch) > 1 << 20 then
+      if p.c.by_columns then
+        return true
+      elseif 1.0 * largest(p.m) * largest(p.n) * largest(p.batch) > 1 << 20 then
         return staging > 0
       end
       return staging == 0 or largest(p.m) > 32
@@ -170,6 +187,10 @@ return {
     ["prefetching is for short kernels that read the caller's B"] = function(prefetch, p)
       return prefetch == 0 or p.b.buffer ~= nil and 1.0 * smallest(p.m) * smallest(p.n) * smallest(p.k) <= 2 ^ 34
     end,
+    ["warming is for short kernels, and within k"] = function(warm_steps, p)
+      return warm_steps == 0 or 1.0 * smallest(p.m) * smallest(p.n) * smallest(p.k) * smallest(p.batch) <= 2 ^ 34
+        and warm_steps * ROW_BYTES <= largest(p.k) * p.type.bytes
+    end,
     ["wide fetches are for a skinny product"] = function(l2_fetch, p)
       return l2_fetch == 128 or min(smallest(p.m), smallest(p.n)) <= 256
     end,
@@ -177,9 +198,9 @@ return {
 
   derive = function(c, p, gpu)
     local needed = registers(c.tile_m, c.tile_n, c.consumers, c.pingpong, p)
-    -- Trading registers needs a whole producer warpgroup; otherwise one warp will do.
+    -- Trading registers, or copying a shifted A, needs a whole producer warpgroup; otherwise one warp will do.
     local trades = c.consumers > 1 and needed >= 96
-    local threads = 128 * c.consumers + (trades and 128 or 32)
+    local threads = 128 * c.consumers + ((trades or p.shifts_a) and 128 or 32)
     local shared = ring_bytes(c.tile_m, c.tile_n, c.cluster_m, c.cluster_n, c.stages, p)
       + bytes_after_ring(c.tile_n, c.consumers, c.staging, c.stages, p)
     return common.derive({
@@ -188,11 +209,11 @@ return {
       shared_bytes = shared,
       rows_of_a = rows_of_a(c.tile_m, c.tile_n, c.cluster_m, c.cluster_n, p),
       fits_box = is_range(p.m) and smallest(p.m) < c.tile_m and p.a.k_major and c.cluster_n == 1
-        and not p.own_addressing,
+        and not p.own_addressing and not p.shifts_a,
       store_width = store_width(c.tile_n, p),
       tma_stores = c.staging > 0 and tma_stores(p),
-      consumer_registers = trades and (c.consumers == 2 and 232 or 152),
-      producer_registers = 40,
+      consumer_registers = trades and (c.consumers == 3 and 152 or p.shifts_a and 224 or 232),
+      producer_registers = p.shifts_a and 56 or 40,
       resident = trades and 1 or common.resident(gpu, threads, needed + 56, shared),
     }, c, p, gpu)
   end,
@@ -200,7 +221,7 @@ return {
   estimate = function(c, p, gpu)
     local width_share = min(1, c.tile_n / FULL_RATE_WIDTH + 1 / 4)
     local rate = MULTIPLY_ADDS_PER_CLOCK * p.type.rate * width_share
-      * (c.consumers * c.resident > 1 and 1 or LONE_CONSUMER_SHARE)
+      * (c.consumers * c.resident > 1 and 1 or LONE_CONSUMER_SHARE) * (p.shifts_a and SHIFTED_SHARE or 1)
     local clocks = common.estimate(c, p, gpu, rate * (c.corrections == "bf16" and BF16_CORRECTIONS_GAIN or 1),
       c.cluster_m * c.cluster_n > 1 and MULTICAST_LOAD_SHARE or TMA_LOAD_SHARE)
     return clocks * (c.staging == 0 and UNSTAGED_STORE_COST or 1)
@@ -209,8 +230,9 @@ return {
   workspace = common.workspace,
 
   launch = function(c, p)
-    local map_a = operand_map(c, p, p.a, p.m, c.fits_box and min(p.m, c.rows_of_a) or c.rows_of_a, c.cluster_n)
     local map_b = operand_map(c, p, p.b, p.n, c.tile_n, c.cluster_m)
+    local map_a = p.shifts_a and map_b
+      or operand_map(c, p, p.a, p.m, c.fits_box and min(p.m, c.rows_of_a) or c.rows_of_a, c.cluster_n)
     local map_c = c.tma_stores and tensor_map_of(c, p, p.c, p.n, p.m, { c.store_width, 16 })
     return common.launch(c, p, c.threads, map_a, map_b, map_c or map_a)
   end,

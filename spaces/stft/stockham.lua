@@ -44,6 +44,11 @@ local function thread_counts(p)
   return values
 end
 
+-- Whether passes with this product can start a plan. After a radix of 1, which is no pass, none follows.
+local function is_start_of_plan(p, product, last_radix)
+  return points_of(p) % product == 0 and (last_radix > 1 or product == points_of(p))
+end
+
 -- The last pass's radix.
 local function last_of(radix, next_radix, ...)
   return (next_radix or 1) == 1 and radix or last_of(next_radix, ...)
@@ -60,12 +65,8 @@ local function load_of(p, threads, store, ...)
   return most, passes * points_of(p) / (threads * held)
 end
 
-local function level_bytes(frames, mel_frames, p)
-  return p.mels > 0 and 4 * p.bins * (frames // mel_frames | 1) * mel_frames or 0
-end
-
 local function shared_bound(frames, mel_frames, p)
-  return 8 * frames * (points_of(p) + points_of(p) // 4 + banks.slack + 1) + level_bytes(frames, mel_frames, p)
+  return 8 * frames * (points_of(p) + points_of(p) // 4 + banks.slack + 1) + common.level_bytes(frames, mel_frames, p)
 end
 
 local function resident_blocks(c, most_points, shared_bytes, gpu)
@@ -78,15 +79,17 @@ end
 -- Gives each pass its stride and gap, and returns the bytes of shared memory and where the mel
 -- bank's levels start. It is too slow to do for every estimate.
 local function lay_out(c, p)
-  local exchange = 0
+  local staged = (c.frames - 1) * (p.hop // 2) + c.points -- and a point of padding for each hop
+  local exchange = c.lanes == "frames" and 8 * (staged + staged // (p.hop // 2)) or 0
   for _, pass in ipairs(c.passes) do
-    local layout = banks.layout_of(c.points, c.threads, pass.span, pass.radix, p.layout ~= "frame_major" or p.mels > 0)
+    local layout = c.lanes == "frames" and { stride = c.points | 1, gap = 0 }
+      or banks.layout_of(c.points, c.threads, pass.span, pass.radix, p.layout ~= "frame_major" or p.mels > 0)
     pass.stride, pass.gap = layout.stride, layout.gap
     exchange = max(exchange, 8 * c.frames * layout.stride)
   end
   -- Untangling in registers frees the exchange for the levels.
   local levels_offset = c.store == "registers" and 0 or round_up(exchange, 16)
-  return max(exchange, levels_offset + level_bytes(c.frames, c.mel_frames, p)), levels_offset
+  return max(exchange, levels_offset + common.level_bytes(c.frames, c.mel_frames, p)), levels_offset
 end
 
 return {
@@ -103,6 +106,7 @@ return {
     { "radix4", radices(1) },
     { "radix5", radices(1) },
     { "threads", thread_counts }, -- for each frame
+    { "lanes", { "points", "frames" } }, -- what a warp's neighbouring lanes take
     { "store", { "registers", "pairs", "run" } }, -- where the bins are untangled and stored from
     { "frames", { 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128 } }, -- for each block
     { "twiddles", { "table", "products" } },
@@ -114,11 +118,17 @@ return {
     ["the radices multiply to the number of points"] = function(radix1, radix2, radix3, radix4, radix5, p)
       return radix1 * radix2 * radix3 * radix4 * radix5 == points_of(p)
     end,
-    ["the first three divide it"] = function(radix1, radix2, radix3, p)
-      return points_of(p) % (radix1 * radix2 * radix3) == 0
+    ["the first two divide it"] = function(radix1, radix2, p)
+      return is_start_of_plan(p, radix1 * radix2, radix2)
     end,
-    ["unused passes come last"] = function(radix2, radix3, radix4, radix5)
-      return (radix2 > 1 or radix3 == 1) and (radix3 > 1 or radix4 == 1) and (radix4 > 1 or radix5 == 1)
+    ["the first three divide it"] = function(radix1, radix2, radix3, p)
+      return is_start_of_plan(p, radix1 * radix2 * radix3, radix3)
+    end,
+    ["the first four divide it"] = function(radix1, radix2, radix3, radix4, p)
+      return is_start_of_plan(p, radix1 * radix2 * radix3 * radix4, radix4)
+    end,
+    ["lanes across frames need whole points, and frames that touch"] = function(lanes, p)
+      return lanes == "points" or p.nfft % 2 == 0 and p.hop % 2 == 0 and p.hop >= 8 and p.hop <= p.nfft
     end,
     ["the block fits the GPU"] = function(threads, frames, gpu)
       return threads * frames <= gpu.max_threads_per_block
@@ -141,11 +151,22 @@ return {
     end,
     ["threads are mostly busy"] = function(radix1, radix2, radix3, radix4, radix5, threads, store, p)
       local most, busy = load_of(p, threads, store, radix1, radix2, radix3, radix4, radix5)
-      return most <= 50 and busy > 0.7
+      return most <= 50 and busy > 0.75
     end,
-    ["a block has 1 to 16 well-filled warps, unless a frame needs more"] = function(threads, frames)
-      local block = threads * frames
-      return frames == 1 and threads > 64 or block <= 512 and block >= 0.78 * round_up(block, 32)
+    ["a block has 1 to 8 well-filled warps, unless a frame or a mel bank needs more"] = function(threads, frames, p)
+      local block, most = threads * frames, (p.mels > 0 or p.layout ~= "frame_major") and 512 or 256
+      return frames == 1 and threads > 64 or block <= most and block >= 0.78 * round_up(block, 32)
+    end,
+    ["lanes cross frames where the output does"] = function(lanes, p)
+      return lanes == "points" or p.mels > 0 or p.layout ~= "frame_major"
+    end,
+    ["lanes across frames have 16 or 32 of them, and untangle in registers"] = function(lanes, store, frames)
+      return lanes == "points" or store == "registers" and (frames == 16 or frames == 32)
+    end,
+    ["the registers hold a thread's points with room to spare"] = function(
+      radix1, radix2, radix3, radix4, radix5, threads, lanes, store, occupancy, p)
+      local most = load_of(p, threads, store, radix1, radix2, radix3, radix4, radix5)
+      return occupancy <= ((most <= 16 or lanes == "frames") and 3 or 2)
     end,
     ["a mel bank takes its bins in pairs"] = function(store, p)
       return store ~= "run" or p.mels == 0 or p.nfft % 2 == 1
@@ -155,20 +176,21 @@ return {
   derive = function(c, p, gpu)
     local passes, turns = fft.passes({ c.radix1, c.radix2, c.radix3, c.radix4, c.radix5 })
     local most, busy = load_of(p, c.threads, c.store, c.radix1, c.radix2, c.radix3, c.radix4, c.radix5)
-    local levels = c.store == "registers" and 0 or level_bytes(c.frames, c.mel_frames, p)
+    local levels = c.store == "registers" and 0 or common.level_bytes(c.frames, c.mel_frames, p)
     return common.derive({
       points = points_of(p),
       block = c.threads * c.frames,
       passes = passes,
       turns = turns, -- where the roots for untangling start in the table
       busy = busy,
+      one_signal = c.lanes == "frames",
       lay_out = lay_out,
       resident = resident_blocks(c, most, 9 * c.frames * points_of(p) + levels, gpu),
     }, c, p)
   end,
 
   estimate = function(c, p)
-    local scattered = TRIPS.scattered / min(c.threads, 16)
+    local scattered = c.lanes == "frames" and 0 or TRIPS.scattered / min(c.threads, 16)
     local storing = c.store == "run" and TRIPS.second_read or c.store == "pairs" and 0
       or (p.mels > 0 and 0 or 2 * scattered) - TRIPS.exchange
     local mel = p.mels > 0 and TRIPS.mel_levels / c.mel_frames + TRIPS.mel_weights / c.frames or 0

@@ -74,27 +74,34 @@ struct TileCopy {
 // lands up to 15 bytes late, by its own misalignment; ROW_STEP leaves room for that.
 template <int ROWS, int COLUMNS, int THREADS, int ROW_STEP, typename T>
 INLINE void copy_shifted_tile(T *shared, const T *global, int stride, int rows, int columns, unsigned thread) {
-    constexpr int N = 16 / sizeof(T), UNITS = COLUMNS / N + 1;
+    constexpr int N = 16 / sizeof(T), ACROSS = gcd(THREADS, COLUMNS / N), DOWN = THREADS / ACROSS;
     static_assert(COLUMNS % N == 0 && ROW_STEP >= COLUMNS + N, "a row needs a unit to spare");
-    const auto copy = [&](int first, bool near_end) {
-        const int row = (first + thread) / UNITS, column = (first + thread) % UNITS * N;
-        if (first + THREADS > ROWS * UNITS && row >= ROWS) return;
-        const T *const line = global + row * (long long)stride;
-        const int shift = reinterpret_cast<unsigned long long>(line) / sizeof(T) % N;
+    // The row is the thread's own plus a constant, since rows N apart have the same shift.
+    const auto copy = [&](int own_row, int more_rows, int column, bool near_end) {
+        const int row = own_row + more_rows, shift = (misalignment(global) + unsigned(own_row) * stride + unsigned(more_rows % N) * stride) % N;
         const int valid = row < rows ? max(0, min(N, min(columns, COLUMNS) + shift - column)) : 0;
+        const T *const unit = global + (own_row * (long long)stride + (column - shift)) + more_rows * (long long)stride;
         // At the matrix's end, a memory checker would count the part of a unit that the copy leaves out.
         if (near_end && least(rows - 1 - row, N) * least(stride, N) + columns + shift - column < N)
-            vector_at<N>(shared + row * ROW_STEP + column) = read_run<N, 1>(line + (column - shift), valid);
+            vector_at<N>(shared + row * ROW_STEP + column) = read_run<N, 1>(unit, valid);
         else
-            copy_async<N>(shared + row * ROW_STEP + column, line + (column - shift), valid);
+            copy_async<N>(shared + row * ROW_STEP + column, unit, valid);
     };
     if (rows < ROWS + N && columns < COLUMNS + N) {
+        constexpr int UNITS = COLUMNS / N + 1;
 #pragma unroll 1
-        for (int first = 0; first < ROWS * UNITS; first += THREADS) copy(first, true);
-    } else {
-#pragma unroll
-        for (int first = 0; first < ROWS * UNITS; first += THREADS) copy(first, false);
+        for (int unit = thread; unit < ROWS * UNITS; unit += THREADS) copy(unit / UNITS, 0, unit % UNITS * N, true);
+        return;
     }
+#pragma unroll
+    for (int r = 0; r < ROWS; r += DOWN) {
+#pragma unroll
+        for (int c = 0; c < COLUMNS; c += ACROSS * N)
+            if (r + DOWN <= ROWS || thread / ACROSS < ROWS - r) copy(thread / ACROSS, r, c + thread % ACROSS * N, false);
+    }
+#pragma unroll
+    for (int r = 0; r < ROWS; r += THREADS)
+        if (r + THREADS <= ROWS || thread < ROWS - r) copy(thread, r, COLUMNS, false);
 }
 
 // Walks `steps` tiles through a ring of STAGES buffers, in SLICES slices each:
@@ -102,8 +109,9 @@ INLINE void copy_shifted_tile(T *shared, const T *global, int stride, int rows, 
 //   load(stage, slice)   reads a slice into the registers for its parity
 //   multiply(slice)      uses them
 // Each slice is loaded while the one before is multiplied, also across the barrier between tiles.
+// A `late` warp fetches in the middle of a step, so that it multiplies while the others fetch.
 template <int STAGES, int SLICES, typename Fetch, typename Load, typename Multiply>
-INLINE void run_pipeline(int steps, Fetch fetch, Load load, Multiply multiply) {
+INLINE void run_pipeline(int steps, Fetch fetch, Load load, Multiply multiply, bool late = false) {
     static_assert(STAGES >= 2 && SLICES % 2 == 0, "two of each must alternate");
 #pragma unroll
     for (int step = 0; step < STAGES - 1; step++) {
@@ -117,10 +125,14 @@ INLINE void run_pipeline(int steps, Fetch fetch, Load load, Multiply multiply) {
     int reading = 0, writing = STAGES - 1;
 #pragma unroll 1
     for (int step = 0; step < steps; step++) {
-        if (step + STAGES - 1 < steps) fetch(writing, step + STAGES - 1);
-        commit_copies();
+        if (!late && step + STAGES - 1 < steps) fetch(writing, step + STAGES - 1);
+        if (!late) commit_copies();
 #pragma unroll
         for (int slice = 0; slice < SLICES; slice++) {
+            if (late && slice == SLICES / 2) {
+                if (step + STAGES - 1 < steps) fetch(writing, step + STAGES - 1);
+                commit_copies();
+            }
             if (slice == SLICES - 1) {
                 await_copies<STAGES - 2>();
                 __syncthreads();

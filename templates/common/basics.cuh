@@ -63,6 +63,28 @@ template <int WIDTH, int N, typename T> INLINE void write_run(T *address, const 
     }
 }
 
+// The 16 bytes that start `skipped` elements into `low` and run on into `high`.
+template <typename T, int N> INLINE Vector<T, N> realigned(const Vector<T, N> &low, const Vector<T, N> &high, unsigned skipped) {
+    typedef Vector<unsigned, 4> Words;
+    const Words first = bits_as<Words>(low), second = bits_as<Words>(high);
+    const unsigned bytes = skipped * sizeof(T);
+    unsigned words[8];
+#pragma unroll
+    for (int i = 0; i < 4; i++) words[i] = first.at[i], words[4 + i] = second.at[i];
+    // Selections, since an index that varies would move the words out of registers.
+#pragma unroll
+    for (int i = 0; i < 6; i++) words[i] = bytes & 8 ? words[i + 2] : words[i];
+#pragma unroll
+    for (int i = 0; i < 5; i++) words[i] = bytes & 4 ? words[i + 1] : words[i];
+    Words result;
+#pragma unroll
+    for (int i = 0; i < 4; i++) result.at[i] = __funnelshift_r(words[i], words[i + 1], bytes % 4 * 8);
+    return bits_as<Vector<T, N>>(result);
+}
+
+// How many elements past a 16-byte boundary an address is.
+template <typename T> INLINE unsigned misalignment(const T *address) { return unsigned(reinterpret_cast<unsigned long long>(address)) % 16 / sizeof(T); }
+
 // Reads memory that the kernel never writes, so that repeated reads are merged and may pass its stores.
 // Such a read could also pass the wait in overlap.cuh, so a kernel that overlaps gets an ordinary one.
 // Reads: overlap, if the candidate has it.

@@ -27,23 +27,33 @@ INLINE void @(name)(float *accumulators, const unsigned *a, const unsigned *b) {
 }
 
 //% end
-//% -- Writes Word, and mma(accumulators, a, b), which adds a * b to the accumulators.
+//% -- Writes Word, and mma(accumulators, a, b), which adds a * b to the accumulators. For f32 they are f64.
 //% function define_mma(dtype, capability)
 typedef @(dtype == "f64" and "double" or "unsigned") Word;
 
-//%   if dtype == "f64" and capability >= 90 then
-INLINE void mma(double *accumulators, const Word *a, const Word *b) {
+//%   if dtype == "f64" or dtype == "f32" then
+INLINE void mma(double *accumulators, const double *a, const double *b) {
+//%     if capability >= 90 then
     asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
         : "+d"(accumulators[0]), "+d"(accumulators[1]), "+d"(accumulators[2]), "+d"(accumulators[3])
         : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b[0]), "d"(b[1]));
-}
-//%   elseif dtype == "f64" then
-INLINE void mma(double *accumulators, const Word *a, const Word *b) {
+//%     else
 #pragma unroll
     for (int i = 0; i < 4; i++)
         asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
             : "+d"(accumulators[i % 2 * 2]), "+d"(accumulators[i % 2 * 2 + 1]) : "d"(a[i]), "d"(b[i / 2]));
+//%     end
 }
+//%     if dtype == "f32" then
+
+// Widening is exact, and so is the product of two widened f32s.
+INLINE void mma(double *accumulators, const Word *a, const Word *b) {
+    double wide[6];
+#pragma unroll
+    for (int i = 0; i < 6; i++) wide[i] = __uint_as_float(i < 4 ? a[i] : b[i - 4]);
+    mma(accumulators, wide, wide + 4);
+}
+//%     end
 //%   elseif capability < 80 then
 INLINE void mma(float *accumulators, const Word *a, const Word *b) {
 #pragma unroll

@@ -42,6 +42,11 @@ struct Barrier {
         asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" :: "r"(address), "r"(bytes) : "memory");
     }
 
+    // Arrives once all of this thread's cp.async copies so far have landed.
+    INLINE void arrive_after_copies() const {
+        asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" :: "r"(address) : "memory");
+    }
+
     // Waits until the phase of this parity has ended. A new barrier counts as having ended an odd one.
     INLINE void wait(unsigned parity) const {
         asm volatile("{ .reg .pred ended;\n"

@@ -1,12 +1,13 @@
-// A warpgroup's asynchronous tensor-core product (sm_90a), with both operands in shared memory.
+// A warpgroup's asynchronous tensor-core product (sm_90a), with B in shared memory, and A there or in registers.
 #pragma once
 #include "basics.cuh"
 
-// An operand in panels of 128-byte rows, swizzled as TMA writes them and aligned to 1,024 bytes.
+// An operand in panels of rows of ROW_BYTES, swizzled as TMA writes them and aligned to eight rows.
 // `panel_bytes` is the distance between panels, which only a transposed operand uses.
-INLINE unsigned long long operand_descriptor(unsigned address, unsigned panel_bytes) {
-    constexpr unsigned long long eight_rows = 1024 >> 4, swizzle_128 = 1;
-    return (address & 0x3ffff) >> 4 | panel_bytes >> 4 << 16 | eight_rows << 32 | swizzle_128 << 62;
+template <int ROW_BYTES = 128> INLINE unsigned long long operand_descriptor(unsigned address, unsigned panel_bytes) {
+    static_assert(ROW_BYTES == 128 || ROW_BYTES == 64, "a swizzle's width");
+    constexpr unsigned long long eight_rows = 8 * ROW_BYTES >> 4, swizzle = ROW_BYTES == 128 ? 1 : 2;
+    return (address & 0x3ffff) >> 4 | panel_bytes >> 4 << 16 | eight_rows << 32 | swizzle << 62;
 }
 
 INLINE void wgmma_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
@@ -41,24 +42,24 @@ INLINE void store_matrices(unsigned row, const unsigned (&from)[4]) {
 }
 
 //% -- The instruction names each of its n / 2 registers, so it is written out for one width. Only
-//% -- 16-bit operands can be transposed.
-//% function define_wgmma(name, type, n, transpose_a, transpose_b)
+//% -- 16-bit operands can be transposed. With `a_in_registers`, a warp holds its 16 rows of A as for mma.sync.
+//% function define_wgmma(name, type, n, transpose_a, transpose_b, a_in_registers)
 //%   local function four(pattern, first)
 //%     return (pattern:rep(4, ", ")):format(first, first + 1, first + 2, first + 3)
 //%   end
 //%   local k = ({ e4m3 = 32, tf32 = 8 })[type] or 16
-//%   local transposes = k == 16 and (", %d, %d"):format(transpose_a and 1 or 0, transpose_b and 1 or 0) or ""
+//%   local transposes = k ~= 16 and "" or (a_in_registers and "" or transpose_a and ", 1" or ", 0") .. (transpose_b and ", 1" or ", 0")
 // accumulators (64 x @(n)) = a (64 x @(k)) * b (@(k) x @(n)), plus the old accumulators if it `adds`.
-INLINE void @(name)(float *accumulators, unsigned long long a, unsigned long long b, bool adds) {
-    asm volatile("{ .reg .pred adds; setp.ne.u32 adds, %@(n // 2 + 2), 0;\n"
+INLINE void @(name)(float *accumulators, @(a_in_registers and "const unsigned *a" or "unsigned long long a"), unsigned long long b, bool adds) {
+    asm volatile("{ .reg .pred adds; setp.ne.u32 adds, %@(n // 2 + 1), 0;\n"
                  "wgmma.mma_async.sync.aligned.m64n@(n)k@(k).f32.@(type).@(type) {"
     //% for i = 0, n // 2 - 1, 4 do
                  "@(four("%%%d", i))@(i + 4 < n // 2 and ", " or "")"
     //% end
-                 "}, %@(n // 2), %@(n // 2 + 1), adds, 1, 1@(transposes); }"
+                 "}, @(a_in_registers and "{" .. four("%%%d", n // 2 + 2) .. "}" or "%" .. n // 2 + 2), %@(n // 2), adds, 1, 1@(transposes); }"
     //% for i = 0, n // 2 - 1, 4 do
                  @(i == 0 and ":" or ",") @(four('"+f"(accumulators[%d])', i))
     //% end
-                 : "l"(a), "l"(b), "r"(unsigned(adds)));
+                 : "l"(b), "r"(unsigned(adds)), @(a_in_registers and four('"r"(a[%d])', 0) or '"l"(a)'));
 }
 //% end

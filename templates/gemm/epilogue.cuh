@@ -1,6 +1,6 @@
 // How accumulators become C, in every family:
 //   C = activation(alpha * scale_a * scale_b * accumulators + beta * C + bias) + residual
-// Reads: p.reads_c, p.residual, p.bias, p.scales, p.activation.
+// Reads: p.reads_c, p.residual, p.bias, p.scales, p.activation, p.c.
 #pragma once
 #include "../common/activation.cuh"
 #include "problem.cuh"
@@ -10,6 +10,8 @@ enum class Per { none, tensor, row, column };
 constexpr bool READS_C = @(p.reads_c), RESIDUAL = @(p.residual);
 constexpr Per BIAS = Per::@(p.bias), SCALES = Per::@(p.scales);
 constexpr Activation ACTIVATION = Activation::@(p.activation);
+// Whether C is stored by columns, as it is when a family computes the transposed product.
+constexpr bool C_BY_COLUMNS = @(p.c.by_columns or false);
 
 // N neighbours in a row of C, from a column that N divides.
 template <int N> struct OutputVector {
@@ -21,7 +23,7 @@ template <int N> struct OutputVector {
 
     INLINE OutputVector(const Problem &problem, int batch, int row, int column)
         : problem(problem), batch(batch), row(row), column(column),
-          offset(Addressing::start<C>(problem, batch) + (long long)row * problem.leading[C] + column),
+          offset(Addressing::start<C>(problem, batch) + (C_BY_COLUMNS ? (long long)column * problem.leading[C] + row : (long long)row * problem.leading[C] + column)),
           inside(RAGGED_M && row >= problem.m ? 0 : RAGGED_N ? problem.n - column : N) {}
 
     // Scales and biases are read at the nearest place inside C, which needs no branch.
@@ -34,9 +36,17 @@ template <int N> struct OutputVector {
         return sum;
     }
 
+    INLINE Vector<TypeC, N> read(const TypeC *matrix, int count) const {
+        if constexpr (!C_BY_COLUMNS) return read_run<N, WIDTH>(matrix + offset, count);
+        Vector<TypeC, N> values = {};
+#pragma unroll
+        for (int i = 0; i < N; i++)
+            if (i < count) values.at[i] = matrix[offset + (long long)i * problem.leading[C]];
+        return values;
+    }
+
     INLINE Vector<TypeC, N> finish(const Accumulator *accumulators) const {
-        const Vector<TypeC, N> old = read_run<N, WIDTH>(problem.c + offset, READS_C ? inside : 0);
-        const Vector<TypeC, N> residual = read_run<N, WIDTH>(problem.residual + offset, RESIDUAL ? inside : 0);
+        const Vector<TypeC, N> old = read(problem.c, READS_C ? inside : 0), residual = read(problem.residual, RESIDUAL ? inside : 0);
         Accumulator values[N];
 #pragma unroll
         for (int i = 0; i < N; i++) {
@@ -48,7 +58,13 @@ template <int N> struct OutputVector {
         return narrowed<TypeC>(values);
     }
 
-    INLINE void put(const Vector<TypeC, N> &values) const { write_run<WIDTH>(problem.c + offset, values, inside); }
+    INLINE void put(const Vector<TypeC, N> &values) const {
+        if constexpr (!C_BY_COLUMNS) return write_run<WIDTH>(problem.c + offset, values, inside);
+#pragma unroll
+        for (int i = 0; i < N; i++)
+            if (i < inside) problem.c[offset + (long long)i * problem.leading[C]] = values.at[i];
+    }
+
     INLINE void store(const Accumulator *accumulators) const { put(finish(accumulators)); }
 };
 

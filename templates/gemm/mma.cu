@@ -1,6 +1,10 @@
 // GEMM on tensor cores through mma.sync, for every type and any strides. A block owns a
 // tile_m x tile_n tile of C and walks k in steps of tile_k, fetching later steps into shared memory
 // while it multiplies the current one. A warp keeps a warp_m x warp_n part of the tile in registers.
+// A small tile gets more warps by having warps_k groups of them share each step.
+//
+// f32 is widened in registers and runs on the f64 tensor cores. Where those match the CUDA cores' peak,
+// they come nearer to it, since one instruction does the work of 32.
 #include "../common/mma.cuh"
 #include "../common/overlap.cuh"
 #include "combine.cuh"
@@ -13,8 +17,10 @@ typedef TypeA T;
 static_assert(OPERANDS_ALIKE, "one instruction takes both operands as they are stored");
 
 constexpr int THREADS = @(threads), WARP_M = @(warp_m), WARP_N = @(warp_n), STAGES = @(stages);
+constexpr int SLICES = @(warps_k), GROUP = THREADS / SLICES, SLICE_K = TILE_K / SLICES;
 constexpr int PER_WORD = sizeof(Word) / sizeof(T), DEPTH = 8 * PER_WORD; // k in one instruction
-static_assert(WARP_M % 16 == 0 && WARP_N % 16 == 0 && TILE_K % (2 * DEPTH) == 0, "blocks are 16 positions, and alternate");
+static_assert(WARP_M % 16 == 0 && WARP_N % 16 == 0 && SLICE_K % (2 * DEPTH) == 0, "blocks are 16 positions, and alternate");
+typedef @(p.widens and "double" or "Accumulator") Sum;
 
 // cp.async moves 4 aligned bytes at the least, so rows that are not even so aligned are shifted.
 typedef Operand<A, false, ALIGN_A * sizeof(T) < 4, ALIGN_A, @(pad_a), THREADS> OperandA;
@@ -31,18 +37,6 @@ template <typename Tile, int EXTENT, bool K_FIRST> struct Fragment {
     static INLINE int position_of(int quarter) { return (K_FIRST ? quarter / 2 : quarter % 2) * 8; }
     static INLINE int k_of(int quarter) { return (K_FIRST ? quarter % 2 : quarter / 2) * DEPTH / 2; }
 
-    // This lane's word of the quarter at (position, k), an element at a time.
-    INLINE Word gather(const T *tile, int position, int k) const {
-        const unsigned own_position = first + lane / 4, own_k = lane % 4 * PER_WORD;
-        Vector<T, PER_WORD> elements;
-#pragma unroll
-        for (int i = 0; i < PER_WORD; i++) {
-            const unsigned row = Tile::K_MAJOR ? own_position + position % (16 / sizeof(T)) : own_k + (k + i) % (16 / sizeof(T));
-            elements.at[i] = (tile + Tile::offset(own_position, own_k) + source.shift(row))[Tile::offset(position, k + i)];
-        }
-        return bits_as<Word>(elements);
-    }
-
     INLINE void load(const T *tile, int slice) {
 #pragma unroll
         for (int i = 0; i < EXTENT / 16; i++) {
@@ -52,7 +46,7 @@ template <typename Tile, int EXTENT, bool K_FIRST> struct Fragment {
             } else {
 #pragma unroll
                 for (int quarter = 0; quarter < 4; quarter++)
-                    blocks[slice % 2][i][quarter] = gather(tile, 16 * i + position_of(quarter), DEPTH * slice + k_of(quarter));
+                    blocks[slice % 2][i][quarter] = source.template gather<Word>(tile, first, lane, 16 * i + position_of(quarter), DEPTH * slice + k_of(quarter));
             }
         }
     }
@@ -63,32 +57,36 @@ INLINE void run_piece(const Problem &problem, const Piece &piece, T *tiles_a) {
     const OperandA source_a(problem, piece);
     const OperandB source_b(problem, piece);
 
-    const unsigned thread = threadIdx.x, warp = thread / 32, lane = thread % 32;
+    const unsigned thread = threadIdx.x, warp = thread % GROUP / 32, lane = thread % 32, first_k = SLICES > 1 ? thread / GROUP * SLICE_K : 0;
     Fragment<OperandA, WARP_M, false> rows = {source_a, warp / (TILE_N / WARP_N) * WARP_M, lane};
     Fragment<OperandB, WARP_N, true> columns = {source_b, warp % (TILE_N / WARP_N) * WARP_N, lane};
-    constexpr int STRIP = WARP_N / 2; // a lane's accumulators for 16 rows
-    Accumulator accumulators[WARP_M / 16 * STRIP] = {};
+    constexpr int STRIP = WARP_N / 2, COUNT = WARP_M / 16 * STRIP; // a lane's accumulators for 16 rows, and in all
+    Sum sums[COUNT] = {};
 
-    run_pipeline<STAGES, TILE_K / DEPTH>(
+    run_pipeline<STAGES, SLICE_K / DEPTH>(
         piece.steps,
         [&](int stage, int step) {
             source_a.fetch(tiles_a + stage * OperandA::ELEMENTS, step, thread);
             source_b.fetch(tiles_b + stage * OperandB::ELEMENTS, step, thread);
         },
         [&](int stage, int slice) {
-            rows.load(tiles_a + stage * OperandA::ELEMENTS, slice);
-            columns.load(tiles_b + stage * OperandB::ELEMENTS, slice);
+            rows.load(tiles_a + stage * OperandA::ELEMENTS + OperandA::offset(0, first_k), slice);
+            columns.load(tiles_b + stage * OperandB::ELEMENTS + OperandB::offset(0, first_k), slice);
         },
         [&](int slice) {
 #pragma unroll
             for (int i = 0; i < WARP_M / 16; i++) {
 #pragma unroll
                 for (int j = 0; j < WARP_N / 8; j++)
-                    mma(accumulators + i * STRIP + 4 * j, rows.blocks[slice % 2][i], columns.blocks[slice % 2][j / 2] + j % 2 * 2);
+                    mma(sums + i * STRIP + 4 * j, rows.blocks[slice % 2][i], columns.blocks[slice % 2][j / 2] + j % 2 * 2);
             }
-        });
+        },
+        @(staggered) && thread >= THREADS / 2);
 
-    if (!combine<THREADS, 1>(problem, piece, accumulators, thread, true, tiles_a, sync_block)) return;
+    Accumulator accumulators[COUNT];
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) accumulators[i] = sums[i];
+    if (!combine<GROUP, SLICES>(problem, piece, accumulators, thread, true, tiles_a, sync_block)) return;
 
 #pragma unroll
     for (int i = 0; i < WARP_M / 16; i++)

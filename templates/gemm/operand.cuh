@@ -1,4 +1,4 @@
-// One operand's tiles on their way through shared memory, for the families that use cp.async.
+// One operand's tiles on their way through shared memory, by cp.async.
 // A position is a row of A or a column of B.
 #pragma once
 #include "../common/async_copy.cuh"
@@ -30,7 +30,21 @@ template <Matrix M, bool TURN, bool SHIFT, int VECTOR, int PAD, int THREADS> str
 
     // How many elements late a row of the tile lies.
     INLINE unsigned shift(unsigned row) const {
-        return SHIFT ? (unsigned(reinterpret_cast<unsigned long long>(origin) / sizeof(T)) + row * stride) % (16 / sizeof(T)) : 0;
+        return SHIFT ? (misalignment(origin) + row * stride) % (16 / sizeof(T)) : 0;
+    }
+
+    // A lane's word of the 8 positions by 4 words that lie at (first + position, k), as tensor cores take
+    // them, read an element at a time. `first` is a multiple of 16, and the rest are constants.
+    template <typename Word> INLINE Word gather(const T *tile, unsigned first, unsigned lane, int position, int k) const {
+        constexpr int PER_WORD = sizeof(Word) / sizeof(T);
+        const unsigned own_position = first + lane / 4, own_k = lane % 4 * PER_WORD;
+        Vector<T, PER_WORD> elements;
+#pragma unroll
+        for (int i = 0; i < PER_WORD; i++) {
+            const unsigned row = K_MAJOR ? lane / 4 + position % (16 / sizeof(T)) : own_k + (k + i) % (16 / sizeof(T));
+            elements.at[i] = (tile + offset(own_position, own_k) + shift(row))[offset(position, k + i)];
+        }
+        return bits_as<Word>(elements);
     }
 
     template <bool LIMIT, bool LIMIT_K> INLINE void copy(T *tile, const T *corner, int depth, unsigned thread) const {

@@ -1,6 +1,6 @@
 // What the GEMM families share: the problem, and where its matrices lie.
 // Reads: tile_m, tile_n, tile_k, shared_bytes, ragged_m, ragged_n, ragged_k, p.dtype, p.n,
-//   p.own_addressing, p.a, p.b, p.c, p.m, p.k, p.batch.
+//   p.own_addressing, p.widens, p.a, p.b, p.c, p.m, p.k, p.batch.
 #pragma once
 #include "../common/basics.cuh"
 #include "../common/narrow.cuh"
@@ -49,7 +49,7 @@ struct Problem {
 //% -- If n were known to leave half of a warp's accumulators unused, one f64 tensor-core product could follow
 //% -- itself around the main loop. There, ptxas 13.0 does not make it wait for its own result.
 //% local function size(name)
-//%   return (is_range(p[name]) or name == "n" and p.dtype == "f64" and p.n <= 8) and name or p[name]
+//%   return (is_range(p[name]) or name == "n" and (p.dtype == "f64" or p.widens) and p.n <= 8) and name or p[name]
 //% end
 #define PROBLEM_PARAMETERS                                                                                      \
     const TypeA *a, const TypeB *b, TypeC *c, Accumulator alpha, Accumulator beta, int m, int n, int k, int batch, \

@@ -3,60 +3,33 @@
 // warpgroups multiply straight from there. They either divide each tile, or play ping-pong: one
 // multiplies a tile while the other stores the last. Two blocks in a cluster take neighbouring
 // tiles, and each loads half of the operand that they share for both.
-#include "../common/overlap.cuh"
-#include "../common/tma.cuh"
-#include "../common/wgmma.cuh"
+//
+// TMA cannot load rows at odd addresses. If A has those, it is SHIFTED: the whole producer warpgroup
+// copies the aligned units that hold each row, and consumers gather A from there into registers.
 #include "combine.cuh"
 #include "epilogue.cuh"
+#include "operand.cuh"
+#include "wgmma_operand.cuh"
 
 typedef TypeA T;
 static_assert(OPERANDS_ALIKE, "one instruction takes both operands as they are stored");
 
-constexpr int CONSUMERS = @(consumers), THREADS = @(threads), STAGES = @(stages), PREFETCH = @(prefetch);
-constexpr bool PINGPONG = @(pingpong);
+constexpr int CONSUMERS = @(consumers), THREADS = @(threads), STAGES = @(stages), PREFETCH = @(prefetch), WARM_STEPS = @(warm_steps);
+constexpr bool PINGPONG = @(pingpong), SHIFTED = @(p.shifts_a or false);
 constexpr int TEAM = PINGPONG ? 1 : CONSUMERS; // warpgroups to a tile
 constexpr int STRIPS = TILE_M / TEAM / 64;     // of 16 rows, for each consumer warp
 constexpr int STRIP = TILE_N / 2;              // a lane's accumulators for one strip
-constexpr int PLANES = @(p.planes);            // two if the operands are split
 constexpr int STAGING = @(staging), STORE_WIDTH = @(store_width);
 constexpr bool TMA_STORES = @(tma_stores);
 static_assert(TILE_K * sizeof(T) == 128 && (CLUSTER_M == 1 || CLUSTER_N == 1), "a step is one swizzled row, and a cluster shares one operand");
 
-//% define_tma(p.rank)
-
-//% define_wgmma("wgmma", p.planes == 2 and "tf32" or p.dtype, tile_n, not p.a.k_major, not p.b.k_major)
+//% define_wgmma("wgmma", p.planes == 2 and "tf32" or p.dtype, tile_n, not p.a.k_major, not p.b.k_major, p.shifts_a)
 //% if corrections == "bf16" then define_wgmma("wgmma_pairs", "bf16", tile_n) end
 
-// A tile of EXTENT positions (rows of A, columns of B), as panels of 128-byte rows. A K-major tile
-// has a panel for each plane, with a row for each position; otherwise a panel has 64 positions and a row
-// for each k. Each of the SHARERS blocks that need the tile loads some rows of every panel.
-template <Matrix M, int EXTENT, bool K_MAJOR, int SHARERS> struct Operand {
-    static constexpr int BYTES = PLANES * EXTENT * 128, ROWS = K_MAJOR ? EXTENT : TILE_K, PANEL_BYTES = ROWS * 128;
-    static_assert(BYTES % PANEL_BYTES == 0 && ROWS % (8 * SHARERS) == 0, "the swizzle repeats every 8 rows");
-
-    // Calls visit(offset in the tile, corner) for each of this block's boxes.
-    template <typename Visit> static INLINE void for_each_box(const Problem &problem, const Piece &piece, int step, Visit visit) {
-        const int row = blockIdx.x % SHARERS * (ROWS / SHARERS), position = M == A ? piece.row : piece.column;
-        const int k = piece.first_k + step * TILE_K;
-#pragma unroll
-        for (int panel = 0; panel < BYTES / PANEL_BYTES; panel++)
-            visit(panel * PANEL_BYTES + row * 128, Addressing::corner<M>(problem, piece.batch, (K_MAJOR ? position : k) + row,
-                                                                         (K_MAJOR ? PLANES * k : position) + TILE_K * panel));
-    }
-
-    static INLINE void fetch(unsigned tile, const TensorMap &map, const Problem &problem, const Piece &piece, int step, Barrier full) {
-        for_each_box(problem, piece, step, [&](int offset, Corner<@(p.rank)> corner) { tma_load<SHARERS>(tile + offset, map, corner, full); });
-    }
-
-    // The descriptor for one instruction, which takes a quarter of a step. `position` is a multiple of 64.
-    static INLINE unsigned long long describe(unsigned tile, int position, int quarter, int plane) {
-        return operand_descriptor(tile + position * 128, PANEL_BYTES) + ((plane * PANEL_BYTES + quarter * (K_MAJOR ? 32 : 16 * 128)) >> 4);
-    }
-};
-
 // If m is below 64, only its rows are loaded. The product reads on into B, for accumulators that go unused.
-typedef Operand<A, @(rows_of_a), A_K_MAJOR, CLUSTER_N> OperandA;
-typedef Operand<B, TILE_N, B_K_MAJOR, CLUSTER_M> OperandB;
+typedef TmaOperand<A, @(rows_of_a), A_K_MAJOR, CLUSTER_N> OperandA;
+typedef TmaOperand<B, TILE_N, B_K_MAJOR, CLUSTER_M> OperandB;
+typedef Operand<A, false, true, 1, 16 / sizeof(T), 128> ShiftedA;
 
 // TMA takes longer to fill a row with zeros than to load it. So where m is a range, A's box has
 // at most m rows, and a stage comes this many bytes short.
@@ -64,14 +37,16 @@ INLINE int bytes_left_out(const Problem &problem) { return @(fits_box) ? max(Ope
 
 // Shared memory: the stages, each consumer warp's STAGING boxes of C, then the barriers.
 struct Layout {
-    static constexpr int STAGE_BYTES = OperandA::BYTES + OperandB::BYTES, BOX_BYTES = 16 * STORE_WIDTH * sizeof(TypeC);
+    static constexpr int A_BYTES = SHIFTED ? ShiftedA::ELEMENTS * sizeof(T) : OperandA::BYTES;
+    static constexpr int STAGE_BYTES = A_BYTES + OperandB::BYTES, BOX_BYTES = 16 * STORE_WIDTH * sizeof(TypeC);
     static_assert(STAGES * STAGE_BYTES + 4 * CONSUMERS * STAGING * BOX_BYTES + (2 * STAGES + 2) * Barrier::BYTES == SHARED_BYTES, "the space counts the same bytes");
-    static_assert(STAGE_BYTES % 1024 == 0, "each stage starts where the swizzle does");
+    static_assert(A_BYTES % 1024 == 0 && STAGE_BYTES % 1024 == 0, "each tile starts where the swizzle does");
     unsigned char *memory;
     unsigned base;
 
     INLINE unsigned a(unsigned stage) const { return base + stage * STAGE_BYTES; }
-    INLINE unsigned b(unsigned stage) const { return a(stage) + OperandA::BYTES; }
+    INLINE unsigned b(unsigned stage) const { return a(stage) + A_BYTES; }
+    INLINE T *shifted_a(unsigned stage) const { return reinterpret_cast<T *>(memory + stage * STAGE_BYTES); }
     INLINE unsigned box(unsigned warp, unsigned slot) const { return a(STAGES) + (warp * STAGING + slot) * BOX_BYTES; }
     INLINE Barrier full(unsigned stage) const { return {box(4 * CONSUMERS, 0) + stage * Barrier::BYTES}; }
     INLINE Barrier empty(unsigned stage) const { return full(STAGES + stage); }
@@ -80,12 +55,17 @@ struct Layout {
 
 #include "wgmma_store.cuh"
 
+// A stage is full after the bytes of TMA's loads; and with a shifted A, after each thread's copies and
+// each warp's ordinary stores.
+constexpr int FULL_ARRIVALS = SHIFTED ? 1 + 128 + 4 : 1;
+
 INLINE void produce(const Problem &problem, Layout layout, const TensorMap &map_a, const TensorMap &map_b) {
+    const unsigned thread = SHIFTED ? threadIdx.x % 128 : 0;
     RingPosition<STAGES> ring;
     bool started = false;
     for_each_piece(problem, [&](const Piece &piece) {
         // B is usually weights, which can be on their way while the previous kernel makes A.
-        for (int step = 0; !started && step < min(PREFETCH, piece.steps); step++)
+        for (int step = 0; !started && thread == 0 && step < min(PREFETCH, piece.steps); step++)
             OperandB::for_each_box(problem, piece, step, [&](int, Corner<@(p.rank)> corner) { tma_prefetch(map_b, corner); });
         if (!started) await_previous_kernel();
         started = true;
@@ -93,11 +73,20 @@ INLINE void produce(const Problem &problem, Layout layout, const TensorMap &map_
         for (int step = 0; step < piece.steps; step++, ring.advance()) {
             const Barrier full = layout.full(ring.stage);
             layout.empty(ring.stage).wait(ring.parity ^ 1);
-            full.arrive_expecting(Layout::STAGE_BYTES - bytes_left_out(problem));
-            OperandA::fetch(layout.a(ring.stage), map_a, problem, piece, step, full);
-            OperandB::fetch(layout.b(ring.stage), map_b, problem, piece, step, full);
+            if (thread == 0) {
+                full.arrive_expecting(SHIFTED ? OperandB::BYTES : Layout::STAGE_BYTES - bytes_left_out(problem));
+                if (!SHIFTED) OperandA::fetch(layout.a(ring.stage), map_a, problem, piece, step, full);
+                OperandB::fetch(layout.b(ring.stage), map_b, problem, piece, step, full);
+            }
+            if constexpr (SHIFTED) {
+                ShiftedA(problem, piece).fetch(layout.shifted_a(ring.stage), step, thread);
+                full.arrive_after_copies();
+                __syncwarp();
+                if (thread % 32 == 0) full.arrive();
+            }
         }
     });
+    if (SHIFTED) commit_copies(), await_copies<0>();
 
     // A block must stay until the other's last releases have landed. Ending with cluster_meet() instead,
     // which does not order them, now and then hangs or faults when blocks share a multiprocessor.
@@ -132,10 +121,10 @@ struct Consumer {
     // Tensor cores round sums towards zero, and keep few bits of those of 8-bit products. So each step
     // starts from nothing, smallest terms first, and is added to the accumulators outside them. The other
     // warpgroup has them meanwhile.
-    INLINE void multiply(int steps, float (&accumulators)[STRIPS * STRIP]) {
+    INLINE void multiply(const Problem &, const Piece &piece, float (&accumulators)[STRIPS * STRIP]) {
         float part[STRIP] = {};
 #pragma unroll 1
-        for (int step = 0; step < steps; step++, ring.advance()) {
+        for (int step = 0; step < piece.steps; step++, ring.advance()) {
             layout.full(ring.stage).wait(ring.parity);
 #pragma unroll
             for (int i = 0; i < STRIPS; i++) {
@@ -165,28 +154,58 @@ struct Consumer {
         pass_turn();
     }
     //% else
-    // One step stays in flight, so a stage is released a step late.
-    INLINE void multiply(int steps, float (&accumulators)[STRIPS * STRIP]) {
+    //%   if p.shifts_a then
+    // Half a step is gathered while the half before it is multiplied.
+    static constexpr int PARTS = 2;
+
+    INLINE void start_part(const Problem &problem, const Piece &piece, int part, float *accumulators) const {
+        const ShiftedA source(problem, piece);
+        unsigned fragments[2][STRIPS][4];
+#pragma unroll
+        for (int word = 0; word < 8 * STRIPS; word++) {
+            const int quarter = word / 4 / STRIPS, i = word / 4 % STRIPS, k = 16 * (2 * part + quarter) + word % 4 / 2 * 8;
+            fragments[quarter][i][word % 4] = source.gather<unsigned>(layout.shifted_a(ring.stage), first_row(0) + warp % 4 * 16, lane, 64 * i + word % 2 * 8, k);
+        }
+        wgmma_begin();
+#pragma unroll
+        for (int quarter = 0; quarter < 2; quarter++) {
+#pragma unroll
+            for (int i = 0; i < STRIPS; i++) wgmma(accumulators + i * STRIP, fragments[quarter][i], b(2 * part + quarter), true);
+        }
+    }
+    //%   else
+    static constexpr int PARTS = 1;
+
+    INLINE void start_part(const Problem &, const Piece &, int, float *accumulators) const {
+        wgmma_begin();
+#pragma unroll
+        for (int quarter = 0; quarter < 4; quarter++) {
+#pragma unroll
+            for (int i = 0; i < STRIPS; i++) wgmma(accumulators + i * STRIP, a(i, quarter), b(quarter), true);
+        }
+    }
+    //%   end
+
+    // One part of a step stays in flight, so a stage is released that much later.
+    INLINE void multiply(const Problem &problem, const Piece &piece, float (&accumulators)[STRIPS * STRIP]) {
         unsigned previous = 0;
         pin(accumulators);
 #pragma unroll 1
-        for (int step = 0; step < steps; step++, ring.advance()) {
+        for (int step = 0; step < piece.steps; step++, ring.advance()) {
             layout.full(ring.stage).wait(ring.parity);
-            wgmma_begin();
 #pragma unroll
-            for (int quarter = 0; quarter < 4; quarter++) {
-#pragma unroll
-                for (int i = 0; i < STRIPS; i++) wgmma(accumulators + i * STRIP, a(i, quarter), b(quarter), true);
+            for (int part = 0; part < PARTS; part++) {
+                start_part(problem, piece, part, accumulators);
+                wgmma_commit();
+                wgmma_await<1>();
+                if (part == 0 && step > 0) release(previous);
             }
-            wgmma_commit();
-            wgmma_await<1>();
-            if (step > 0) release(previous);
             previous = ring.stage;
         }
         pass_turn();
         wgmma_await<0>();
         pin(accumulators);
-        if (steps > 0) release(previous);
+        if (piece.steps > 0) release(previous);
     }
     //% end
 
@@ -194,6 +213,11 @@ struct Consumer {
         const unsigned team = warp / 4 / TEAM;
         Storer storer = {layout, warp, lane};
         unsigned count = 0;
+        if constexpr (WARM_STEPS > 0) {
+            const Piece first = Schedule(problem).split(blockIdx.x / CLUSTER);
+            warm_up<B, WARM_STEPS, 128 * CONSUMERS>(problem, first, threadIdx.x);
+            warm_up<A, WARM_STEPS, 128 * CONSUMERS>(problem, first, threadIdx.x);
+        }
         await_previous_kernel();
         for_each_piece(problem, [&](const Piece &piece) {
             if constexpr (PINGPONG) {
@@ -201,7 +225,7 @@ struct Consumer {
                 layout.turn(team).wait(((count - 1) / 2 + team + 1) % 2); // the first does not wait
             }
             float accumulators[STRIPS * STRIP] = {};
-            multiply(piece.steps, accumulators);
+            multiply(problem, piece, accumulators);
             const int row = piece.row + warp % 4 * 16;
             if (!combine<128 * TEAM, 1>(problem, piece, accumulators, threadIdx.x % (128 * TEAM), !RAGGED_M || row + first_row(0) < problem.m,
                                         layout.memory, [&](bool vote) { return sync_some<128 * TEAM>(PINGPONG ? 1 + team : 1, vote); }))
@@ -220,17 +244,17 @@ extern "C" __global__ void __launch_bounds__(THREADS, @(resident))
     const Problem problem = PROBLEM;
     const Layout layout = {shared, shared_address(shared)};
     const unsigned warp = __shfl_sync(~0u, threadIdx.x / 32, 0); // shows the compiler that it is uniform
-    const bool produces = threadIdx.x == 128 * CONSUMERS;
+    const unsigned lane = threadIdx.x % 32;
 
-    if (produces) {
-        prefetch_map(map_a);
-        prefetch_map(map_b);
-        if (TMA_STORES) prefetch_map(map_c);
-        for (int stage = 0; stage < STAGES; stage++) {
-            layout.full(stage).init(1);
-            layout.empty(stage).init(4 * TEAM * CLUSTER);
+    if (warp == 4 * CONSUMERS) {
+        if (lane == 0) {
+            if (!SHIFTED) prefetch_map(map_a);
+            prefetch_map(map_b);
+            if (TMA_STORES) prefetch_map(map_c);
         }
-        for (int consumer = 0; PINGPONG && consumer < 2; consumer++) layout.turn(consumer).init(4);
+        static_assert(STAGES <= 32, "a lane sets up each stage");
+        if (lane < STAGES) layout.full(lane).init(FULL_ARRIVALS), layout.empty(lane).init(4 * TEAM * CLUSTER);
+        if (PINGPONG && lane < 2) layout.turn(lane).init(4);
         fence_barriers();
     }
     __syncthreads();
@@ -240,13 +264,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, @(resident))
         //% if consumer_registers then
         shrink_registers<@(producer_registers)>();
         //% end
-        if (produces) produce(problem, layout, map_a, map_b);
+        if (SHIFTED || threadIdx.x == 128 * CONSUMERS) produce(problem, layout, map_a, map_b);
         if (IN_CLUSTER) cluster_meet(), cluster_meet(); // those of combine_nearby count every thread
     } else {
         //% if consumer_registers then
         grow_registers<@(consumer_registers)>();
         //% end
-        Consumer{layout, warp, threadIdx.x % 32}.run(problem, map_c);
+        Consumer{layout, warp, lane}.run(problem, map_c);
     }
 }
 

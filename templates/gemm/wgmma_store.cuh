@@ -1,6 +1,7 @@
 // A lane's accumulators are scattered over eight rows, so a warp gathers 16 x STORE_WIDTH of C in a box in
 // shared memory. TMA stores it from there; or, where C's rows are not aligned for that, the
 // lanes do, along the rows. Each warp has boxes of its own, so it waits for no other.
+// With two boxes, the lanes store aligned 16-byte units, some of which start in the box before.
 // Reads: p.c.
 struct Storer {
     Layout layout;
@@ -44,6 +45,36 @@ struct Storer {
         }
     }
 
+    static constexpr int UNIT = 16 / sizeof(TypeC);
+
+    // Stores the aligned units that end in this box, which is `c` columns into the strip. Each starts in
+    // the vector before the one that the lane is at.
+    INLINE void drain_units(unsigned box, unsigned box_before, const Problem &problem, int batch, int row, int column, int c) const {
+        constexpr int ACROSS = STORE_WIDTH / UNIT, DOWN = 32 / ACROSS;
+        const int down = lane / ACROSS, across = lane % ACROSS * UNIT;
+#pragma unroll
+        for (int r = 0; r < 16; r += DOWN) {
+            const OutputVector<1> start(problem, batch, row + down + r, column);
+            TypeC *const line = problem.c + start.offset;
+            const unsigned head = (UNIT - misalignment(line)) % UNIT;
+            const Vector<TypeC, UNIT> low = vector_at<UNIT>(element(across == 0 ? box_before : box, down + r, (across + STORE_WIDTH - UNIT) % STORE_WIDTH));
+            const Vector<TypeC, UNIT> unit = realigned(low, vector_at<UNIT>(element(box, down + r, across)), head);
+            if (start.inside > 0 && c + across > 0) vector_at<UNIT>(line + head + (c + across - UNIT)) = unit;
+        }
+    }
+
+    // Stores what the strip's rows have before their first aligned unit, or after their last.
+    template <bool HEAD> INLINE void drain_ends(unsigned box, const Problem &problem, int batch, int row, int column) const {
+        const int down = lane / UNIT, across = lane % UNIT;
+#pragma unroll
+        for (int r = 0; r < 16; r += 32 / UNIT) {
+            const OutputVector<1> start(problem, batch, row + down + r, column);
+            TypeC *const line = problem.c + start.offset;
+            if (start.inside > 0 && (across < (UNIT - misalignment(line)) % UNIT) == HEAD)
+                line[across + (HEAD ? 0 : TILE_N - UNIT)] = *element(box, down + r, across + (HEAD ? 0 : STORE_WIDTH - UNIT));
+        }
+    }
+
     // Stores a strip of 16 x TILE_N.
     INLINE void store(const Problem &problem, const TensorMap &map_c, int batch, int row, int column, const float *accumulators) {
         if constexpr (STAGING == 0) return store_strip<TILE_N>(problem, batch, row, column, accumulators, lane);
@@ -55,8 +86,15 @@ struct Storer {
             fill(box, problem, batch, row, column + c, accumulators + c / 2);
             if (TMA_STORES) fence_async();
             __syncwarp();
-            if (!TMA_STORES) drain(box, problem, batch, row, column + c);
-            else if (lane == 0) tma_store(box, map_c, Addressing::corner<C>(problem, batch, row, column + c));
+            if (TMA_STORES) {
+                if (lane == 0) tma_store(box, map_c, Addressing::corner<C>(problem, batch, row, column + c));
+            } else if (STAGING == 2 && (!RAGGED_N || column + TILE_N <= problem.n)) {
+                if (c == 0) drain_ends<true>(box, problem, batch, row, column);
+                drain_units(box, layout.box(warp, slot.stage ^ 1), problem, batch, row, column, c);
+                if (c + STORE_WIDTH == TILE_N) drain_ends<false>(box, problem, batch, row, column);
+            } else {
+                drain(box, problem, batch, row, column + c);
+            }
         }
     }
 

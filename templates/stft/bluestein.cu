@@ -66,7 +66,7 @@ stft(PROBLEM_PARAMETERS, const Complex *__restrict__ table, const Complex *__res
         __syncthreads();
         buffers.transform(table);
 
-        const Output output = {problem, first, reinterpret_cast<float *>(buffers.spare)};
+        const Output output = {problem, {first, problem.frames - first}, reinterpret_cast<float *>(buffers.spare)};
         for_each<HALF_BINS>([&](unsigned frame, unsigned k) {
             output.put(frame, k, output.gain() * (conjugate(buffers.current[frame * SIZE + k]) * __ldg(chirp + k)));
         });

@@ -1,6 +1,7 @@
 // What the STFT families share: the problem, where a frame's samples are, and how bins become output.
-// A block takes FRAMES consecutive frames, counted through all the signals of the batch.
-// Reads: frames, block, mel_frames, whole_blocks, p.mels, p.out_dtype, p.nfft, p.win, p.hop, p.padding,
+// A block takes FRAMES consecutive frames, counted through all the signals of the batch; with
+// ONE_SIGNAL, no block has frames of two.
+// Reads: frames, block, mel_frames, whole_blocks, one_signal, p.mels, p.out_dtype, p.nfft, p.win, p.hop, p.padding,
 //   p.onesided, p.pad_mode, p.layout, p.output, p.mel_of, p.length, p.frames, p.batch.
 #pragma once
 #include "../common/fft.cuh"
@@ -11,6 +12,7 @@ typedef @(types[p.out_dtype].cuda) T;
 constexpr int NFFT = @(p.nfft), WIN = @(p.win), HOP = @(p.hop), PAD = @(p.padding);
 constexpr int WINDOW_START = (NFFT - WIN) / 2, HALF_BINS = NFFT / 2 + 1, BINS = @(p.onesided == 1 and "HALF_BINS" or "NFFT");
 constexpr int MELS = @(p.mels), FRAMES = @(frames), BLOCK = @(block);
+constexpr bool ONE_SIGNAL = @(one_signal);
 constexpr bool REFLECT = @(p.pad_mode == "reflect"), FRAME_MAJOR = @(p.layout == "frame_major");
 constexpr bool COMPLEX = @(p.output == "complex"), LOGARITHM = @(p.output == "log_mel");
 constexpr bool MAGNITUDE = @(p.output == "magnitude" or p.mels > 0 and p.mel_of == "magnitude");
@@ -33,6 +35,17 @@ struct Problem {
     float log_base, float clamp, int length, int batch
 #define PROBLEM {signal, window, out, mel_bands, mel_weights, scale, log_base, clamp, @(p.length), \
                  unsigned(@(p.frames)), unsigned(@(p.frames)) * @(p.batch)}
+
+// The frames that a block takes together. `count` may be more than FRAMES.
+struct Run {
+    unsigned first, count;
+};
+
+INLINE Run run_of(const Problem &problem, unsigned group) {
+    if (!ONE_SIGNAL) return {group * FRAMES, problem.frames - group * FRAMES};
+    const unsigned groups_each = ceil_div(problem.frames_each, FRAMES), before = group % groups_each * FRAMES;
+    return {group / groups_each * problem.frames_each + before, problem.frames_each - before};
+}
 
 INLINE float window_at(const Problem &problem, int i) {
     return WIN == NFFT || unsigned(i - WINDOW_START) < WIN ? __ldg(problem.window + (i - WINDOW_START)) : 0;
@@ -93,11 +106,11 @@ INLINE float log2_above(float value, float clamp) {
 // Takes the bins of a block's frames, up to NFFT / 2. For a mel bank they go to `levels` until
 // `finish`, with a row for each bin. A row is an odd number of vectors, to spread rows over the banks.
 struct Output {
-    static constexpr int TOGETHER = @(mel_frames), LEVEL_STRIDE = (FRAMES / TOGETHER | 1) * TOGETHER;
+    static constexpr int TOGETHER = @(mel_frames), WIDTH = least(TOGETHER, 4), LEVEL_STRIDE = (FRAMES / WIDTH | 1) * WIDTH;
     static constexpr int LEVEL_BYTES = MELS > 0 ? HALF_BINS * LEVEL_STRIDE * sizeof(float) : 0;
     typedef Vector<T, COMPLEX ? 2 : 1> Value;
     const Problem &problem;
-    unsigned first;
+    Run run;
     float *levels;
 
     // What bins must be multiplied by before they are put. A mel bank has fewer values to scale
@@ -115,10 +128,10 @@ struct Output {
 
     INLINE Place place(unsigned frame, int row) const {
         Value *out = reinterpret_cast<Value *>(problem.out);
-        const unsigned index = first + frame, each = problem.frames_each;
-        out = FRAME_MAJOR ? out + (unsigned long long)first * ROW + (frame * ROW + row)
+        const unsigned index = run.first + frame, each = problem.frames_each;
+        out = FRAME_MAJOR ? out + (unsigned long long)run.first * ROW + (frame * ROW + row)
                           : out + ((unsigned long long)(index / each) * ROW + row) * each + index % each;
-        return {out, levels + (row * LEVEL_STRIDE + frame), row, @(whole_blocks) || frame < problem.frames - first};
+        return {out, levels + (row * LEVEL_STRIDE + frame), row, @(whole_blocks) || frame < run.count};
     }
 
     INLINE void store(const Place &place, int step, Complex bin, float level) const {
@@ -140,7 +153,7 @@ struct Output {
 
     INLINE void put(unsigned frame, unsigned k, Complex bin) const { put(place(frame, k), 0, bin); }
 
-    // A thread applies one filter to TOGETHER frames, which are one vector in each row. Weight j of
+    // A thread applies one filter to TOGETHER frames, which are neighbours in each row. Weight j of
     // every filter is in row j of the weights, which makes neighbouring filters' reads neighbours too.
     INLINE void finish() const {
         //% if p.mels > 0 then
@@ -151,13 +164,17 @@ struct Output {
             const Vector<int, 2> band = vector_at<2>(problem.mel_bands + 2 * mel); // first bin, and count
             const float *level = levels + band.at[0] * LEVEL_STRIDE + vector * TOGETHER, *weight = problem.mel_weights + mel;
             float accumulators[TOGETHER] = {};
+            constexpr int AT_ONCE = TOGETHER > WIDTH ? 1 : 2; // bins, so that several loads are in flight
 #pragma unroll 1
-            for (int left = band.at[1]; left > 0; left -= 2, level += 2 * LEVEL_STRIDE, weight += 2 * MELS) {
-                typedef Vector<float, TOGETHER> Row;
-                const Row row = vector_at<TOGETHER>(level), next = left > 1 ? vector_at<TOGETHER>(level + LEVEL_STRIDE) : Row{};
-                const float share = __ldg(weight), next_share = left > 1 ? __ldg(weight + MELS) : 0;
+            for (int left = band.at[1]; left > 0; left -= AT_ONCE, level += AT_ONCE * LEVEL_STRIDE, weight += AT_ONCE * MELS) {
 #pragma unroll
-                for (int i = 0; i < TOGETHER; i++) accumulators[i] = accumulators[i] + share * row.at[i] + next_share * next.at[i];
+                for (int bin = 0; bin < AT_ONCE; bin++) {
+                    const bool exists = bin == 0 || left > bin;
+                    const Vector<float, TOGETHER> row = read_run<TOGETHER, WIDTH>(level + bin * LEVEL_STRIDE, exists ? TOGETHER : 0);
+                    const float share = exists ? __ldg(weight + bin * MELS) : 0;
+#pragma unroll
+                    for (int i = 0; i < TOGETHER; i++) accumulators[i] += share * row.at[i];
+                }
             }
             const Place start = place(vector * TOGETHER, mel);
 #pragma unroll

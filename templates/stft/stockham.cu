@@ -3,10 +3,19 @@
 // through the passes of an FFT: each pass in registers, with shared memory between passes. The real
 // signal's bins are then untangled from those points, in registers or through shared memory, and
 // stored. An odd nfft cannot be halved, and goes through as nfft points with no imaginary part.
+//
+// A warp's lanes take either neighbouring points of a frame, or the same point of neighbouring frames.
+// ACROSS_FRAMES, the block's stretch of the signal is staged in shared memory first. Then no access there
+// has a bank conflict, and a warp reads each weight of the window and each twiddle once for all its frames.
+#include "../common/async_copy.cuh"
 #include "problem.cuh"
 
 constexpr int POINTS = @(points), THREADS = @(threads);
-constexpr bool HALVED = POINTS < NFFT, PRODUCTS = @(twiddles == "products");
+constexpr bool HALVED = POINTS < NFFT, PRODUCTS = @(twiddles == "products"), ACROSS_FRAMES = @(lanes == "frames");
+
+// The frame that this thread works on, and its place among that frame's threads.
+INLINE unsigned own_frame() { return ACROSS_FRAMES ? threadIdx.x % FRAMES : threadIdx.x / THREADS; }
+INLINE unsigned own_place() { return ACROSS_FRAMES ? threadIdx.x / FRAMES : threadIdx.x % THREADS; }
 
 // With two passes that end in registers, the first writes the upper half of its results backwards,
 // so that the second finds its mirrored butterflies in the same banks as the others.
@@ -62,6 +71,32 @@ INLINE void put_ends(const Output &output, unsigned frame, Complex z) {
     output.put(frame, POINTS, {z.x - z.y, 0});
 }
 
+// The samples of a block's frames in shared memory, as points. A point of padding after each hop puts
+// frames an odd number of points apart.
+struct Stretch {
+    static constexpr int HOP_POINTS = ceil_div(HOP, 2), PADDING = 1 - HOP_POINTS % 2, COUNT = (FRAMES - 1) * HOP_POINTS + POINTS;
+    static_assert(!ACROSS_FRAMES || (HALVED && HOP % 2 == 0 && (COUNT + COUNT / HOP_POINTS * PADDING) * sizeof(Complex) <= SHARED_BYTES), "whole points, which fit");
+    Complex *points;
+
+    INLINE void fetch(const Frame &first) const {
+        const float *const samples = first.signal + first.start;
+        const int last = first.length - first.start - 1 + PAD; // frames that do not exist repeat this sample
+        const auto place = [&](unsigned i) { return points + i + i / HOP_POINTS * PADDING; };
+        if (first.start >= 0 && first.start <= first.length - 2 * COUNT && misalignment(samples) % 2 == 0) {
+            for_each<COUNT, true, 1>([&](unsigned, unsigned i) { copy_async<1>(place(i), reinterpret_cast<const Complex *>(samples) + i, 1); });
+            commit_copies();
+            await_copies<0>();
+        } else {
+            for_each<COUNT, true, 1>([&](unsigned, int i) { *place(i) = {first.sample(min(2 * i, last)), first.sample(min(2 * i + 1, last))}; });
+        }
+    }
+
+    // Point j + step of a frame, for j below SPAN and a constant step that SPAN divides.
+    template <int SPAN> INLINE Complex at(unsigned frame, unsigned j, int step) const {
+        return points[frame * (HOP_POINTS + PADDING) + j + step + (HOP_POINTS % SPAN == 0 ? step : j + step) / HOP_POINTS * PADDING];
+    }
+};
+
 // A thread's butterflies in one pass. MIRRORED deals them out in twos, j with COUNT - j and 0 with
 // COUNT / 2, so that after the last pass a thread holds point POINTS - k along with each point k.
 template <int RADIX, int SPAN, bool MIRRORED> struct Butterflies {
@@ -72,7 +107,7 @@ template <int RADIX, int SPAN, bool MIRRORED> struct Butterflies {
     template <typename Work> INLINE void each_group(Work work) {
 #pragma unroll
         for (int i = 0; i < ROUNDS; i++) {
-            const unsigned j = i * THREADS + threadIdx.x % THREADS;
+            const unsigned j = i * THREADS + own_place();
             if ((i + 1) * THREADS <= GROUPS || j < GROUPS) work(points[i], j);
         }
     }
@@ -92,7 +127,11 @@ template <int RADIX, int SPAN, bool MIRRORED> struct Butterflies {
         });
     }
 
-    INLINE void load(const Problem &problem, const Frame &frame) {
+    INLINE void load(const Stretch &stretch) {
+        fill([&](Complex, int j, int step) { return stretch.at<Base::COUNT>(own_frame(), j, step); });
+    }
+
+    INLINE void load(const Frame &frame) {
         const float *samples = frame.signal + frame.start;
         if (!HALVED)
             fill([&](Complex, int j, int step) { return Complex{frame.sample(j + step), 0}; });
@@ -102,7 +141,9 @@ template <int RADIX, int SPAN, bool MIRRORED> struct Butterflies {
             fill([&](Complex, int j, int step) { return __ldg(reinterpret_cast<const Complex *>(samples) + j + step); });
         else
             fill([&](Complex, int j, int step) { return Complex{__ldg(samples + 2 * j + 2 * step), __ldg(samples + 2 * j + 2 * step + 1)}; });
+    }
 
+    INLINE void apply_window(const Problem &problem) {
         fill([&](Complex point, int j, int step) {
             if (!HALVED) return Complex{point.x * window_at(problem, j + step), 0};
             Complex weights = {0, 0};
@@ -116,7 +157,7 @@ template <int RADIX, int SPAN, bool MIRRORED> struct Butterflies {
 
     // In shared memory, frames are STRIDE points apart.
     template <int STRIDE, int GAP> INLINE void read(const Complex *exchange) {
-        exchange += threadIdx.x / THREADS * STRIDE;
+        exchange += own_frame() * STRIDE;
         if constexpr (FOLDED)
             each_group([&](Complex (&group)[GROUP][RADIX], unsigned j) {
                 Base::template read<GAP>(group[0], exchange, j);
@@ -132,7 +173,7 @@ template <int RADIX, int SPAN, bool MIRRORED> struct Butterflies {
             Complex ordered[RADIX];
 #pragma unroll
             for (int r = 0; r < RADIX; r++) ordered[r] = v[FOLDED && 2 * r > RADIX ? RADIX / 2 + RADIX - r : r];
-            Base::template write<GAP>(ordered, exchange + threadIdx.x / THREADS * STRIDE, j);
+            Base::template write<GAP>(ordered, exchange + own_frame() * STRIDE, j);
         });
     }
 
@@ -145,7 +186,7 @@ template <int RADIX, int SPAN, bool MIRRORED> struct Butterflies {
 
     // Butterflies 0 and COUNT / 2 each mirror themselves, so their thread picks other pairs.
     INLINE void untangle(const Output &output, const Complex *turns) {
-        const unsigned frame = threadIdx.x / THREADS;
+        const unsigned frame = own_frame();
         each_group([&](Complex (&group)[GROUP][RADIX], unsigned j) {
             const Complex *low = group[0], *high = group[GROUP - 1];
             const Pairs early(output, frame, j == 0 ? GROUPS : j, turns), late(output, frame, j, turns);
@@ -185,19 +226,27 @@ extern "C" __global__ void __launch_bounds__(BLOCK, @(resident)) stft(PROBLEM_PA
     extern __shared__ __align__(16) unsigned char shared[];
     Complex *const exchange = reinterpret_cast<Complex *>(shared);
     const Problem problem = PROBLEM;
-    const unsigned first = blockIdx.x * FRAMES;
-    const Output output = {problem, first, reinterpret_cast<float *>(shared + LEVELS_OFFSET)};
+    const Run run = run_of(problem, blockIdx.x);
+    const Output output = {problem, run, reinterpret_cast<float *>(shared + LEVELS_OFFSET)};
 
     //% for i, pass in ipairs(passes) do
     //%   local mirrored = i == #passes and store == "registers"
     Butterflies<@(pass.radix), @(pass.span), @(mirrored)> pass@(i);
     //%   if i == 1 then
-    pass1.load(problem, Frame(problem, first + threadIdx.x / THREADS));
+    if constexpr (ACROSS_FRAMES) {
+        const Stretch stretch = {exchange};
+        stretch.fetch(Frame(problem, run.first));
+        __syncthreads();
+        pass1.load(stretch);
+    } else {
+        pass1.load(Frame(problem, run.first + own_frame()));
+    }
+    pass1.apply_window(problem);
     //%   else
     pass@(i).read<@(passes[i - 1].stride), @(passes[i - 1].gap)>(exchange);
     //%   end
     pass@(i).transform(table + @(pass.table));
-    //%   if i > 1 and (not mirrored or p.mels > 0) then
+    //%   if (i > 1 or lanes == "frames") and (not mirrored or p.mels > 0) then
     __syncthreads(); // what is written next replaces what was read
     //%   end
     //%   if not mirrored then

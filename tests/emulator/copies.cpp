@@ -63,6 +63,17 @@ void arrive(const Step &step) {
     in_flight.emplace_back(land);
 }
 
+void arrive_after_copies(const Step &step) {
+    Queue &queue = queue_of_thread(COPIES);
+    if (!queue.groups.empty()) fault("only uncommitted copies can signal a barrier here");
+    in_flight.emplace_back([address = step.get<unsigned>(0), copies = std::move(queue.open)] {
+        for (const auto &copy : copies) copy();
+        barrier_at(address).pending--;
+        barrier_at(address).settle();
+    });
+    queue.open.clear();
+}
+
 void try_wait(const Step &step) {
     const Barrier &barrier = barrier_at(step.get<unsigned>(1));
     const bool ended = barrier.phase % 2 != step.get<unsigned>(2);
@@ -145,6 +156,7 @@ const std::vector<Meaning> copy_meanings = {
     {"cp.async.cg", copy_async},
     {"cp.async.commit_group", [](const Step &) { queue_of_thread(COPIES).commit(); }},
     {"cp.async.wait_group", [](const Step &s) { queue_of_thread(COPIES).wait(s.bits(0)); }},
+    {"cp.async.mbarrier.arrive.noinc", arrive_after_copies},
     {"mbarrier.init", init_barrier},
     {"mbarrier.arrive", arrive},
     {"mbarrier.try_wait.parity", try_wait},

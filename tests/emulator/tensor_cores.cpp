@@ -2,6 +2,7 @@
 #include "formats.h"
 #include "machine.h"
 
+#include <array>
 #include <map>
 
 namespace emulated {
@@ -139,7 +140,7 @@ void mma(const Step &step) {
     }
 }
 
-// An operand of wgmma, in shared memory with the 128-byte swizzle.
+// An operand of wgmma, in shared memory with the 128-byte or the 64-byte swizzle.
 struct Described {
     uint64_t descriptor;
     bool transposed;
@@ -148,39 +149,61 @@ struct Described {
     unsigned field(int first) const { return unsigned(descriptor >> first & 0x3fff) << 4; }
 
     void read(unsigned position, const Format &format, double *values) const {
-        if (descriptor >> 62 != 1) fault("only the 128-byte swizzle is emulated");
+        if (descriptor >> 62 != 1 && descriptor >> 62 != 2) fault("that swizzle is not emulated");
+        const unsigned row = 256 >> (descriptor >> 62), panel = row / 2;
         const char *unit = nullptr; // of 16 bytes, which the swizzle keeps together
         for (unsigned k = 0, depth = 32 / format.bytes; k < depth; k++) {
             const unsigned offset =
-                transposed ? position / 64 * field(16) + k / 8 * field(32) + k % 8 * 128 +
-                                 position % 64 * 2
-                           : position / 8 * field(32) + position % 8 * 128 + k * format.bytes;
+                transposed ? position / panel * field(16) + k / 8 * field(32) + k % 8 * row +
+                                 position % panel * 2
+                           : position / 8 * field(32) + position % 8 * row + k * format.bytes;
             if (transposed || offset % 16 == 0)
-                unit = shared_pointer(rank << 24 | swizzle(field(0) + offset / 16 * 16, 128));
+                unit = shared_pointer(rank << 24 | swizzle(field(0) + offset / 16 * 16, row));
             values[k] = format.read(unit + offset % 16);
         }
     }
 };
 
+using Rows = std::array<std::array<double, 32>, 2>;
+
+// This lane's two rows of a 16-bit A, which the warp holds as for mma.sync.
+Rows rows_in_registers(const Step &step, size_t first_term, const Format &format) {
+    unsigned words[4];
+    for (unsigned i = 0; i < 4; i++) words[i] = step.get<unsigned>(first_term + i);
+    sync_warp(words, sizeof words);
+    Rows rows = {};
+    for (unsigned k = 0; k < 16; k++) {
+        const char *theirs = static_cast<const char *>(offered(lane() / 4 * 4 + k / 2 % 4));
+        for (unsigned i = 0; i < 2; i++)
+            rows[i][k] = format.read(theirs + 4 * (k / 8 * 2 + i) + k % 2 * 2);
+    }
+    return rows;
+}
+
 void wgmma(const Step &step) {
     const Product &product = product_of(step);
     const Format &format = product.format;
     const unsigned count = product.shape.n / 2, row = place.index / 32 % 4 * 16 + lane() / 4;
-    if (step.count() != count + (format.bytes == 2 ? 7 : 5))
+    const bool from_registers = format.bytes == 2 && step.count() == count + 9;
+    if (!from_registers && step.count() != count + (format.bytes == 2 ? 7 : 5))
         fault("a wgmma has the wrong operands");
+    const size_t of_b = count + (from_registers ? 4 : 1);
     const Described a = {step.bits(count), format.bytes == 2 && step.bits(count + 5), place.rank};
-    const Described b = {step.bits(count + 1), format.bytes == 2 && step.bits(count + 6),
+    const Described b = {step.bits(of_b), format.bytes == 2 && step.bits(step.count() - 1),
                          place.rank};
-    const bool adds = step.bits(count + 2);
+    const bool adds = step.bits(of_b + 1);
+    const Rows held = from_registers ? rows_in_registers(step, count, format) : Rows{};
     const unsigned first_column = lane() % 4 * 2;
     std::vector<float *> sums;
     for (unsigned i = 0; i < count; i++) sums.push_back(static_cast<float *>(step.variable(i)));
     queue_of_thread(PRODUCTS).open.emplace_back([=, &format] {
-        double rows[2][32] = {}, columns[2][32] = {};
-        for (unsigned i = 0; i < 2; i++) a.read(row + 8 * i, format, rows[i]);
+        Rows rows = held, columns = {};
+        for (unsigned i = 0; i < 2 && !from_registers; i++)
+            a.read(row + 8 * i, format, rows[i].data());
         for (unsigned i = 0; i < count; i++) {
-            if (i % 4 < 2) b.read(i / 4 * 8 + first_column + i % 2, format, columns[i % 2]);
-            const double more = dot(rows[i / 2 % 2], columns[i % 2], 32 / format.bytes);
+            if (i % 4 < 2) b.read(i / 4 * 8 + first_column + i % 2, format, columns[i % 2].data());
+            const double more =
+                dot(rows[i / 2 % 2].data(), columns[i % 2].data(), 32 / format.bytes);
             *sums[i] = truncated((adds ? *sums[i] : 0) + more, format);
         }
     });

@@ -2,13 +2,7 @@
 
 #include <math.h>
 
-enum {
-    L2_MULTIPLE = 4,
-    MAX_SETS = 512,
-    SET_ALIGNMENT = 256,
-    CEILING_SAMPLES = 3,
-    SPACER_BYTES = 64 << 10
-};
+enum { L2_MULTIPLE = 4, MAX_SETS = 512, SET_ALIGNMENT = 256, CEILING_SAMPLES = 3 };
 
 static bool count_sets(bench *bench, bool warm, error *error) {
     double read = 0, all = 0;
@@ -74,6 +68,24 @@ bool bench_refresh(bench *bench, error *error) {
     return true;
 }
 
+typedef struct copying {
+    device *device;
+    CUdeviceptr memory;
+    size_t bytes;
+} copying;
+
+static bool launch_copy(void *context, int index, error *error) {
+    const copying *copying = context;
+    (void)index;
+    return device_copy(copying->memory, copying->memory + copying->bytes, copying->bytes, error);
+}
+
+/* A copy with a block for every eighth multiprocessor. */
+static copying spacer_of(device *device) {
+    const size_t blocks = (size_t)(device->gpu.model.multiprocessors + 7) / 8;
+    return (copying){device, device->spacer, blocks * KERNEL_THREADS * 16};
+}
+
 typedef struct cycling {
     const bench *bench;
     const subject *subject;
@@ -87,9 +99,8 @@ static bool launch_on_next_set(void *context, int index, error *error) {
     for (int i = 0; i < bench->first.count; i++)
         cycling->operands.addresses[i] =
             bench->first.addresses[i] + (size_t)(index % bench->sets) * bench->pitches[i];
-    const CUdeviceptr spacer = bench->device->spacer;
-    if (!bench->chained && !device_copy(spacer, spacer + SPACER_BYTES, SPACER_BYTES, error))
-        return false;
+    copying spacer = spacer_of(bench->device);
+    if (!bench->chained && !launch_copy(&spacer, index, error)) return false;
     return subject_run(cycling->subject, &cycling->operands, cycling->workspace,
                        bench->device->stream, error);
 }
@@ -105,18 +116,6 @@ bool bench_stopwatch(bench *bench, const subject *subject, CUdeviceptr workspace
 }
 
 /* ---- Ceilings ---- */
-
-typedef struct copying {
-    device *device;
-    CUdeviceptr memory;
-    size_t bytes;
-} copying;
-
-static bool launch_copy(void *context, int index, error *error) {
-    const copying *copying = context;
-    (void)index;
-    return device_copy(copying->memory, copying->memory + copying->bytes, copying->bytes, error);
-}
 
 static bool time_copy(copying copying, double estimate_us, double *time_us, error *error) {
     stopwatch watch;
@@ -144,7 +143,6 @@ bool measure_ceilings(device *device, ceilings *ceilings, error *error) {
         ceilings->bytes_per_second =
             2e6 * (double)large.bytes / fmax(copy_us - ceilings->launch_us, 1e-3);
     device_release(large.memory);
-    return ok && CU(error, cuMemAlloc, &device->spacer, 2 * (size_t)SPACER_BYTES) &&
-           time_copy((copying){device, device->spacer, SPACER_BYTES}, alone_us / 4,
-                     &device->spacer_us, error);
+    return ok && CU(error, cuMemAlloc, &device->spacer, 2 * spacer_of(device).bytes) &&
+           time_copy(spacer_of(device), alone_us / 4, &device->spacer_us, error);
 }

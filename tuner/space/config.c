@@ -138,9 +138,10 @@ bool config_fix(instance *instance, const char *text, error *error) {
     return any || fail_in(error, "--config: ");
 }
 
+/* A parameter that is newer than the configuration takes its first value. */
 static int nearest_position(const param *param, const char *text) {
     double wanted, least = INFINITY;
-    int nearest = value_count(param) / 2;
+    int nearest = *text ? value_count(param) / 2 : 0;
     for (int i = 0; parse_real(text, &wanted) && i < value_count(param); i++) {
         const double gap =
             fabs(json_number_value(json_array_get(param->values, (size_t)i)) - wanted);
