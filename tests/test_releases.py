@@ -89,7 +89,11 @@ def test_its_example_spaces_tune(tune, release, words):
 def test_copies_of_its_families_compile_on_the_shared_pieces_of_today(offline, release):
     for path in (ROOT / "templates/common").iterdir():
         offline.write(f"templates/common/{path.name}", path.read_text())
-    for op, family, problem in FAMILIES:
+    its_own = [
+        row for row in FAMILIES if (offline.folder / f"spaces/{row[0]}/{row[1]}.lua").exists()
+    ]
+    assert {"simt", "wgmma", "stockham"} <= {family for _, family, _ in its_own}
+    for op, family, problem in its_own:
         how = flags(space=f"spaces/{op}.lua", arch="sm_90a", config=f"family={family}")
         result = offline.json(op, *flags(**problem), *how, "--dry-run", "--max-trials", 1)
         assert result["trials"]["ok"] == 1, family

@@ -246,15 +246,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, @(resident))
     const unsigned warp = __shfl_sync(~0u, threadIdx.x / 32, 0); // shows the compiler that it is uniform
     const unsigned lane = threadIdx.x % 32;
 
-    if (warp == 4 * CONSUMERS) {
-        if (lane == 0) {
-            if (!SHIFTED) prefetch_map(map_a);
-            prefetch_map(map_b);
-            if (TMA_STORES) prefetch_map(map_c);
-        }
-        static_assert(STAGES <= 32, "a lane sets up each stage");
-        if (lane < STAGES) layout.full(lane).init(FULL_ARRIVALS), layout.empty(lane).init(4 * TEAM * CLUSTER);
-        if (PINGPONG && lane < 2) layout.turn(lane).init(4);
+    if (threadIdx.x == 128 * CONSUMERS) {
+        if (!SHIFTED) prefetch_map(map_a);
+        prefetch_map(map_b);
+        if (TMA_STORES) prefetch_map(map_c);
+#pragma unroll
+        for (int stage = 0; stage < STAGES; stage++) layout.full(stage).init(FULL_ARRIVALS), layout.empty(stage).init(4 * TEAM * CLUSTER);
+        if (PINGPONG) layout.turn(0).init(4), layout.turn(1).init(4);
         fence_barriers();
     }
     __syncthreads();

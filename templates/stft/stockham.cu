@@ -78,16 +78,24 @@ struct Stretch {
     static_assert(!ACROSS_FRAMES || (HALVED && HOP % 2 == 0 && (COUNT + COUNT / HOP_POINTS * PADDING) * sizeof(Complex) <= SHARED_BYTES), "whole points, which fit");
     Complex *points;
 
+    // Calls work(place, j, step) for each point j + step. Whole hops in the constant step cost no division.
+    template <typename Work> INLINE void each(Work work) const {
+        const unsigned j = threadIdx.x;
+#pragma unroll
+        for (int step = 0; step < COUNT; step += BLOCK)
+            if (step + BLOCK <= COUNT || j < COUNT - step)
+                work(points + (j + (j + step % HOP_POINTS) / HOP_POINTS * PADDING) + (step + step / HOP_POINTS * PADDING), j, step);
+    }
+
     INLINE void fetch(const Frame &first) const {
         const float *const samples = first.signal + first.start;
         const int last = first.length - first.start - 1 + PAD; // frames that do not exist repeat this sample
-        const auto place = [&](unsigned i) { return points + i + i / HOP_POINTS * PADDING; };
         if (first.start >= 0 && first.start <= first.length - 2 * COUNT && misalignment(samples) % 2 == 0) {
-            for_each<COUNT, true, 1>([&](unsigned, unsigned i) { copy_async<1>(place(i), reinterpret_cast<const Complex *>(samples) + i, 1); });
+            each([&](Complex *place, unsigned j, int step) { copy_async<1>(place, reinterpret_cast<const Complex *>(samples) + j + step, 1); });
             commit_copies();
             await_copies<0>();
         } else {
-            for_each<COUNT, true, 1>([&](unsigned, int i) { *place(i) = {first.sample(min(2 * i, last)), first.sample(min(2 * i + 1, last))}; });
+            each([&](Complex *place, int j, int step) { *place = {first.sample(min(2 * (j + step), last)), first.sample(min(2 * (j + step) + 1, last))}; });
         }
     }
 
