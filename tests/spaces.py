@@ -13,7 +13,7 @@ FAMILIES = [
     ("gemm", "skinny", {"dtype": "bf16", "layout": "nt", "m": 8, "n": 4096, "k": 4096}),
     ("gemm", "wgmma", {"dtype": "bf16"}),
     ("gemm", "mma_f64", {}),
-    ("gemm", "wgmma_shifted", {"dtype": "bf16", "k": 2047}),
+    ("gemm", "wgmma_shifted", {"dtype": "bf16", "align_a": 2}),
     ("stft", "stockham", {}),
     ("stft", "bluestein", {"nfft": 101, "length": 100000}),
     ("conv1d", "fir", {}),

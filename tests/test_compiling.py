@@ -158,7 +158,7 @@ def test_no_f64_product_follows_itself_on_the_tensor_cores(offline):
 def test_the_compiler_moves_no_access_before_the_previous_kernels_end(offline, op, family, problem):
     """It may move a load that it takes for constant, and a GPU would show that only rarely."""
     # A persistent producer skips the wait by a flag, which the branches alone do not reveal.
-    config = f"family={family},overlap=entry" + ",persistent=false" * (family == "wgmma")
+    config = f"family={family},overlap=entry" + ",persistent=false" * ("wgmma" in family)
     offline.run("export", op, *HOPPER, *flags(**problem, bias=1, config=config))
     sass = (offline.folder / "kernel/kernel.sass").read_text()
     for step in json.loads((offline.folder / "kernel/plan.json").read_text())["steps"]:

@@ -16,6 +16,9 @@ CASES = [
     ("gemm", "family=simt,stream_k=1", SQUARE),
     ("gemm", "family=mma", ODD | dict(dtype="f16")),
     ("gemm", "family=mma,stream_k=1", SQUARE | dict(dtype="f64")),
+    ("gemm", "family=mma_f64,warps_k=2,staggered=true", ODD),
+    ("gemm", "family=wgmma_shifted", ODD | dict(dtype="bf16")),
+    ("stft", "lanes=frames", dict(length=3000, nfft=80, hop=32, layout="frequency_major")),
     ("gemm", "family=mma_repacked", ODD | dict(dtype="f64")),
     ("gemm", "family=wgmma,cluster_n=1", SQUARE | dict(m="1..40", dtype="f16")),
     ("gemm", "family=skinny,warps_k=4", SQUARE | dict(m=20, dtype="bf16", layout="nt")),
@@ -40,7 +43,7 @@ CASES = [
 @pytest.mark.parametrize(("op", "config", "problem"), CASES)
 def test_a_family_is_clean(tune, needs, op, config, problem, seed):
     """It runs in its exported program, because racecheck makes some vendor kernels fault."""
-    needs(90 if "wgmma" in config else 80)
+    needs(90 if "wgmma" in config or "f64," in config else 80)
     sanitizer = shutil.which("compute-sanitizer") or pytest.skip("needs compute-sanitizer")
     search = flags(config=config, strategy="random", seed=seed, max_trials=1)
     drawn = tune.json(op, *flags(**problem), *search, "--dry-run")["config"]

@@ -76,9 +76,9 @@ def test_a_vast_space_with_nothing_valid_ends_with_the_budget(offline):
 
 
 def test_a_preference_gives_way_to_config(offline):
-    words = ("space", "gemm", *HOPPER, *flags(m=4, n=4, k=64), "--list")
-    assert {row["tile_m"] for row in offline.rows(*words)} == {8}
-    assert {row["split_k"] for row in offline.rows(*words, "--config", "tile_m=128")} == {1}
+    words = ("space", "gemm", *HOPPER, *flags(m=4, n=4, k=64), "--list", "--config")
+    assert {row["tile_m"] for row in offline.rows(*words, "family=simt")} == {8}
+    assert {row["split_k"] for row in offline.rows(*words, "family=simt,tile_m=128")} == {1}
 
 
 def test_preferences_never_leave_a_problem_without_candidates(offline):
@@ -89,7 +89,7 @@ def test_preferences_never_leave_a_problem_without_candidates(offline):
         """
     words = "space", "gemm", *HOPPER, *flags(m=4, n=4, k=64)
     picky = offline.json(*words, "--space", offline.write("picky.lua", space))
-    assert picky["valid"] == offline.json(*words)["valid"] > 0
+    assert picky["valid"] == offline.json(*words, "--config", "family=simt")["valid"] > 0
 
 
 def test_the_nearest_winner_is_tried_first(tune):

@@ -60,7 +60,7 @@ def test_occupancy_agrees_with_the_toolkits_calculator(offline, arch, limits):
 @pytest.mark.alone
 @pytest.mark.parametrize(("op", "family", "problem"), FAMILIES)
 def test_explain_agrees_with_the_driver_and_with_ncu(tune, needs, op, family, problem):
-    needs(90 if family == "wgmma" else 80)
+    needs(90 if "wgmma" in family else 80)
     words = op, *flags(**problem, config=f"family={family}")
     launch = tune.json("explain", *words)["launches"][-1]
     tune.run("export", *words)

@@ -112,7 +112,6 @@ return {
     { "overlap", common.overlaps },
     { "prefetch", { 0, 4, 8, 16 } }, -- steps of B, before the previous kernel ends
     { "warm_steps", { 0, 2, 4, 8, 16 } }, -- of A and B, that idle threads ask the L2 cache for at the start
-    { "warm_bytes", { 128, 64, 32 } },
     { "l2_fetch", { 128, 256 } }, -- bytes that a miss brings into the L2 cache
     { "corrections", corrections }, -- the type of f32x3's two small products
   },
@@ -145,9 +144,6 @@ return {
     ["threads warm the cache for plain matrices that are the caller's, in place of TMA's prefetch"] = function(
       stream_k, prefetch, warm_steps, p)
       return warm_steps == 0 or prefetch == 0 and stream_k == 0 and not p.own_addressing and not p.repacked
-    end,
-    ["TEMP"] = function(warm_steps, warm_bytes)
-      return warm_steps > 0 or warm_bytes == 128
     end,
     ["only overlapping kernels prefetch"] = function(overlap, prefetch)
       return prefetch == 0 or overlap ~= "off"

@@ -45,7 +45,7 @@ template <Matrix M, int EXTENT, bool K_MAJOR, int SHARERS> struct TmaOperand {
 template <Matrix M, int STEPS, int THREADS> INLINE void warm_up(const Problem &problem, const Piece &piece, unsigned thread) {
     typedef typename Stored<M>::Type T;
     constexpr bool K_MAJOR = M == A ? A_K_MAJOR : B_K_MAJOR;
-    constexpr int EXTENT = M == A ? TILE_M : TILE_N, OTHER_EXTENT = M == A ? TILE_N : TILE_M, LINE = @(warm_bytes) / sizeof(T);
+    constexpr int EXTENT = M == A ? TILE_M : TILE_N, OTHER_EXTENT = M == A ? TILE_N : TILE_M, LINE = 64 / sizeof(T); // a miss fetches 64 bytes
     constexpr unsigned ROWS = K_MAJOR ? EXTENT : STEPS * TILE_K, LINES = ceil_div(K_MAJOR ? STEPS * TILE_K : EXTENT, LINE);
     const int position = M == A ? piece.row : piece.column, positions = (M == A ? problem.m : problem.n) - position;
     const int depth = min(piece.steps * TILE_K, problem.k - piece.first_k);
