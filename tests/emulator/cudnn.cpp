@@ -93,8 +93,9 @@ Descriptor &of(cudnnBackendDescriptor_t descriptor) {
 } // namespace
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t *handle) {
+    if (getenv("NVIDIA_TF32_OVERRIDE")) return CUDNN_STATUS_BAD_PARAM;
     *handle = reinterpret_cast<cudnnHandle_t>(1);
-    return getenv("NVIDIA_TF32_OVERRIDE") ? CUDNN_STATUS_BAD_PARAM : CUDNN_STATUS_SUCCESS;
+    return CUDNN_STATUS_SUCCESS;
 }
 
 cudnnStatus_t cudnnSetStream(cudnnHandle_t, cudaStream_t) { return CUDNN_STATUS_SUCCESS; }
