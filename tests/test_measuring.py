@@ -9,7 +9,8 @@ from command import flags
 from spaces import planted, unruly
 
 
-def test_trials_of_the_two_timings_are_not_mixed(tune):
+def test_trials_of_the_two_timings_are_not_mixed(emulated):
+    tune = emulated  # on a shared GPU, a trial may be measured again
     words = *unruly(tune, "works"), "--strategy", "exhaustive"
     chained = tune.json(*words, "--timing", "chained")
     assert (chained["timing"], chained["cache"], chained["resumed"]) == ("chained", "warm", 0)

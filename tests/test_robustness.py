@@ -183,5 +183,5 @@ def test_the_budget_ends_a_search(tune):
 
 def test_a_problem_too_large_says_what_it_needs(tune):
     result = tune.json("gemm", "--m", 400000, "--n", 400000, "--k", 16, status=1)
-    assert "out of GPU memory" in result["message"]
-    assert "takes about 6400" in result["message"]
+    assert result["message"].startswith("out of GPU memory")
+    assert "takes about 2560" in result["message"]

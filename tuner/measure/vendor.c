@@ -118,7 +118,7 @@ static bool choose_at(vendor *vendor, rig *rig, int point, double deadline, doub
     for (int i = 0; found && i < VENDOR_FINALISTS; i++)
         vendor->best[i][point] = entrants.items[i % entrants.count].subject;
     if (found) *best_us = entrants.items[0].time_us;
-    if (found) return true;
+    if (found || (!ok && error->status == TUNE_OUT_OF_MEMORY)) return found;
     if (ok || error->status == TUNE_OK) error->status = ok ? TUNE_MISS : TUNE_CUDA_ERROR;
     return fail_in(error, error->status == TUNE_MISS ? "there is no baseline: "
                                                      : "the vendor's library failed: ");
