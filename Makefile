@@ -69,7 +69,7 @@ build/sanitized/%.o: %.c | prerequisites
 # The search spends its time in these loops.
 build/objects/tuner/search/gaussian.o: override CFLAGS += -O3 -fno-math-errno -fno-trapping-math
 
-build/runtime_files.c: db/schema.sql runtime/scale.ptx
+build/runtime_files.c: db/schema.sql db/schema-2.sql runtime/scale.ptx
 	@mkdir -p $(@D)
 	scripts/embed.sh symbols $^ > $@
 

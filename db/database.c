@@ -11,10 +11,11 @@
 
 enum { APPLICATION_ID = 0x74756e65 /* "tune" */, BUSY_TIMEOUT_MS = 60000 };
 
-extern const char embedded_db_schema_sql[];
+extern const char embedded_db_schema_sql[], embedded_db_schema_2_sql[];
 
 /* Entry i takes a database from version i to version i + 1. */
-static const char *const migrations[DATABASE_VERSION] = {embedded_db_schema_sql};
+static const char *const migrations[DATABASE_VERSION] = {embedded_db_schema_sql,
+                                                         embedded_db_schema_2_sql};
 
 static bool failed(database *db, const char *reason, error *error) {
     return fail(error, TUNE_BAD_DATABASE, "%s: %s", db->path, reason);

@@ -7,7 +7,7 @@
 #include <limits.h>
 #include <sqlite3.h>
 
-enum { DATABASE_VERSION = 1, GPU_NAME_SIZE = 128 };
+enum { DATABASE_VERSION = 2, GPU_NAME_SIZE = 128 };
 
 typedef struct database {
     sqlite3 *connection; /* NULL while the file does not exist */

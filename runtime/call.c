@@ -7,13 +7,6 @@
 
 #include <string.h>
 
-typedef struct call {
-    const char *text;           /* the operation, and the fields that are not arguments */
-    const operation *operation; /* set for a typed call, whose arguments are always the same */
-    const tune_argument *arguments;
-    size_t count;
-} call;
-
 /* ---- The key ---- */
 
 enum { KEY_SIZE = PROBLEM_TEXT_SIZE + MAX_INPUTS * (NAME_SIZE + 1 + sizeof(int64_t)) };
@@ -82,8 +75,7 @@ static bool lower_alignments(const call *call, problem *problem, error *error) {
     return true;
 }
 
-/* Completes a problem that has the fields of the call's text. */
-static bool take_arguments(const call *call, problem *problem, error *error) {
+bool call_complete(const call *call, problem *problem, error *error) {
     for (const tune_argument *each = call->arguments; each < call->arguments + call->count; each++)
         if (each->type != TUNE_BUFFER && !problem_take(problem, each, error)) return false;
     if (!problem->operation) return problem_complete(problem, error);
@@ -91,10 +83,8 @@ static bool take_arguments(const call *call, problem *problem, error *error) {
     return problem_complete(problem, error) && lower_alignments(call, problem, error);
 }
 
-/* What a miss records: the same key, but the plainest arguments that give it, so that calls which
- * one kernel would serve add up. Rows that are better aligned than their length allows stay
- * padded. */
-static problem simplified(const call *call, problem plain) {
+/* Rows that are better aligned than their length allows stay padded. */
+problem call_simplified(const call *call, problem plain) {
     if (!plain.operation) return plain;
     for (const tune_argument *each = call->arguments; each < call->arguments + call->count;
          each++) {
@@ -116,7 +106,7 @@ static problem simplified(const call *call, problem plain) {
 /* ---- The kernel ---- */
 
 /* Integers are part of the key, so the kernel's defaults hold them already. */
-static bool route_arguments(const call *call, answer *answer, error *error) {
+bool call_match_arguments(const call *call, answer *answer, error *error) {
     const tune_kernel *kernel = &answer->kernel;
     for (size_t i = 0; answer->status == TUNE_OK && i < call->count; i++) {
         const tune_argument *argument = &call->arguments[i];
@@ -134,11 +124,11 @@ static bool route_arguments(const call *call, answer *answer, error *error) {
 /* Like library_remember, returns with the answers locked, unless it returns NULL. */
 static answer *learn(tune_db *db, const call *call, problem *wanted, question *question,
                      error *error) {
-    if (!take_arguments(call, wanted, error) || !current_device(&question->device, error))
+    if (!call_complete(call, wanted, error) || !current_device(&question->device, error))
         return NULL;
-    const problem recorded = simplified(call, *wanted);
+    const problem recorded = call_simplified(call, *wanted);
     answer *made = library_answer(db, question, wanted, &recorded, error);
-    if (made && route_arguments(call, made, error)) return library_remember(db, made);
+    if (made && call_match_arguments(call, made, error)) return library_remember(db, made);
     answer_free(made);
     return NULL;
 }
@@ -255,5 +245,5 @@ bool call_typed(tune_db *db, const operation *operation, const void *args,
 bool problem_of_args(const operation *operation, const void *args, problem *problem, error *error) {
     tune_argument arguments[MAX_FIELDS + MAX_TENSORS];
     const call call = call_of_args(operation, args, arguments);
-    return problem_start(problem, operation->name, error) && take_arguments(&call, problem, error);
+    return problem_start(problem, operation->name, error) && call_complete(&call, problem, error);
 }

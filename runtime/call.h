@@ -1,7 +1,24 @@
 /* The generic call, and what turns an operation's typed call into it. */
 #pragma once
 
-#include "runtime/problem.h"
+#include "runtime/winners/answers.h"
+
+typedef struct call {
+    const char *text;           /* the operation, and the fields that are not arguments */
+    const operation *operation; /* set for a typed call, whose arguments are always the same */
+    const tune_argument *arguments;
+    size_t count;
+} call;
+
+/* Completes a problem that has the fields of the call's text. */
+bool call_complete(const call *call, problem *problem, error *error);
+
+/* What a call records: the same key as its problem, but the plainest arguments that give it, so
+ * that calls which one kernel would serve add up. */
+problem call_simplified(const call *call, problem plain);
+
+/* Sets the answer's `inputs`, if it has a kernel. */
+bool call_match_arguments(const call *call, answer *answer, error *error);
 
 /* Copies a caller's struct, which starts with its size, into `copy`. Members that the caller's
  * release lacked become zero. One that only a later release has must be zero. */

@@ -1,9 +1,7 @@
 #include "runtime/library.h"
 
-#include "db/snapshot.h"
 #include "runtime/base/driver.h"
 #include "runtime/winners/lookup.h"
-#include "runtime/winners/record.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -60,7 +58,7 @@ static bool open_db(tune_db *db, const char *path, error *error) {
         return fail(error, TUNE_BAD_DATABASE, "%s is missing or empty, and TUNE_STRICT is set",
                     db->database.path);
     if (!record_open(&db->answers.record, error)) return false;
-    if (db->answers.record < 0) return true;
+    if (db->answers.record.file < 0) return true;
     pthread_mutex_lock(&recording_lock);
     db->next_recording = recording;
     recording = db;
@@ -78,7 +76,7 @@ tune_status tune_open_with(const char *path, unsigned options, tune_db **opened)
     if (!db) return status_of(fail_memory(error));
     db->options = options;
     db->querying = db->remembering = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    db->answers.record = -1;
+    db->answers.record.file = -1;
     if (open_db(db, path, error)) *opened = db;
     if (!*opened) tune_close(db);
     return status_of(*opened);
@@ -95,12 +93,12 @@ static void stop_recording(tune_db *db) {
     *link = db->next_recording;
     pthread_mutex_unlock(&recording_lock);
     answers_flush(&db->answers);
-    close(db->answers.record);
+    close(db->answers.record.file);
 }
 
 void tune_close(tune_db *db) {
     if (!db) return;
-    if (db->answers.record >= 0) stop_recording(db);
+    if (db->answers.record.file >= 0) stop_recording(db);
     answers_free(&db->answers);
     for (loaded *next, *each = db->winners; each; each = next) {
         next = each->next;
@@ -179,32 +177,37 @@ static bool find_code(database *file, void *context, error *error) {
     return query->code;
 }
 
-static bool run_query(query *query, database_reader *read, bool *settled, error *error) {
-    pthread_mutex_lock(&query->db->querying);
-    const bool ok = database_read(&query->db->database, read, query, settled, error);
-    pthread_mutex_unlock(&query->db->querying);
+bool library_read(tune_db *db, database_reader *read, void *context, bool *settled, error *error) {
+    pthread_mutex_lock(&db->querying);
+    const bool ok = database_read(&db->database, read, context, settled, error);
+    pthread_mutex_unlock(&db->querying);
     return ok;
 }
+
+const record *library_record(const tune_db *db) { return &db->answers.record; }
 
 answer *library_answer(tune_db *db, const question *question, const problem *wanted,
                        const problem *recorded, error *error) {
     query query = {.db = db, .wanted = wanted};
     bool settled;
     if (!gpu_model_of(question->device, &query.gpu, error)) return NULL;
-    code *code = run_query(&query, find_code, &settled, error) ? query.code : NULL;
+    code *code = library_read(db, find_code, &query, &settled, error) ? query.code : NULL;
     if (!code && error->status != TUNE_MISS && error->status != TUNE_VENDOR_FASTER) return NULL;
 
+    const record *record = &db->answers.record;
+    const bool is_recorded =
+        record->of_all || (record->file >= 0 && !code && error->status == TUNE_MISS);
     answer *made = answer_create(question);
+    if (made && is_recorded) made->line = strdup(problem_text(recorded, PROBLEM_FULL).text);
     if (made && code) {
         kernel_init(&made->kernel, code, wanted);
-        return made;
-    }
-    if (made && (made->message = strdup(error->message)) &&
-        (made->missed = strdup(problem_text(recorded, PROBLEM_FULL).text))) {
+        copy_text(made->fingerprint, WORD_SIZE, query.match.fingerprint);
+    } else if (made) {
+        made->message = strdup(error->message);
         made->status = error->status;
         made->unsettled = !settled;
-        return made;
     }
+    if (made && (made->line || !is_recorded) && (code || made->message)) return made;
     answer_free(made);
     error_set(error, TUNE_OUT_OF_MEMORY, "out of host memory");
     return NULL;
@@ -231,14 +234,20 @@ answer *library_remember(tune_db *db, answer *made) {
 }
 
 bool library_accept(tune_db *db, answer *answer, error *error) {
+    answers_count_use(&db->answers, answer);
     if (answer->status == TUNE_OK) return true;
     const bool missed = answer->status == TUNE_MISS;
-    if (missed) answers_count_miss(&db->answers, answer);
     error->status = missed && db->options & TUNE_STRICT ? TUNE_STRICT_MISS : answer->status;
-    copy_text(error->message, sizeof error->message, answer->message);
+    if (answer->message) copy_text(error->message, sizeof error->message, answer->message);
     if (answer->unsettled) answer_free(answer);
     library_unlock(db);
     return false;
+}
+
+void library_flush(tune_db *db) {
+    pthread_mutex_lock(&db->remembering);
+    answers_flush(&db->answers);
+    library_unlock(db);
 }
 
 void library_unlock(tune_db *db) { pthread_mutex_unlock(&db->remembering); }
@@ -306,7 +315,7 @@ tune_status tune_lookup(tune_db *db, const char *gpu_name, const char *text, tun
     bool settled;
     const bool ok = problem_parse(&wanted, text, error) &&
                     gpu_to_look_up(gpu_name, &query.gpu, error) &&
-                    run_query(&query, find_advice, &settled, error);
+                    library_read(db, find_advice, &query, &settled, error);
     if (ok) {
         query.match.info.size = info->size;
         *info = query.match.info;

@@ -1,6 +1,7 @@
 /* What calls need from a tune_db: its remembered answers, and the queries that make them. */
 #pragma once
 
+#include "db/snapshot.h"
 #include "runtime/winners/answers.h"
 
 /* The remembered answer, with the answers locked; or NULL, with nothing locked. */
@@ -14,9 +15,17 @@ answer *library_answer(tune_db *db, const question *question, const problem *wan
 /* Takes over `made`. Returns it, or another thread's answer, with the answers locked. */
 answer *library_remember(tune_db *db, answer *made);
 
-/* Whether the answer has a kernel. If not, counts the miss and unlocks the answers. */
+/* Counts a use of the answer, and says whether it has a kernel. If not, unlocks the answers. */
 bool library_accept(tune_db *db, answer *answer, error *error);
 void library_unlock(tune_db *db);
+
+/* database_read, on the library's connection. */
+bool library_read(tune_db *db, database_reader *read, void *context, bool *settled, error *error);
+
+const record *library_record(const tune_db *db);
+
+/* Tells the record of every use so far. */
+void library_flush(tune_db *db);
 
 /* The kernel of runtime/scale.ptx, with this plan. It belongs to `db`. */
 bool library_scaler(tune_db *db, const char *plan, tune_kernel *kernel, error *error);

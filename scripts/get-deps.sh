@@ -146,6 +146,7 @@ get_group() {
         ;;
     full)
         need_module hatchling 'hatchling>=1.21,<2'
+        need_module expecttest expecttest
         need_program pkg-config pkg-config
         need_program cmake cmake
         need_program git git

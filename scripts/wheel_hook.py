@@ -17,5 +17,6 @@ class NativeFiles(BuildHookInterface):  # type: ignore[type-arg]
         subprocess.run([*make, *files], cwd=self.root, check=True)
         build_data["pure_python"] = False
         build_data["tag"] = f"py3-none-linux_{platform.machine()}"
-        for path in [*files, "runtime/tune.h"] if version != "editable" else []:
-            build_data["force_include"][path] = f"libtune/native/{os.path.basename(path)}"
+        sources = ["runtime/tune.h", "runtime/torch/route.h", "runtime/torch/hooks.cpp"]
+        for path in [*files, *sources] if version != "editable" else []:
+            build_data["force_include"][path] = f"libtune/native/{path.partition('/')[2]}"

@@ -1,16 +1,20 @@
 """Tests that need a GPU use the real one if there is one, and otherwise tests/emulator. Those
 marked `gpu` need what only a real one has."""
 
+import contextlib
 import fcntl
+import importlib.util
 import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import libtune
 import pytest
+from libtune import _native
 
-from command import BUILD, Tune, real_gpu
+from command import BUILD, ROOT, Tune, real_gpu
 from library import Library, load_driver
 from stand_ins import numpy_as_cupy
 
@@ -141,6 +145,45 @@ def torch(monkeypatch):
     module.set_default_device("cuda" if real_gpu() else None)
     yield module
     module.set_default_device(None)
+
+
+@pytest.fixture
+def installed(tune, tmp_path_factory, monkeypatch):
+    """`tune`, in whose commands Python has the package installed, and winners time as faster."""
+    if not importlib.util.find_spec("torch"):
+        pytest.skip("needs torch")
+    compiled = tmp_path_factory.getbasetemp().parent / "hooks"  # shared, to be compiled once
+    compiled.mkdir(exist_ok=True)
+    with contextlib.suppress(FileExistsError):
+        Path(tune.env["TUNE_CACHE"], "hooks").symlink_to(compiled)
+    folders = ROOT / "runtime/python", ROOT / "tests/site", tune.env.get("PYTHONPATH", "")
+    tune.env["PYTHONPATH"] = os.pathsep.join(map(str, folders))
+    for name, value in [("STAND_IN_TIMES", "500 100"), ("STAND_IN_CPU", "" if real_gpu() else "1")]:
+        tune.env[name] = value
+        monkeypatch.setenv(name, value)
+    tune.program = BUILD / "tune"
+    return tune
+
+
+@pytest.fixture
+def hooks(installed, package, torch, monkeypatch):
+    """hooks("C++") or hooks("Python") switches those on, and has them launch any winner."""
+    from libtune import _hooks
+
+    monkeypatch.setattr(_hooks, "KEY", "CUDA" if real_gpu() else "CPU")
+    monkeypatch.setattr(_hooks, "state", _hooks.State())
+
+    def switch_on(language="C++", flags=_native.Flag.ALWAYS):
+        package.disable()
+        monkeypatch.setenv("CXX", "c++" if language == "C++" else "no-such-compiler")
+        _hooks.state.routers.clear()
+        assert package.enable()
+        assert _hooks.state.hooks.language == language
+        _hooks.state.flags |= flags
+        _hooks.open_database()
+
+    yield switch_on
+    package.disable()
 
 
 def pytest_unconfigure(config):

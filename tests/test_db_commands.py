@@ -45,7 +45,7 @@ def test_a_damaged_export_adds_nothing(tune, three):
     for damaged, message in [
         (text[: text.rindex("{")], "cut short"),
         (text[: len(text) // 2], "expected a record"),
-        (text.replace('"tune_database":1', '"tune_database":2'), "a later release"),
+        (text.replace('"tune_database":1', '"tune_database":99'), "a later release"),
         (text.replace('"blob":"7f', '"blob":"00'), "damaged"),
         (text.replace('"outcome":"ok"', '"outcome":"fine"'), "CHECK"),
         ("m,n,k", "not from `tune db export`"),

@@ -4,14 +4,13 @@ import contextlib
 import ctypes
 import os
 import runpy
-import struct
 import subprocess
 import sys
 import threading
 
 import numpy as np
 import pytest
-from libtune import _command, _native
+from libtune import _command, _native, _route
 
 from command import ROOT
 
@@ -37,20 +36,27 @@ def whole(*shape, dtype=np.float32):
 
 
 def test_the_structs_are_laid_out_as_in_the_header(offline):
-    ours = {"sizeof(tune_argument)": _native.ARGUMENT.size}
-    ours["sizeof(tune_workspace)"] = _native.WORKSPACE.size
-    for count, member in enumerate(["type", "buffer", "integer", "real"], 1):
-        code = _native.ARGUMENT.format
-        ours[f"offsetof(tune_argument, {member})"] = struct.calcsize(
-            f"{code[:count]}0{code[count]}"
-        )
-    for name, structure in [("tune_info", _native.CInfo), ("tune_tensor", _native.CTensor)]:
+    ours = {f"TUNE_FLAG_{flag.name}": flag.value for flag in _native.Flag}
+    for name in ("Info", "Tensor", "Argument", "Workspace", "Route"):
+        structure, name = getattr(_native, f"C{name}"), f"tune_{name.lower()}"
         ours[f"sizeof({name})"] = ctypes.sizeof(structure)
         for member, _ in structure._fields_:
             ours[f"offsetof({name}, {member})"] = getattr(structure, member).offset
+    ours |= {f"TUNE_OUTCOME_{name.upper()}": i for i, name in enumerate(_route.OUTCOMES)}
+    for name in ("NONE", "OTHER", "INTEGER", "REAL", "LIST", "TENSOR"):
+        ours[f"TUNE_OPERAND_{name}"] = getattr(_route, name)
+    for name in ("HEAD_WORDS", "MOST_RANK", "MOST_OPERANDS", "BEYOND_F32"):
+        ours[f"TUNE_{name}"] = getattr(_route, name)
+    ours |= dict(
+        zip(
+            ["TUNE_F32", "TUNE_F16", "TUNE_BF16", "TUNE_F64", "TUNE_I32", "TUNE_C64"],
+            _route.DTYPES.values(),
+            strict=True,
+        )
+    )
     ours |= {f"TUNE_{status.name}": status.value for status in _native.Status}
     checks = (f'_Static_assert({what} == {value}, "{what}");' for what, value in ours.items())
-    offline.write("a.c", "\n".join(["#include <tune.h>", *checks]))
+    offline.write("a.c", "\n".join(["#include <torch/route.h>", *checks]))
     assert offline.run(f"-I{ROOT}/runtime", "-c", "a.c", program="cc").stderr == ""
 
 
@@ -157,7 +163,8 @@ def test_each_reason_for_pytorchs_operator_is_counted(package, tune, torch):
     assert outcome(x, w) == "miss"
     package.tune("gemm", m=4, n=4, k=8, activation="silu", max_trials=1)
     assert outcome(x, w) == "tuned"
-    assert outcome(x, torch.nn.Parameter(w)) == "gradient"
+    with torch.autograd.forward_ad.dual_level():
+        assert outcome(x, w) == "gradient"
     assert outcome(x[:, ::2], w[::2]) == "unsupported"
     assert outcome(x.cfloat(), w.cfloat()) == "unsupported"
     assert outcome(x[:0], w) == "unsupported"
@@ -332,3 +339,40 @@ def test_a_cuda_graph_outlives_later_tuning(package, torch):
     graph.replay()
     assert package.counts == {"tuned": 2}
     assert (y == 8192).all()
+
+
+@pytest.mark.parametrize("way", ["eager", "autocast", "compiled"])
+def test_training_reaches_winners(package, learn, torch, way):
+    shapes = (2, 8, 4), (4, 2, 3), (4,), (6, 8), (6,), (2, 6, 3)
+    leaves = [torch.tensor(whole(*shape) / 4, requires_grad=True) for shape in shapes]
+    functional = torch.nn.functional
+
+    def ours(x, taps, bias, weight, offset, other):
+        y = package.conv1d(x.mT, taps, bias, padding="causal", groups=2, activation="silu")
+        return package.matmul(package.linear(y, weight, offset, activation="gelu"), other)
+
+    def theirs(x, taps, bias, weight, offset, other):
+        y = functional.silu(functional.conv1d(functional.pad(x.mT, (2, 0)), taps, bias, groups=2))
+        return functional.gelu(functional.linear(y, weight, offset)) @ other
+
+    def gradients(model):
+        with torch.autocast(leaves[0].device.type, torch.bfloat16, enabled=way == "autocast"):
+            y = model(*leaves)
+        assert y.dtype == (torch.bfloat16 if way == "autocast" else torch.float32)
+        return torch.cat([each.flatten() for each in torch.autograd.grad(y.square().sum(), leaves)])
+
+    torch.compiler.reset()
+    model = torch.compile(ours, backend="aot_eager", fullgraph=True) if way == "compiled" else ours
+    learn(lambda: gradients(model))
+    expected = gradients(theirs)
+    assert (gradients(model) - expected).norm() < (
+        3e-2 if way == "autocast" else 2e-3
+    ) * expected.norm()
+    assert package.counts == {"tuned": 7}
+
+
+def test_gradients_of_broadcast_products_and_their_own_gradients(package, torch):
+    for shapes in [((3,), (3, 2)), ((2, 1, 2, 3), (4, 3, 2)), ((2, 3), (2, 3, 2)), ((2, 3), (3,))]:
+        leaves = [torch.randn(shape, dtype=torch.double, requires_grad=True) for shape in shapes]
+        assert torch.autograd.gradcheck(package.matmul, leaves)
+        assert torch.autograd.gradgradcheck(package.matmul, leaves)

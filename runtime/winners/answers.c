@@ -1,7 +1,5 @@
 #include "runtime/winners/answers.h"
 
-#include "runtime/winners/record.h"
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -46,13 +44,14 @@ answer *answer_create(const question *question) {
 void answer_free(answer *answer) {
     if (!answer) return;
     free(answer->message);
-    free(answer->missed);
+    free(answer->line);
+    free(answer->extra);
     free(answer);
 }
 
 static void flush(const answers *answers, answer *answer) {
-    record_add(answers->record, answer->missed, answer->misses - answer->recorded);
-    answer->recorded = answer->misses;
+    record_add(&answers->record, answer->line, answer->uses - answer->recorded);
+    answer->recorded = answer->uses;
 }
 
 void answers_add(answers *answers, answer *added) {
@@ -69,9 +68,11 @@ void answers_add(answers *answers, answer *added) {
     }
 }
 
-void answers_count_miss(answers *answers, answer *answer) {
-    answer->misses++;
-    if ((answer->misses & (answer->misses - 1)) == 0) flush(answers, answer);
+void answers_count_use(answers *answers, answer *answer) {
+    if (!answer->line) return;
+    answer->uses++;
+    if (answer->uses - answer->recorded >= answer->recorded / (answers->record.of_all ? 8 : 1))
+        flush(answers, answer);
 }
 
 void answers_flush(answers *answers) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtime/winners/kernel.h"
+#include "runtime/winners/record.h"
 
 typedef struct question {
     const void *kind; /* tells apart callers whose bytes could be the same */
@@ -17,10 +18,13 @@ typedef struct answer {
     bool lasting;   /* its kernel was handed out, so it is never forgotten */
     bool unsettled; /* a miss that was found beside a writer, and is used only once */
     tune_status status;
-    char *message, *missed; /* of a refusal; and the problem, if it missed */
-    uint64_t misses, recorded;
+    char *message; /* of a refusal */
+    char *line;    /* for the record, or NULL if it does not go there */
+    uint64_t uses, recorded;
     tune_kernel kernel;
-    int8_t inputs[MAX_INPUTS]; /* the plan's input for each argument of a call, or -1 */
+    char fingerprint[WORD_SIZE]; /* of its winner */
+    void *extra;                 /* the asker's own, which is freed with the answer */
+    int8_t inputs[MAX_INPUTS];   /* the plan's input for each argument of a call, or -1 */
     unsigned char storage[];
 } answer;
 
@@ -28,7 +32,7 @@ enum { ANSWER_BUCKETS = 1024, ANSWERS_PER_BUCKET = 4 };
 
 /* Start from zero, but for the record. */
 typedef struct answers {
-    int record; /* see record_open */
+    record record;
     answer *buckets[ANSWER_BUCKETS];
 } answers;
 
@@ -42,9 +46,9 @@ void answer_free(answer *answer);
  */
 void answers_add(answers *answers, answer *added);
 
-/* The record hears of the 1st, 2nd, 4th ... miss, so that a killed program has told it at least
- * half. */
-void answers_count_miss(answers *answers, answer *answer);
+/* The record hears of the 1st, 2nd, 4th ... use, so that a killed program has told it at least
+ * half. A record of all calls hears more often, and is at most a ninth behind. */
+void answers_count_use(answers *answers, answer *answer);
 
 /* Tells the record of the rest. */
 void answers_flush(answers *answers);

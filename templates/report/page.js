@@ -14,6 +14,21 @@ const doubts = (problem) => [problem.status === "unverified" && "unverified", pr
 const gpus = distinct(problems.map((problem) => problem.gpu));
 problems.forEach((problem, i) => (problem.link = "#" + (i + 1)));
 
+// ---- Programs ----
+
+function showPrograms() {
+  const accounts = JSON.parse(byId("programs").textContent);
+  const count = (name) => ({ heading: name, value: (row) => row[name], number: true, show: (row) => row[name].toLocaleString("en-US") });
+  const total = (name) => ({ heading: `${name}, ms`, value: (row) => row[`${name}_us`], number: true, show: (row) => time(row[`${name}_us`] / 1000) });
+  const reasons = (row) => Object.entries(row.not_served).map(([reason, calls]) => `${calls.toLocaleString("en-US")}: ${reason}`).join("; ");
+  const columns = [{ heading: "operator", value: (row) => row.operator }, ...["calls", "served", "timed"].map(count),
+    ...["before", "after", "saved"].map(total), { heading: "not served", value: reasons }];
+  byId("accounts").hidden = accounts.length === 0;
+  for (const account of accounts) {
+    byId("accounts").append(html("h3", {}, `${account.name} on ${account.gpu}`), html("div", { class: "wide" }, sortableTable(columns, account.operators)));
+  }
+}
+
 // ---- Every problem ----
 
 // From a half to eight, in ratio.
@@ -180,6 +195,7 @@ async function route() {
 
 const allTrials = problems.reduce((sum, problem) => sum + problem.trials, 0);
 fill("totals", `${problems.length} problems and ${allTrials.toLocaleString("en-US")} trials on ${gpus.join(", ")}`);
+showPrograms();
 showGroups();
 showTable();
 fill("rooflines", gpus.flatMap(roofline));

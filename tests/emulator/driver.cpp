@@ -168,6 +168,8 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
         return give(value, most_shared() + 1024);
     case CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR: return give(value, 65536);
     case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: return give(value, 4096);
+    case CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH: return give(value, 256);
+    case CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE:
     case CU_DEVICE_ATTRIBUTE_CLOCK_RATE: return give(value, 2000000);
     default: return CUDA_ERROR_INVALID_VALUE;
     }

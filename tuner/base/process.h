@@ -17,6 +17,10 @@ typedef struct helper {
 
 bool helper_start(helper *helper, const char *role, error *error);
 
+/* Starts another program as a helper. The lists end with NULL. */
+bool helper_start_program(helper *helper, const char *path, char *const *arguments,
+                          char *const *environment, error *error);
+
 /* Waits for a helper that has closed its socket, and returns its wait status. */
 int helper_wait(helper *helper);
 
@@ -31,6 +35,10 @@ void helper_follow_parent(void);
 
 /* Runs a program to its end with its standard output in a new file. */
 bool program_run(char *const *arguments, const char *output_path, error *error);
+
+/* This process's environment with changes, which are names and values in turn up to a NULL name. An
+ * empty value unsets its name. One free frees the result. */
+char **environment_with(const char *const *changes);
 
 int processor_count(void);
 

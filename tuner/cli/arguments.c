@@ -18,6 +18,8 @@ static const struct {
     subject_need need;
 } commands[] = {
     {"", "OP", "search for the fastest kernel, verify it and store it", NEEDS_OP},
+    {"run", "run -- COMMAND...",
+     "run a program on the winners, then tune what it spent its time in", NO_SUBJECT},
     {"best", "best OP", "show the stored winner, and how it matches", NEEDS_OP},
     {"list", "list [OP]", "list the stored winners", MAY_NAME_OP},
     {"compare", "compare [OP]", "time stored winners afresh beside the vendor's library",
@@ -39,6 +41,7 @@ static const struct {
 
 enum {
     TUNE = 1 << COMMAND_TUNE,
+    RUN = 1 << COMMAND_RUN,
     BEST = 1 << COMMAND_BEST,
     LISTING = 1 << COMMAND_LIST,
     COMPARE = 1 << COMMAND_COMPARE,
@@ -70,7 +73,13 @@ static const struct flag {
      "fix these parameters, as in family=simt,tile_m=128"},
     {"against", "A=1,B=2", EXPLAIN, "set another candidate beside it"},
     {"budget", "TIME", TUNE, "for each problem, final round included (10s)"},
-    {"max-trials", "N", TUNE | REPLAY, "stop after this many new candidates"},
+    {"budget", "TIME", RUN, "for all of the program's problems (60s)"},
+    {"for", "TIME", RUN, "interrupt the command after this long, as Ctrl-C would"},
+    {"dynamic", NULL, RUN, "also tune ranges around the sizes that did not vary"},
+    {"name", "TEXT", RUN, "what the report calls the program, in place of its command"},
+    {"record", "FILE", RUN,
+     "in place of a command: a file that TUNE_RUN named while a program ran"},
+    {"max-trials", "N", TUNE | RUN | REPLAY, "stop after this many new candidates"},
     {"strategy", "NAME", TUNE | REPLAY, "model (the default), local, random or exhaustive"},
     {"seed", "N", TUNE | REPLAY, "of the search and the test data (0)"},
     {"no-priors", NULL, TUNE, "ignore other winners and the space's estimate"},
@@ -81,17 +90,18 @@ static const struct flag {
      "interleaved (the default) times each launch behind another kernel; chained, behind itself"},
     {"reference", "NAME", TUNE | COMPARE,
      "what results are checked against: vendor (the default) or plain, the f64 loop"},
-    {"timeout", "TIME", TUNE | COMPARE, "the longest that one launch may take (5s)"},
+    {"timeout", "TIME", TUNE | RUN | COMPARE, "the longest that one launch may take (5s)"},
     {"compile-timeout", "TIME", TUNE | EXPORT | EXPLAIN,
      "the longest that one compilation may take (60s)"},
-    {"jobs", "N", TUNE, "compiler processes (one fewer than the cores)"},
+    {"jobs", "N", TUNE | RUN, "compiler processes (one fewer than the cores)"},
     {"dry-run", NULL, TUNE, "generate and compile only (8 candidates); needs no GPU with --arch"},
     {"arch", "sm_90a", TUNE | EXPORT | EXPLAIN | SPACE,
      "assume a typical GPU of this architecture"},
     {"gpu", "NAME", BEST | LISTING | EXPORT | EXPLAIN | REPORT | SPACE | CHECK | DB,
      "a GPU model in the database, in place of this machine's"},
     {"device", "N", OF_PROBLEMS | DOCTOR, "which GPU to use (0); to tune, also all"},
-    {"db", "FILE", OF_PROBLEMS | LISTING | DOCTOR | REPORT | ADD | PRUNE,
+    {"device", "N", RUN, "which GPU to tune on (0)"},
+    {"db", "FILE", OF_PROBLEMS | RUN | LISTING | DOCTOR | REPORT | ADD | PRUNE,
      "the database ($TUNE_DB, or ~/.local/share/tune/tune.db)"},
     {"out", "PATH", EXPORT, "the folder (kernel); for C, the two files' name without .c (kernels)"},
     {"out", "FILE", DB | REPORT, "where to write it, in place of standard output"},
@@ -109,7 +119,7 @@ static const struct flag {
     {"repeats", "N", REPLAY, "searches to average over, each with its own seed (30)"},
     {"in-flight", "N", REPLAY, "proposals pending at a time, as in a real run (1)"},
     {"json", NULL,
-     TUNE | BEST | LISTING | COMPARE | EXPORT | EXPLAIN | SPACE | REPLAY | DOCTOR | CHECK,
+     TUNE | RUN | BEST | LISTING | COMPARE | EXPORT | EXPLAIN | SPACE | REPLAY | DOCTOR | CHECK,
      "print one JSON object per line"},
     {"help", NULL, ~0, "show this"},
     {"version", NULL, 1 << COMMAND_NONE, "show the version"}};
@@ -145,7 +155,7 @@ static bool refuse_word(const char *word, bool as_command, error *error) {
 
 /* Takes the command and its subject from the start of `*next`. */
 static bool parse_command(char ***next, arguments *arguments, error *error) {
-    for (char **word = *next; *word; word++)
+    for (char **word = *next; *word && strcmp(*word, "--") != 0; word++)
         if (strncmp(*word, "--missed", 8) == 0) arguments->command = COMMAND_TUNE;
     if (!**next || ***next == '-') return true;
     const bool of_db = strcmp(**next, "db") == 0;
@@ -238,6 +248,10 @@ bool arguments_parse(char **next, arguments *arguments, error *error) {
     while (ok && *next) {
         const char *word = *next++;
         if (strcmp(word, "-h") == 0) word = "--help";
+        if (arguments->command == COMMAND_RUN && (*word != '-' || strcmp(word, "--") == 0)) {
+            arguments->command_words = *word == '-' ? next : next - 1;
+            break;
+        }
         if (strncmp(word, "--", 2) != 0) {
             if (need != NEEDS_FILES && (need != NEEDS_FILE || arguments->files.count > 0))
                 return refuse(error, "unexpected \"%s\"; flags start with --", word);

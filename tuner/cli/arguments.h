@@ -6,6 +6,7 @@
 
 typedef enum command {
     COMMAND_TUNE, /* named by its operation alone */
+    COMMAND_RUN,
     COMMAND_BEST,
     COMMAND_LIST,
     COMMAND_COMPARE,
@@ -30,6 +31,7 @@ typedef struct arguments {
     const char *subject;      /* an operation's name, USER_KERNEL, or NULL */
     LIST(const char *) files; /* of a command that takes some */
     char **words;             /* as they were given */
+    char **command_words;     /* those after the -- of `tune run`, or NULL */
     json_t *flags;            /* by name, with "" for a switch */
     json_t *fields;           /* the problem's, from its own flags and from --set */
     double started;

@@ -13,6 +13,10 @@ command_runner run_tune, run_compare, run_best, run_list, run_export, run_export
 bool run_replay(const arguments *arguments, error *error);
 bool run_doctor(const arguments *arguments, error *error);
 
+/* `tune run`. Once it has tried to start its command, `*exit_status` is the one to end with,
+ * whether or not tuning fails. Until then it is -1. */
+bool run_program(const arguments *arguments, int *exit_status, error *error);
+
 /* The helper that tunes for a fleet. Returns its exit status. */
 int follower_serve(void);
 

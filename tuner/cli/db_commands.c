@@ -251,7 +251,11 @@ bool run_db_prune(const arguments *arguments, target *target, error *error) {
         return false;
     bool ok = database_integer(&count, db, error, "SELECT count(*)" SLOWER_TRIALS, "i", keep);
     if (!dry_run) {
-        ok = ok && database_run(db, error, "DELETE" SLOWER_TRIALS, "i", keep);
+        ok = ok && database_run(db, error, "DELETE" SLOWER_TRIALS, "i", keep) &&
+             database_run(
+                 db, error,
+                 "DELETE FROM verdicts WHERE fingerprint NOT IN (SELECT fingerprint FROM winners)",
+                 "");
         ok = database_end(db, ok, error) && standby_create(db, INFINITY, error) &&
              database_run(db, error, "VACUUM", "");
         standby_remove(db);

@@ -2,11 +2,12 @@
 
 #include "runtime/winners/lookup.h"
 #include "tuner/base/files.h"
+#include "tuner/run/ranges.h"
 
 #include <stdio.h>
 #include <string.h>
 
-enum { LARGEST_RECORD = 1 << 30, FIRST_BAND = 64, BAND_RATIO = 16 };
+enum { LARGEST_RECORD = 1 << 30 };
 
 typedef struct miss {
     problem problem;
@@ -15,15 +16,6 @@ typedef struct miss {
 } miss;
 
 typedef LIST(miss) miss_list;
-
-static size_span span_at(const problem *problem, int index) {
-    return problem->operation ? problem->operation->fields[index].span : SPAN_FIXED;
-}
-
-static void set_range(problem *problem, const char *name, int64_t low, int64_t high) {
-    field *field = (struct field *)problem_field(problem, name);
-    field->low = low, field->high = high;
-}
 
 /* ---- Reading ---- */
 
@@ -50,67 +42,7 @@ static bool read_counts(const char *path, json_t *counts, error *error) {
     return text;
 }
 
-/* Equal for problems that one kernel with ranges could serve. One that allows an FFT or atomics is
- * kept apart from one that does not, which would cost it speed. */
-static problem_words kin_of(problem problem) {
-    for (int i = 0; i < problem.count; i++)
-        if (span_at(&problem, i) >= SPAN_FOLDED) set_range(&problem, problem.fields[i].name, 1, 1);
-    for (int i = 0; problem.operation && i < problem.count; i++)
-        if (problem.fields[i].role == FIELD_CLASS &&
-            !field_is_switch(&problem.operation->fields[i]))
-            problem_put_integer(&problem, problem.fields[i].name, FULL_ALIGNMENT);
-    return problem_text(&problem, PROBLEM_KEY);
-}
-
 /* ---- Folding ---- */
-
-static int64_t power_of_two_from(int64_t value) {
-    int64_t power = 1;
-    while (power < value) power *= 2;
-    return power;
-}
-
-/* Strides that suited one size may not suit them all; without them the problem promises less. */
-static bool settle(problem *made) {
-    error unsuited;
-    problem copy = *made;
-    if (problem_complete(&copy, &unsuited)) return *made = copy, true;
-    for (int i = 0; i < made->count; i++)
-        if (made->fields[i].role == FIELD_ARGUMENT && made->fields[i].type == FIELD_INTEGER)
-            made->fields[i].low = made->fields[i].high = made->operation->fields[i].low;
-    return problem_complete(made, &unsuited);
-}
-
-/* Sizes that were not seen will come too, so a range goes on to a power of two, if it can. */
-static void widen(problem *made, const char *name) {
-    for (int side = 0; side < 2; side++) {
-        const field *field = problem_field(made, name);
-        if (field->low == field->high) return;
-        problem wider = *made;
-        const int64_t high = power_of_two_from(field->high + field->high / 4),
-                      low = power_of_two_from(field->low - field->low / 5 + 1) / 2;
-        set_range(&wider, name, side ? field->low : low,
-                  side && high <= 1 << 30 ? high : field->high);
-        if (settle(&wider)) *made = wider;
-    }
-}
-
-/* The narrowest problem that serves them all. */
-static problem span_of(const miss *kin, int count) {
-    problem all = kin[0].problem;
-    for (int i = 1; i < count; i++) {
-        for (int f = 0; f < all.count; f++) {
-            field *ours = &all.fields[f];
-            const field *theirs = &kin[i].problem.fields[f];
-            if (ours->role != FIELD_SIZE && ours->role != FIELD_CLASS) continue;
-            if (theirs->low < ours->low) ours->low = theirs->low;
-            ours->high = ours->role == FIELD_CLASS   ? ours->low
-                         : theirs->high > ours->high ? theirs->high
-                                                     : ours->high;
-        }
-    }
-    return all;
-}
 
 static void add_bands(const problem *all, int banded, const miss *kin, int count, miss_list *out) {
     const field *whole = &all->fields[banded];
@@ -119,7 +51,8 @@ static void add_bands(const problem *all, int banded, const miss *kin, int count
         if (edge < 2 * low && edge < whole->high) continue; /* a sliver joins the next band */
         miss band = {*all, 0, out->count};
         const int64_t high = edge < whole->high ? edge : whole->high;
-        set_range(&band.problem, name, low, high);
+        band.problem.fields[banded].low = low;
+        band.problem.fields[banded].high = high;
         for (int i = 0; i < count; i++) {
             const int64_t size = problem_integer(&kin[i].problem, name);
             band.count += size >= low && size <= high ? kin[i].count : 0;
@@ -131,20 +64,21 @@ static void add_bands(const problem *all, int banded, const miss *kin, int count
 
 /* A size that is most of the calls, as m = 1 is in decoding, also gets a kernel of its own. */
 static void fold(const miss *kin, int count, miss_list *out) {
-    problem all = span_of(kin, count);
-    const bool folds = count > 1 && all.operation && settle(&all);
+    problem all = kin[0].problem;
+    for (int i = 1; i < count; i++) range_include(&all, &kin[i].problem);
+    const bool folds = count > 1 && all.operation && range_settle(&all);
     int64_t total = 0;
     for (int i = 0; i < count; i++) total += kin[i].count;
     for (int i = 0; i < count; i++)
         if (!folds || (2 * kin[i].count > total && problem_is_ranged(&all)))
             LIST_ADD(*out, (miss){kin[i].problem, kin[i].count, out->count});
     if (!folds) return;
-    int banded = 0;
-    while (banded < all.count && span_at(&all, banded) != SPAN_BANDED) banded++;
-    if (banded < all.count) widen(&all, all.operation->fields[banded].name);
-    for (int i = 0; i < all.count; i++)
-        if (span_at(&all, i) == SPAN_FOLDED) widen(&all, all.operation->fields[i].name);
-    if (banded < all.count) {
+    const int banded = banded_place(&all);
+    for (size_span span = SPAN_BANDED; span >= SPAN_FOLDED; span--)
+        for (int i = 0; i < all.count; i++)
+            if (span_at(&all, i) == span && all.fields[i].low != all.fields[i].high)
+                range_widen(&all, i);
+    if (banded >= 0) {
         add_bands(&all, banded, kin, count, out);
     } else {
         LIST_ADD(*out, (miss){all, total, out->count});
@@ -167,7 +101,8 @@ static bool gather(json_t *counts, database *db, const gpu_model *gpu, const spa
         others += !is_wanted(&problem, space);
         if (!is_wanted(&problem, space) || lookup(db, gpu, &problem, &match, error)) continue;
         if (error->status != TUNE_MISS) return false;
-        json_array_append_new(get_array(families, kin_of(problem).text), json_string_nocheck(text));
+        json_array_append_new(get_array(families, kin_of(problem, banded_place(&problem)).text),
+                              json_string_nocheck(text));
     }
     if (others)
         fprintf(stderr, "%d recorded problems need another --space, and are left out\n", others);

@@ -25,12 +25,13 @@ static bool run_on_target(const arguments *arguments, error *error) {
     return ok;
 }
 
-static bool run(const arguments *arguments, error *error) {
+static bool run(const arguments *arguments, int *own_status, error *error) {
     if (flag_text(arguments, "version")) return puts("tune " TUNE_VERSION), true;
     if (flag_text(arguments, "help") || arguments->command == COMMAND_NONE) {
         arguments_print_help(arguments);
         return true;
     }
+    if (arguments->command == COMMAND_RUN) return run_program(arguments, own_status, error);
     if (arguments->command == COMMAND_REPLAY) return run_replay(arguments, error);
     if (arguments->command == COMMAND_DOCTOR) return run_doctor(arguments, error);
     return run_on_target(arguments, error);
@@ -60,10 +61,12 @@ int program_run_command(char **argv, const transport *transport) {
     bool ok = arguments_parse(argv + (*argv != NULL), &arguments, &error);
     arguments.started = started;
     arguments.transport = transport;
-    ok = ok && run(&arguments, &error);
+    int own_status = -1;
+    ok = ok && run(&arguments, &own_status, &error);
     arguments_free(&arguments);
     if ((fflush(stdout) != 0 || ferror(stdout)) && ok)
         ok = fail(&error, TUNE_SYSTEM_ERROR, "cannot write the output: %s", strerror(errno));
     if (!ok && *error.message) fprintf(stderr, "tune: %s\n", error.message);
+    if (own_status >= 0) return own_status;
     return session_interruption() ? EXIT_INTERRUPTED : ok ? EXIT_DONE : exit_status(error.status);
 }

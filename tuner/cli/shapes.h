@@ -4,8 +4,6 @@
 
 #include "tuner/run/session.h"
 
-typedef LIST(request) request_list;
-
 /* Adds a request for each row. `base` is an incomplete problem that fills in what a row leaves out.
  */
 bool shapes_read(const char *path, const problem *base, request_list *requests, error *error);

@@ -125,6 +125,10 @@ static bool choose_at(vendor *vendor, rig *rig, int point, double deadline, doub
 }
 
 bool vendor_choose(vendor *vendor, rig *rig, double deadline, error *error) {
+    if (get_flag(rig->harness.request.body, "without_baseline")) {
+        error_set(&vendor->absence, TUNE_MISS, "there is no baseline but PyTorch");
+        return true;
+    }
     vendor->time_us = 1;
     while (vendor->point_count < rig->point_count) {
         double best_us;

@@ -74,7 +74,7 @@ static void print_plain(const table *table, int columns) {
             text_add(&line, "%*s  ", table->alignment[i] == 'r' ? widths[i] : -widths[i],
                      table->cells.items[row + i]);
         while (line.length > 0 && line.data[line.length - 1] == ' ') line.length--;
-        printf("%.*s\n", (int)line.length, line.data);
+        fprintf(table->out ? table->out : stdout, "%.*s\n", (int)line.length, line.data);
     }
 }
 

@@ -3,6 +3,8 @@
 
 #include "tuner/base/memory.h"
 
+#include <stdio.h>
+
 typedef struct figure {
     char text[40];
 } figure;
@@ -19,6 +21,7 @@ typedef struct table {
     LIST(char *) cells;
     const char *alignment; /* a letter for each column: l or r */
     table_format format;
+    FILE *out; /* for a plain one, in place of stdout */
 } table;
 
 /* Adds a row, with a string for each column. */

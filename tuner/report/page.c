@@ -1,6 +1,7 @@
 #include "tuner/report/page.h"
 
 #include "db/trials.h"
+#include "db/verdicts.h"
 #include "tuner/base/files.h"
 #include "tuner/base/form.h"
 #include "tuner/base/process.h"
@@ -183,10 +184,27 @@ static bool write_entries(database *db, gpu_filter *wanted, const void *context,
            (report.written > 0 || fail(error, TUNE_MISS, "%s has nothing to report", db->path));
 }
 
+static bool write_programs(database *db, gpu_filter *wanted, const void *context, FILE *page,
+                           error *error) {
+    json_auto_t *accounts = json_array();
+    bool has_table;
+    if (!database_has_verdicts(db, &has_table, error)) return false;
+    auto_cursor found =
+        has_table ? database_select(db, error,
+                                    "SELECT gpu, account FROM programs ORDER BY measured DESC", "")
+                  : (cursor){.ok = true};
+    while (cursor_next(&found))
+        if (wanted(context, row_text(found.row, 0)))
+            json_array_append_new(accounts, json_loads(row_text(found.row, 1), 0, NULL));
+    write_summary(accounts, page);
+    return found.ok;
+}
+
 bool page_write(database *db, gpu_filter *wanted, const void *context, FILE *page, error *error) {
     auto_free char *script = formatted("%s%s", file_built_in("templates/report/charts.js"),
                                        file_built_in("templates/report/page.js"));
-    const char *const pairs[][2] = {{"data", "[\f]"}, /* the entries go in place of the \f */
+    const char *const pairs[][2] = {{"data", "[\f]"}, /* what is read goes in place of each \f */
+                                    {"programs", "\f"},
                                     {"style", file_built_in("templates/report/page.css")},
                                     {"script", script},
                                     {"version", TUNE_VERSION},
@@ -196,6 +214,8 @@ bool page_write(database *db, gpu_filter *wanted, const void *context, FILE *pag
     char *rest = frame.data;
     fputs(strsep(&rest, "\f"), page);
     if (!write_entries(db, wanted, context, page, error)) return false;
+    fputs(strsep(&rest, "\f"), page);
+    if (!write_programs(db, wanted, context, page, error)) return false;
     fputs(rest, page);
     return true;
 }

@@ -24,7 +24,7 @@ static void describe(const job *job, double elapsed, bool with_bar, text *line) 
     const settings *settings = &job->session->settings;
     int done = 0;
     for (int i = 0; i < OUTCOME_COUNT; i++) done += job->counts[i];
-    const double share = fmax(elapsed / settings->budget_s,
+    const double share = fmax(elapsed / job->budget_s,
                               settings->max_trials ? (double)done / settings->max_trials : 0);
     for (int i = 0; with_bar && i < BAR_WIDTH; i++)
         text_add(line, "%s%c%s", i == 0 ? "[" : "", i < share * BAR_WIDTH ? '#' : '.',

@@ -13,8 +13,7 @@
 
 /* A long history must not use up a short budget. Past half of it, only the contenders are taken. */
 static bool has_time_for(const job *job, const trial_row *row) {
-    return clock_now() < job->started + job->session->settings.budget_s / 2 ||
-           job->session->settings.compare_only ||
+    return clock_now() < job->started + job->budget_s / 2 || job->session->settings.compare_only ||
            row->time_us < (job->best ? AS_FAST * job->best->time_us : INFINITY);
 }
 

@@ -1,8 +1,10 @@
 #include "tuner/run/job.h"
 
+#include "tuner/measure/points.h"
 #include "tuner/run/priors.h"
 #include "tuner/space/config.h"
 #include "tuner/space/contents.h"
+#include "tuner/vendor/library.h"
 
 #include <math.h>
 #include <string.h>
@@ -13,7 +15,21 @@ enum {
 };
 #define CONTENDER 1.15 /* a candidate this close to the best keeps its code for the final round */
 
+#define MOST_PLAIN_FLOPS 2e11 /* the plain reference takes a tenth of a second for these */
+
 /* ---- Creating ---- */
+
+/* Such a library would take most of a short budget. */
+static bool skips_vendor(const job *job) {
+    const op *op = job->session->space->op;
+    return job->request->for_pytorch && op->vendor && op->vendor->is_slow_to_plan;
+}
+
+static bool takes_plain_reference(const job *job) {
+    const problem largest = check_point(&job->request->problem, 0);
+    return job->session->settings.plain_reference ||
+           (skips_vendor(job) && job->session->space->op->work(&largest).flops < MOST_PLAIN_FLOPS);
+}
 
 static bool generate_reference(job *job, error *error) {
     const instance *instance = job->instance;
@@ -51,7 +67,8 @@ static bool describe_harness(job *job, error *error) {
     }
     put_text(job->harness.body, "problem", problem_text(&job->request->problem, PROBLEM_FULL).text);
     put_text(job->harness.body, "op", job->request->problem.name);
-    put_flag(job->harness.body, "plain_reference", session->settings.plain_reference);
+    put_flag(job->harness.body, "plain_reference", takes_plain_reference(job));
+    put_flag(job->harness.body, "without_baseline", skips_vendor(job));
     put_flag(job->harness.body, "warm", session->settings.conditions.warm);
     put_flag(job->harness.body, "chained", session->settings.conditions.chained);
     put_integer(job->harness.body, "seed", session->settings.seed);
@@ -84,6 +101,7 @@ job *job_create(session *session, const request *request) {
     job->request = request;
     job->harness = message_create();
     job->started = clock_now();
+    job->budget_s = session->settings.budget_s;
     job->key = problem_text(&request->problem, PROBLEM_KEY);
     error error;
     if (!set_up(job, &error)) job->failure = error;

@@ -47,7 +47,7 @@ typedef struct job {
     bool searching; /* false once there is nothing more to propose */
     bool launched;  /* true once the GPU has judged a trial of this search */
     bool disturbed; /* whether another program was using the GPU at the last trial that passed */
-    double started;
+    double started, budget_s;
     error failure; /* ends the job; it may come while another job has the GPU */
 
     json_t *prepared; /* the worker's reply, once it has been set up for this job */

@@ -51,8 +51,8 @@ bool pump_await_build(pump *pump, const candidate *candidate) {
 static double vendor_deadline(const job *job) {
     const settings *settings = &job->session->settings;
     if (settings->compare_only) return INFINITY;
-    return fmax(job->started + SET_UP_SHARE * settings->budget_s,
-                clock_now() + LATE_SET_UP_SHARE * settings->budget_s);
+    return fmax(job->started + SET_UP_SHARE * job->budget_s,
+                clock_now() + LATE_SET_UP_SHARE * job->budget_s);
 }
 
 static bool exchange(pump *pump, const char *task, const message *request, double deadline,

@@ -12,6 +12,7 @@ typedef struct settings {
     int64_t seed;
     int max_trials, jobs, device;
     double budget_s, timeout_s, compile_timeout_s;
+    double deadline; /* if not 0, the requests divide the time until then, in place of budget_s */
     conditions conditions;
     bool priors, resume, dry_run;
     bool plain_reference; /* check against reference.cu, even where the vendor has a reference */
@@ -23,7 +24,11 @@ typedef struct settings {
 typedef struct request {
     problem problem;
     char name[128], group[128];
+    double share;     /* of the time until the session's deadline */
+    bool for_pytorch; /* it will be timed beside PyTorch, so it can do without a baseline */
 } request;
+
+typedef LIST(request) request_list;
 
 /* False, and with no fields, if a later release has stored some that this one does not know. */
 bool request_of_winner(const winner_row *winner, request *request);

@@ -24,13 +24,13 @@ static double round_seconds(double search_s) {
 static double reserve_seconds(const job *job) {
     const settings *settings = &job->session->settings;
     const double launch_s = job->best ? 1e-6 * job->best->time_us : 0;
-    const double wanted = round_seconds(settings->budget_s) + 0.2 + 80 * launch_s;
-    return settings->dry_run ? 0 : fmin(wanted, settings->budget_s / 2);
+    const double wanted = round_seconds(job->budget_s) + 0.2 + 80 * launch_s;
+    return settings->dry_run ? 0 : fmin(wanted, job->budget_s / 2);
 }
 
 /* When a job that has just been set up must be over. */
 static double end_of(const job *job) {
-    const double budget_s = job->session->settings.budget_s;
+    const double budget_s = job->budget_s;
     return fmax(job->started + budget_s,
                 clock_now() + LEAST_SEARCH_SHARE * budget_s + reserve_seconds(job));
 }
@@ -118,7 +118,7 @@ static void conclude(pump *pump, result *result) {
     const double search_s = settings->compare_only ? INFINITY : clock_now() - job->started;
     if (!job_failed(job) && session_interruption() != STOP_NOW &&
         (job->best || settings->compare_only))
-        final_round(pump, round_seconds(fmin(search_s, settings->budget_s)), result);
+        final_round(pump, round_seconds(fmin(search_s, job->budget_s)), result);
     const bool measured = job->best || job->run || (job->prepared && !job_failed(job));
     error error;
     if (measured && !settings->compare_only && !history_save_trials(job, &error) &&
@@ -135,15 +135,28 @@ static bool ends_the_run(tune_status status) {
            status == TUNE_SYSTEM_ERROR;
 }
 
-static job *start_job(session *session, const request *request) {
-    job *job = job_create(session, request);
+/* `rest` is this request and those after it. What one leaves over, or overruns, the others share.
+ */
+static double budget_of(const session *session, const request *rest, int count, double now) {
+    double shares = 0;
+    for (int i = 0; i < count; i++) shares += rest[i].share;
+    const double deadline = session->settings.deadline;
+    return deadline ? fmax((deadline - now) * rest->share / shares, LEAST_SHARE_S)
+                    : session->settings.budget_s;
+}
+
+static job *start_job(session *session, const request *rest, int count) {
+    const double deadline = session->settings.deadline;
+    if (count == 0 || session_interruption() || (deadline && clock_now() > deadline)) return NULL;
+    job *job = job_create(session, rest);
+    job->budget_s = budget_of(session, rest, count, job->started);
     history_resume(job);
     return job;
 }
 
 bool tune_requests(session *session, const request *requests, int count, double started,
                    const audience *audience, error *error) {
-    job *next = count > 0 ? start_job(session, &requests[0]) : NULL;
+    job *next = start_job(session, requests, count);
     bool ok = true;
     for (int i = 0; ok && next && !session_interruption(); i++) {
         pump pump = {.job = next,
@@ -152,9 +165,9 @@ bool tune_requests(session *session, const request *requests, int count, double 
                      .context = audience->context};
         job *job = next;
         job->started = i == 0 ? started : clock_now();
+        job->budget_s = budget_of(session, requests + i, count - i, job->started);
         if (!job_failed(job) && !session->settings.compare_only) search_within_budget(&pump);
-        pump.next = next =
-            i + 1 < count && !session_interruption() ? start_job(session, &requests[i + 1]) : NULL;
+        pump.next = next = start_job(session, requests + i + 1, count - i - 1);
 
         result result = {.request = job->request,
                          .conditions = session->settings.conditions,

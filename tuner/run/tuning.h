@@ -4,6 +4,9 @@
 #include "tuner/run/pump.h"
 #include "tuner/run/result.h"
 
+/* With a deadline, no problem gets less than this. Those that it finds unstarted are left out. */
+#define LEAST_SHARE_S 0.8
+
 typedef struct audience {
     progress_viewer *view;
     void (*hear)(void *context, const result *result);

@@ -1,5 +1,7 @@
 #include "tuner/store/archive.h"
 
+#include "db/verdicts.h"
+
 #include <string.h>
 
 /* clang-format off */
@@ -11,6 +13,9 @@
     _"config,"_"fingerprint,"_"verified,"_"time_us,"_"vendor,"_"vendor_us,"_"floor_us," \
     _"rel_error,"_"disturbed,"_"flops,"_"bytes,"_"peak_flops,"_"peak_bytes,"_"plan,"_"recipe," \
     _"source,"_"cubin,"_"checksum,"_"kernels,"_"ptx"
+#define VERDICT_FIELDS(_) \
+    _"gpu,"_"pytorch,"_"form,"_"problem,"_"volume,"_"faster,"_"tune_us,"_"pytorch_us," \
+    _"tune_host_us,"_"pytorch_host_us,"_"measured"
 /* clang-format on */
 #define OF_RUNS " JOIN problems p ON p.id = r.problem_id JOIN gpus g ON g.id = r.gpu_id"
 #define FOR_KEY " WHERE (?1 IS NULL OR key = ?1)"
@@ -56,10 +61,17 @@ bool archive_each(database *db, const char *key, archive_mark *mark, record_take
         "SELECT uid AS trial, " TRIAL_FIELDS("") " FROM trials t JOIN runs r ON r.id = run_id"
         OF_RUNS FOR_KEY " AND t.id > ?2" IN_ORDER ", number",
         "SELECT uid AS winner, " WINNER_FIELDS("") " FROM winners w JOIN runs r ON r.id = run_id"
-        OF_RUNS FOR_KEY " AND w.id > ?2" IN_ORDER};
+        OF_RUNS FOR_KEY " AND w.id > ?2" IN_ORDER,
+        "SELECT fingerprint AS verdict, " VERDICT_FIELDS("") " FROM verdicts WHERE ?2 = 0 AND"
+        " (?1 IS NULL OR fingerprint IN (SELECT fingerprint FROM winners"
+        " JOIN problems p ON p.id = problem_id WHERE key = ?1)) ORDER BY 1, 2, 3, 4, 5",
+        "SELECT command AS program, gpu, account, measured FROM programs"
+        " WHERE ?1 IS NULL AND ?2 = 0 ORDER BY 1, 2"};
     /* clang-format on */
-    bool ok = database_run(db, error, "BEGIN", "");
-    for (int i = 0; ok && i < COUNT_OF(queries); i++) {
+    bool has_all = false;
+    bool ok = database_run(db, error, "BEGIN", "") &&
+              (mark || database_has_verdicts(db, &has_all, error));
+    for (int i = 0; ok && i < (has_all ? COUNT_OF(queries) : COUNT_OF(mark->last)); i++) {
         auto_cursor found =
             database_select(db, error, queries[i], "sl", key, mark ? mark->last[i] : 0);
         while (ok && cursor_next(&found)) {
@@ -83,7 +95,17 @@ json_t *archive_read(database *db, const char *key, archive_mark *mark, error *e
 
 /* ---- Adding ---- */
 
-enum { ADD_GPU, ADD_PROBLEM, ADD_RUN, ADD_TRIAL, COUNT_RIVALS, ADD_WINNER, STATEMENTS };
+enum {
+    ADD_GPU,
+    ADD_PROBLEM,
+    ADD_RUN,
+    ADD_TRIAL,
+    COUNT_RIVALS,
+    ADD_WINNER,
+    ADD_VERDICT,
+    ADD_PROGRAM,
+    STATEMENTS
+};
 
 #define RUN_NAMED(name) "(SELECT id FROM runs WHERE uid = " name ")"
 #define RIVALS                                                                                     \
@@ -110,7 +132,14 @@ static const char *const statements[STATEMENTS] = {
     "INSERT OR REPLACE INTO winners (gpu_id, problem_id, run_id, " WINNER_FIELDS("") ")"
     " SELECT gpu_id, problem_id, id, " WINNER_FIELDS(":") " FROM runs r WHERE uid = :winner"
     " AND NOT EXISTS (SELECT 1" RIVALS
-    " AND (w.verified, theirs.started, theirs.uid) >= (:verified, r.started, r.uid))"};
+    " AND (w.verified, theirs.started, theirs.uid) >= (:verified, r.started, r.uid))",
+    "INSERT OR REPLACE INTO verdicts (fingerprint, " VERDICT_FIELDS("") ")"
+    " SELECT :verdict, " VERDICT_FIELDS(":") " WHERE NOT EXISTS (SELECT 1 FROM verdicts"
+    " WHERE (fingerprint, gpu, pytorch, form, problem) = (:verdict, :gpu, :pytorch, :form, :problem)"
+    " AND (measured, tune_us) >= (:measured, :tune_us))",
+    "INSERT OR REPLACE INTO programs (command, gpu, account, measured)"
+    " SELECT :program, :gpu, :account, :measured WHERE NOT EXISTS (SELECT 1 FROM programs"
+    " WHERE (command, gpu) = (:program, :gpu) AND (measured, account) >= (:measured, :account))"};
 /* clang-format on */
 
 static int bind_hex(sqlite3_stmt *statement, int index, const json_t *value) {
@@ -169,6 +198,10 @@ bool archive_add(void *context, json_t *record, error *error) {
             return false;
     if (json_object_get(record, "trial"))
         return run_on(db, prepared[ADD_TRIAL], record, &counts->trials, error);
+    if (json_object_get(record, "verdict"))
+        return run_on(db, prepared[ADD_VERDICT], record, NULL, error);
+    if (json_object_get(record, "program"))
+        return run_on(db, prepared[ADD_PROGRAM], record, NULL, error);
     if (json_object_get(record, "winner"))
         return run_on(db, prepared[COUNT_RIVALS], record, &counts->contested, error) &&
                run_on(db, prepared[ADD_WINNER], record, &counts->winners, error);

@@ -1,10 +1,13 @@
 #include "tuner/store/archive_text.h"
 
+#include "db/verdicts.h"
 #include "tuner/base/files.h"
 
 #include <errno.h>
 
-enum { ARCHIVE_VERSION = 1 };
+/* Version 2 adds verdicts and programs. A text that needs neither says 1, for release 0.1's sake.
+ */
+enum { ARCHIVE_VERSION = 2 };
 
 static bool write_record(void *out, json_t *record, error *error) {
     auto_free char *line = json_dumps(record, JSON_COMPACT);
@@ -13,7 +16,15 @@ static bool write_record(void *out, json_t *record, error *error) {
 }
 
 bool archive_write_text(database *db, const char *key, FILE *out, error *error) {
-    fprintf(out, "{\"tune_database\":%d}\n", ARCHIVE_VERSION);
+    bool has_tables;
+    int64_t has_rows = 0;
+    if (!database_has_verdicts(db, &has_tables, error) ||
+        (has_tables &&
+         !database_integer(
+             &has_rows, db, error,
+             "SELECT EXISTS (SELECT 1 FROM verdicts) OR EXISTS (SELECT 1 FROM programs)", "")))
+        return false;
+    fprintf(out, "{\"tune_database\":%d}\n", has_rows ? ARCHIVE_VERSION : 1);
     if (!archive_each(db, key, NULL, write_record, out, error)) return false;
     fputs("{\"end\":true}\n", out);
     return true;

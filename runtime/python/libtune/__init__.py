@@ -1,13 +1,15 @@
 """Launches the kernels that `tune` has stored, on PyTorch tensors and CuPy arrays.
 
-Each operator runs PyTorch's own where no stored kernel serves, and `counts` says which ran.
+`enable` puts them behind PyTorch's own operators. Or call this package's: each runs PyTorch's own where no stored kernel serves, and `counts` says which ran.
 """
 
 from . import _native
 from ._command import tune
 from ._database import counts, lookup, set_f32_precision, use_database
+from ._hooks import disable, enable, hook_counts
 from ._native import Error, Info, Status
 from ._operators import MelBank, call, conv1d, linear, matmul, mel_bank, mel_spectrogram, stft
+from ._tune_for import tune_for
 
 __all__ = [
     "Error",
@@ -17,6 +19,9 @@ __all__ = [
     "call",
     "conv1d",
     "counts",
+    "disable",
+    "enable",
+    "hook_counts",
     "linear",
     "lookup",
     "matmul",
@@ -25,6 +30,7 @@ __all__ = [
     "set_f32_precision",
     "stft",
     "tune",
+    "tune_for",
     "use_database",
 ]
 

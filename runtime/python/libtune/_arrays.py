@@ -22,6 +22,8 @@ class UnsupportedError(Exception):
 class Arrays(Protocol):
     def view(self, array: Array) -> View: ...
 
+    def address(self, array: Array) -> int: ...
+
     def empty(self, like: Array, shape: Sequence[int], dtype: str | None = None) -> Array:
         """`dtype` is a name that PyTorch and NumPy share; the default is that of `like`."""
 
@@ -31,12 +33,3 @@ class Arrays(Protocol):
 @functools.cache
 def dtype_name(dtype: object) -> str:
     return str(dtype).removeprefix("torch.")
-
-
-def is_packed(shape: Sequence[int], strides: Sequence[int]) -> bool:
-    step = 1
-    for size, stride in zip(reversed(shape), reversed(strides), strict=True):
-        if size != 1 and stride != step:
-            return False
-        step *= size
-    return True

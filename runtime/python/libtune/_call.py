@@ -8,7 +8,7 @@ from typing import NamedTuple
 from . import _native
 from ._arrays import Array, Arrays, View
 from ._database import handle
-from ._native import ARGUMENT, BUFFER, INTEGER, REAL, WORKSPACE, check, library
+from ._native import BUFFER, REAL, CArgument, CWorkspace, check, library
 
 # The library keeps a workspace for each stream until the process ends. A larger one is better
 # borrowed from the array library's pool.
@@ -48,41 +48,26 @@ def tensors_of(problem: str) -> dict[str, Tensor]:
     return found
 
 
-@functools.cache
-def lasting_text(name: str) -> tuple[int, object]:
-    """The address of a C string, and what keeps it alive."""
-    text = ctypes.create_string_buffer(name.encode())
-    return ctypes.addressof(text), text
-
-
 def launch(
     problem: str,
-    numbers: Mapping[str, float],
+    reals: Mapping[str, float],
     buffers: Mapping[str, int],
     arrays: Arrays,
     like: Array,
-    device: int,
-) -> int:
-    """`numbers` has the fields that are not in the text, and `buffers` has addresses. Returns the
-    status."""
-    if not _native.is_current(device):
-        with _native.context_of(device):
-            return launch(problem, numbers, buffers, arrays, like, device)
-    packed = [
-        ARGUMENT.pack(lasting_text(name)[0], BUFFER, at, 0, 0) for name, at in buffers.items()
-    ]
-    for name, value in numbers.items():
-        number = (INTEGER, 0, value, 0) if isinstance(value, int) else (REAL, 0, 0, value)
-        packed.append(ARGUMENT.pack(lasting_text(name)[0], *number))
-    call, needed = library().tune_call, ctypes.c_size_t()
-    head = handle(), problem.encode(), b"".join(packed), len(packed)
-    if status := call(*head, WORKSPACE.pack(0, 0, ctypes.addressof(needed)), None):
-        return int(status)
-    workspace = None
-    if needed.value > LARGEST_KEPT_WORKSPACE:
-        scratch = arrays.empty(like, (needed.value,), "uint8")
-        workspace = WORKSPACE.pack(arrays.view(scratch).address, needed.value, 0)
-    return int(call(*head, workspace, arrays.stream(device)))
+) -> None:
+    """`reals` has the fields that are not in the text, and `buffers` has addresses."""
+    listed = [CArgument(name.encode(), BUFFER, at) for name, at in buffers.items()]
+    listed += [CArgument(name.encode(), REAL, real=value) for name, value in reals.items()]
+    head = handle(), problem.encode(), (CArgument * len(listed))(*listed), len(listed)
+    device, needed, workspace = arrays.view(like).device, ctypes.c_size_t(), CWorkspace()
+    with _native.context_of(device):
+        check(
+            library().tune_call(*head, ctypes.byref(CWorkspace(query=ctypes.pointer(needed))), None)
+        )
+        if needed.value > LARGEST_KEPT_WORKSPACE:
+            scratch = arrays.empty(like, (needed.value,), "uint8")
+            workspace = CWorkspace(arrays.view(scratch).address, needed.value)
+        check(library().tune_call(*head, ctypes.byref(workspace), arrays.stream(device)))
 
 
 def call_with(
@@ -107,6 +92,6 @@ def call_with(
                 f" {view.dtype} with {tuple(view.shape)} and {tuple(view.strides)}"
             )
         addresses[name] = view.address
-    check(launch(problem, reals, addresses, arrays, like, device))
+    launch(problem, reals, addresses, arrays, like)
     outputs = [given[name] for name, tensor in tensors.items() if tensor.role != _native.INPUT]
     return outputs[0] if len(outputs) == 1 else tuple(outputs)

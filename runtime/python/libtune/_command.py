@@ -14,19 +14,23 @@ EXIT_STATUSES = {1: Status.MISS, 2: Status.BAD_ARGUMENT, 3: Status.NO_DRIVER}
 
 
 def environment() -> dict[str, str]:
-    """What the toolkit lacks, such as cuDNN, comes from the wheels beside PyTorch."""
+    """What the toolkit lacks, such as cuDNN, comes from the wheels beside PyTorch. `tune run` gives
+    its command the user's own path back."""
     names = dict(os.environ)
     toolkit = names.get("CUDA_HOME") or names.get("CUDA_PATH") or "/usr/local/cuda"
     found = (glob.glob(f"{glob.escape(folder)}/nvidia/*/lib") for folder in sys.path if folder)
     if wheels := [each for some in found for each in some]:
         folders = [names.get("LD_LIBRARY_PATH"), f"{toolkit}/lib64", f"{toolkit}/lib", *wheels]
+        names["TUNE_USERS_LIBRARY_PATH"] = names.get("LD_LIBRARY_PATH", "")
         names["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
     return names
 
 
 def words_for(name: str, value: object) -> list[str]:
     flag = "--" + name.replace("_", "-")
-    if value is None or (value is False and name in ("no_priors", "no_resume", "dry_run")):
+    if value is None or (
+        value is False and name in ("no_priors", "no_resume", "dry_run", "dynamic")
+    ):
         return []
     if isinstance(value, bool):
         return [flag if value else f"{flag}=0"]
@@ -38,6 +42,15 @@ def words_for(name: str, value: object) -> list[str]:
     return [f"{flag}={value}"]
 
 
+def words_for_all(flags: dict[str, Any]) -> list[str]:
+    return [word for name, value in flags.items() for word in words_for(name, value)]
+
+
+def check_status(exit_status: int, message: str) -> None:
+    if exit_status != 0:
+        raise Error(message, EXIT_STATUSES.get(exit_status, Status.SYSTEM_ERROR))
+
+
 def tune(op: str | None = None, /, **flags: object) -> list[dict[str, Any]]:
     """Tunes into the database in use, and returns what `--json` prints.
 
@@ -45,12 +58,10 @@ def tune(op: str | None = None, /, **flags: object) -> list[dict[str, Any]]:
     `tune(missed="missed.txt")`. A tuple is a range, and `config` and `set` may be dicts.
     """
     words = [bundled("tune"), *([op] if op else []), "--json"]
-    for name, value in ({"db": settings.path} | flags).items():
-        words += words_for(name, value)
+    words += words_for_all({"db": settings.path} | flags)
     done = subprocess.run(
         words, capture_output=True, text=True, errors="replace", env=environment(), check=False
     )
     settings.handle = None
-    if done.returncode != 0:
-        raise Error(done.stderr.strip(), EXIT_STATUSES.get(done.returncode, Status.SYSTEM_ERROR))
+    check_status(done.returncode, done.stderr.strip())
     return [json.loads(line) for line in done.stdout.splitlines()]

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ._arrays import Array, UnsupportedError, View, dtype_name
-from ._choice import try_tuned
 from ._native import Error, Status
+from ._route import try_tuned
 
 
 def is_array(value: object) -> bool:
@@ -22,6 +22,9 @@ class CuPyArrays:
             raise UnsupportedError
         strides = [stride // array.itemsize for stride in array.strides]
         return View(array.data.ptr, array.shape, strides, dtype_name(array.dtype), array.device.id)
+
+    def address(self, array: Array) -> int:
+        return int(array.data.ptr)
 
     def empty(self, like: Array, shape: Sequence[int], dtype: str | None = None) -> Array:
         with like.device:

@@ -4,6 +4,7 @@ import collections
 import ctypes
 import os
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -22,21 +23,37 @@ class Settings:
     options: int = _native.YIELD_TO_VENDOR
     f32_precision: str = "f32"
     handle: ctypes.c_void_p | None = None
+    router: ctypes.c_void_p | None = None  # of that handle
 
 
 settings = Settings()
 opening = threading.Lock()
+after_opening: list[Callable[[], None]] = []
 
 
 def handle() -> ctypes.c_void_p:
     return settings.handle or reopen(settings.path, settings.options)
 
 
+def router() -> ctypes.c_void_p:
+    handle()
+    assert settings.router
+    return settings.router
+
+
+def open_with_router(
+    path: str | None, options: int, pytorch: str = ""
+) -> tuple[ctypes.c_void_p, ctypes.c_void_p]:
+    """Neither is ever closed, since CUDA graphs may hold the database's kernels."""
+    opened, routing = ctypes.c_void_p(), ctypes.c_void_p()
+    check(library().tune_open_with(path and os.fsencode(path), options, ctypes.byref(opened)))
+    check(library().tune_router_open(opened, pytorch.encode(), ctypes.byref(routing)))
+    return opened, routing
+
+
 def reopen(path: str | None, options: int) -> ctypes.c_void_p:
-    """The database before stays open, since CUDA graphs may hold its kernels."""
-    opened = ctypes.c_void_p()
     with opening:
-        check(library().tune_open_with(path and os.fsencode(path), options, ctypes.byref(opened)))
+        opened, settings.router = open_with_router(path, options)
         settings.path, settings.options, settings.handle = path, options, opened
     return opened
 
@@ -54,6 +71,8 @@ def use_database(
     """
     options = _native.STRICT * strict | _native.YIELD_TO_VENDOR * yield_to_vendor
     reopen(None if path is None else os.path.abspath(path), options)
+    for follower in after_opening:
+        follower()
 
 
 def set_f32_precision(precision: Literal["f32", "tf32", "f32x3"]) -> None:

@@ -1,12 +1,11 @@
-"""tune.h, and the few calls of the driver that go with it."""
+"""tune.h and torch/route.h, and the few calls of the driver that go with them."""
 
 import contextlib
 import ctypes
 import enum
 import functools
-import struct
 from collections.abc import Iterator
-from ctypes import byref, c_char, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
+from ctypes import byref, c_char, c_char_p, c_double, c_int, c_int64, c_size_t, c_uint, c_void_p
 from pathlib import Path
 from typing import NamedTuple
 
@@ -66,21 +65,67 @@ class CTensor(ctypes.Structure):
     )
 
 
+class CArgument(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("type", c_int),
+        ("buffer", c_void_p),
+        ("integer", c_int64),
+        ("real", c_double),
+    )
+
+
+class CWorkspace(ctypes.Structure):
+    _fields_ = (("memory", c_void_p), ("bytes", c_size_t), ("query", ctypes.POINTER(c_size_t)))
+
+
+class CRoute(ctypes.Structure):
+    _fields_ = (
+        ("outcome", c_int),
+        ("notice", c_char_p),
+        ("workspace_bytes", c_size_t),
+        ("copies", c_uint),
+        *((name, c_int) for name in ("out", "dtype", "rank")),
+        *((name, c_int64 * 8) for name in ("shape", "strides")),
+        ("addend", c_int),
+        ("internal", c_int64 * 112),
+    )
+
+
+class Flag(enum.IntEnum):
+    """As in `tune_route_flag`."""
+
+    TF32_PRODUCTS = 1 << 0
+    TF32_CONVOLUTIONS = 1 << 1
+    F32X3_PRODUCTS = 1 << 2
+    ALLOW_FFT = 1 << 3
+    DETERMINISTIC = 1 << 4
+    CUDNN_OFF = 1 << 5
+    CUDNN_BENCHMARK = 1 << 6
+    CUDNN_DETERMINISTIC = 1 << 7
+    CUBLASLT = 1 << 8
+    F16_ACCUMULATION = 1 << 9
+    FULL_F16_REDUCTION = 1 << 10
+    FULL_BF16_REDUCTION = 1 << 11
+    ALWAYS = 1 << 12
+    NEVER = 1 << 13
+
+
 STRICT, YIELD_TO_VENDOR = 1, 2
 MATCHES = ("", "exact", "range", "sibling", "nearest")
 
 BUFFER, INTEGER, REAL = 1, 2, 3
 INPUT, OUTPUT, IN_PLACE = 0, 1, 2
 
-# tune_argument and tune_workspace. Packing takes a tenth of the time of filling a ctypes.Structure.
-ARGUMENT = struct.Struct("PiPqd")
-WORKSPACE = struct.Struct("PNP")
-
 
 def bundled(name: str) -> str:
-    """A file that the wheel holds, or that `make` has built in a source tree."""
+    """A file that the wheel holds, or that a source tree has or builds."""
     package = Path(__file__).resolve().parent
-    for path in (package / "native" / name, package / "../../../build" / name):
+    for path in (
+        package / "native" / name,
+        package / "../../../build" / name,
+        package / "../.." / name,
+    ):
         if path.exists():
             return str(path)
     raise Error(f"{package} lacks {name}; install the wheel, or run make", Status.SYSTEM_ERROR)
@@ -92,7 +137,12 @@ def library() -> ctypes.CDLL:
     loaded.tune_message.restype = loaded.tune_version.restype = c_char_p
     loaded.tune_tensor_name.restype = c_char_p
     loaded.tune_tensor_name.argtypes = (c_char_p, c_size_t)
-    loaded.tune_call.argtypes = (c_void_p, c_char_p, c_char_p, c_size_t, c_char_p, c_void_p)
+    loaded.tune_call.argtypes = (c_void_p, c_char_p, c_void_p, c_size_t, c_void_p, c_void_p)
+    loaded.tune_route_operator.restype = loaded.tune_route_describe.restype = c_char_p
+    loaded.tune_route_operator.argtypes = (c_size_t,)
+    loaded.tune_route_describe.argtypes = (c_void_p, c_void_p, c_size_t)
+    loaded.tune_route_find.argtypes = (c_void_p, c_void_p, c_size_t, c_void_p, c_void_p)
+    loaded.tune_route_launch.argtypes = (c_void_p,) * 6
     return loaded
 
 
@@ -109,11 +159,6 @@ def driver() -> ctypes.CDLL:
 def check_driver(result: int) -> None:
     if result != 0:
         raise Error(f"the CUDA driver gave error {result}", Status.CUDA_ERROR)
-
-
-def is_current(device: int) -> bool:
-    current = c_int()
-    return driver().cuCtxGetDevice(byref(current)) == 0 and current.value == device
 
 
 @functools.cache

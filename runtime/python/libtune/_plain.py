@@ -1,4 +1,4 @@
-"""PyTorch's own operators, with the arguments and the dimensions of those in _launches.py. They go
+"""PyTorch's own operators, with the arguments and the dimensions of the package's own. They go
 to `torch.ops.aten`, since a program may have put ours in place of `torch.stft` and its like."""
 
 import contextlib
@@ -33,15 +33,19 @@ def tf32_set(flags: Any, allowed: bool) -> Iterator[None]:
             setattr(flags, name, before)
 
 
-def run(name: str, arguments: Sequence[Any]) -> Tensor:
-    """Gives the layout and the f32 precision that a stored kernel would."""
-    operator = OPERATORS[name]
-    if arguments[0].dtype != torch.float32 or torch.compiler.is_compiling():
-        return operator(*arguments).contiguous()
+def precision_of(name: str, x: Tensor) -> contextlib.AbstractContextManager[None]:
+    """Sets the f32 precision that a winner would have."""
+    if x.dtype != torch.float32 or torch.compiler.is_compiling():
+        return contextlib.nullcontext()
     cudnn = getattr(torch.backends.cudnn, "conv", torch.backends.cudnn)
     flags = cudnn if name == "convolution" else torch.backends.cuda.matmul
-    with tf32_set(flags, settings.f32_precision == "tf32" and name != "spectrogram"):
-        return operator(*arguments).contiguous()
+    return tf32_set(flags, settings.f32_precision == "tf32" and name != "spectrogram")
+
+
+def run(name: str, arguments: Sequence[Any]) -> Tensor:
+    """Gives the layout that a winner would."""
+    with precision_of(name, arguments[0]):
+        return OPERATORS[name](*arguments).contiguous()
 
 
 def activated(x: Tensor, activation: str | None) -> Tensor:

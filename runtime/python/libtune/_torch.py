@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from . import _plain
+from . import _gradients, _plain
 from ._arrays import UnsupportedError, View, dtype_name
-from ._choice import try_tuned
 from ._database import counts
+from ._route import try_tuned
 
 # The public way builds a Stream object, which takes longer than a launch.
 raw_stream = getattr(
@@ -34,6 +34,9 @@ class TorchArrays:
         except RuntimeError as error:  # sparse, or inside vmap
             raise UnsupportedError from error
         return View(address, array.shape, strides, dtype_name(array.dtype), self.device(array))
+
+    def address(self, array: Tensor) -> int:
+        return int(array.data_ptr())
 
     def empty(self, like: Tensor, shape: Sequence[int], dtype: str | None = None) -> Tensor:
         return like.new_empty(shape, dtype=getattr(torch, dtype) if dtype else None)
@@ -71,7 +74,11 @@ def needs_gradient(arguments: Sequence[Any]) -> bool:
         for each in arguments:
             if isinstance(each, Tensor) and each.requires_grad:
                 return True
-    return getattr(forward_ad, "_current_level", -1) >= 0
+    return False
+
+
+def needs_tangent() -> bool:
+    return bool(getattr(forward_ad, "_current_level", -1) >= 0)
 
 
 def is_watched() -> bool:
@@ -84,14 +91,32 @@ def is_watched() -> bool:
     )
 
 
+def autocast(name: str, arguments: Sequence[Any]) -> Tensor:
+    """Casts as autocast does for PyTorch's operator. It leaves f64 alone, and so an STFT."""
+    device = arguments[0].device.type
+    narrow = torch.get_autocast_dtype(device)
+
+    def cast(x: Any) -> Any:
+        is_cast = isinstance(x, Tensor) and x.is_floating_point() and x.dtype != torch.float64
+        return x.to(narrow) if is_cast and name != "spectrogram" else x
+
+    with torch.autocast(device, enabled=False):
+        return run(name, [cast(each) for each in arguments])
+
+
 def run(name: str, arguments: Sequence[Any]) -> Tensor:
     """An eager call goes around the dispatcher, which takes several times as long as a launch."""
+    if torch.is_autocast_enabled("cuda" if arguments[0].is_cuda else "cpu"):
+        return autocast(name, arguments)
     traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
     gradient = needs_gradient(arguments)
-    if gradient or torch.is_autocast_enabled() or (not traced and is_watched()):
+    has_none = needs_tangent() or (gradient and (name == "spectrogram" or torch.jit.is_tracing()))
+    if has_none or (not traced and is_watched()):
         if not traced:
-            counts["gradient" if gradient else "unsupported"] += 1
+            counts["gradient" if has_none else "unsupported"] += 1
         return _plain.run(name, arguments)
+    if gradient:
+        return _gradients.run(name, arguments, run)
     if traced:
         return getattr(torch.ops.libtune, name)(*arguments)
     return tuned_or_plain(name, arguments)

@@ -1,0 +1,96 @@
+"""The gradients of the package's own operators. A product's are products, which winners may serve.
+A convolution's are PyTorch's. The activation runs apart, since its gradient needs its input."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import _plain
+
+Runner = Callable[[str, Sequence[Any]], Tensor]
+
+
+class Product(torch.autograd.Function):  # type: ignore[misc]
+    """For a `w` with at least two dimensions, and exactly two if it `is_linear`."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, w: Tensor, bias: Tensor, is_linear: bool, run: Runner
+    ) -> Tensor:
+        ctx.save_for_backward(x, w)
+        ctx.is_linear, ctx.run = is_linear, run
+        return run("product", (x.detach(), w.detach(), detached(bias), is_linear, None))
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+        def product(a: Tensor, b: Tensor) -> Tensor:
+            return ctx.run("product", (a, b, None, False, None))
+
+        x, w = ctx.saved_tensors
+        dx = dw = dbias = None
+        dy = dy.contiguous()
+        rows = dy.reshape(-1, dy.shape[-1])
+        if ctx.needs_input_grad[0]:
+            dx = product(dy, w if ctx.is_linear else w.mT).sum_to_size(x.shape)
+        if ctx.needs_input_grad[1] and w.ndim > 2:
+            dw = product(x.mT, dy).sum_to_size(w.shape)
+        elif ctx.needs_input_grad[1]:
+            x = x.reshape(-1, x.shape[-1])
+            dw = product(rows.mT, x) if ctx.is_linear else product(x.mT, rows)
+        if ctx.needs_input_grad[2]:
+            dbias = rows.sum(0)
+        return dx, dw, dbias, None, None
+
+
+class Convolution(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, w: Tensor, bias: Tensor, settings: Any, run: Runner) -> Tensor:
+        ctx.save_for_backward(x, w)
+        ctx.settings = settings
+        return run("convolution", (x.detach(), w.detach(), detached(bias), *settings))
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+        x, w = ctx.saved_tensors
+        channels_last, stride, left, right, dilation, groups, *_ = ctx.settings
+        x, dy = (x.mT, dy.mT) if channels_last else (x, dy)
+        padded = x if left == right else _plain.aten.constant_pad_nd(x, (left, right))
+        layer = [stride], [left if left == right else 0], [dilation], False, [0], groups
+        wanted = list(ctx.needs_input_grad[:3])
+        with _plain.precision_of("convolution", x):
+            dx, dw, dbias = _plain.aten.convolution_backward(
+                dy, padded, w, [len(w)], *layer, wanted
+            )
+        if wanted[0] and left != right:
+            dx = dx[..., left : left + x.shape[-1]]
+        dx = dx.mT if wanted[0] and channels_last else dx
+        return (
+            *(
+                each if is_wanted else None
+                for each, is_wanted in zip((dx, dw, dbias), wanted, strict=True)
+            ),
+            None,
+            None,
+        )
+
+
+def detached(x: Tensor | None) -> Tensor | None:
+    return None if x is None else x.detach()
+
+
+def run(name: str, arguments: Sequence[Any], runner: Runner) -> Tensor:
+    """`runner` runs an operator in whatever way its arguments need."""
+    x, w, bias, *settings = arguments
+    if name == "convolution":
+        *layer, activation, fft = settings
+        y = Convolution.apply(x, w, bias, (*layer, None, fft), runner)
+        return _plain.activated(y, activation)
+    is_linear, activation = settings
+    is_usual = (
+        w.ndim == 2 or (w.ndim > 2 and x.ndim > 1 and not is_linear)
+    ) and x.numel() * w.numel() > 0
+    if not is_usual or (bias is not None and bias.shape != w.shape[:1]):
+        return _plain.run(name, arguments)
+    return _plain.activated(Product.apply(x, w, bias, is_linear, runner), activation)

@@ -1,0 +1,86 @@
+"""The hooks for a machine with no C++ compiler. They do what torch/hooks.cpp does, more slowly."""
+
+import ctypes
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C import DispatchKey
+
+from . import _switches
+from ._arrays import UnsupportedError, View
+from ._route import Call, operators, tell
+from ._torch import TorchArrays, is_watched, needs_gradient, needs_tangent
+
+
+def aten_operator(name: str) -> Any:
+    """By a name such as aten::mm.out."""
+    base, _, overload = name.removeprefix("aten::").partition(".")
+    return getattr(getattr(torch.ops.aten, base), overload or "default")
+
+
+class HookedArrays(TorchArrays):
+    def view(self, array: Tensor) -> View:
+        if array.has_names() or array._is_zerotensor():
+            raise UnsupportedError
+        return super().view(array)
+
+
+class PythonHooks:
+    language = "Python"
+
+    def __init__(self) -> None:
+        self.router, self.flags, self.arrays = ctypes.c_void_p(), 0, HookedArrays()
+        self.library: Any = None
+
+    def configure(self, router: ctypes.c_void_p, flags: int) -> None:
+        self.router, self.flags = router, flags
+
+    def serve(self, name: str, arguments: list[Any]) -> Tensor | None:
+        router = self.router
+        call = Call(name, self.arrays, arguments, _switches.read() | self.flags)
+        route = call.find(router)
+        if route.outcome != 0:
+            return None
+        result, status = call.follow(router, route)
+        tell(route.notice)
+        return None if status else result
+
+    def hook(self, name: str, key: str) -> Callable[..., Tensor]:
+        operator = aten_operator(name)
+        original = torch.library.get_kernel(operator, key)
+        defaults = [(each.name, each.default_value) for each in operator._schema.arguments]
+        is_above_autograd = key.startswith("Autograd")
+
+        def kernel(keys: Any, *given: Any, **named: Any) -> Tensor:
+            arguments = [*given, *(named.get(*each) for each in defaults[len(given) :])]
+            result = None
+            if not is_above_autograd or not (
+                needs_gradient(given) or needs_tangent() or is_watched()
+            ):
+                result = self.serve(name, arguments)
+            return original.call_boxed(keys, *given, **named) if result is None else result
+
+        return kernel
+
+    def install(self, key: str) -> None:
+        """A composite operator is hooked at the autograd key too, or it would lose its gradient."""
+        self.library = torch.library.Library("aten", "IMPL")
+        register = functools.partial(self.library.impl, with_keyset=True, allow_override=True)
+        for name in (each for each in operators() if each.startswith("aten::")):
+            is_composite = aten_operator(name).has_kernel_for_dispatch_key(
+                DispatchKey.CompositeImplicitAutograd
+            )
+            hooks = {
+                each: self.hook(name, each) for each in [f"Autograd{key}"] * is_composite + [key]
+            }
+            for each, hook in hooks.items():
+                with warnings.catch_warnings():
+                    warnings.simplefilter("ignore")  # that a kernel is replaced
+                    register(aten_operator(name), hook, each)
+
+    def remove(self) -> None:
+        self.library._destroy()

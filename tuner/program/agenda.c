@@ -1,0 +1,238 @@
+#include "tuner/program/agenda.h"
+
+#include "runtime/winners/lookup.h"
+#include "tuner/run/ranges.h"
+#include "tuner/run/tuning.h"
+
+#include <math.h>
+
+#define UNTIMED_FLOORS 2.0 /* what a call that was not timed is taken to cost */
+#define LEAST_ROOM 0.02    /* of a call's time, since the floor is a guide and not a bound */
+#define OWN_KERNEL_SHARE                                                                           \
+    0.125 /* a size with this much of its kin's room gets a kernel of its own */
+#define NEGLIGIBLE_SHARE 0.001 /* of the largest room */
+
+/* What a range is worth for the sizes that were not seen, as a share of the room of those that have
+ * kernels of their own. */
+#define UNSEEN_WORTH 0.05
+#define DYNAMIC_UNSEEN_WORTH 0.5
+
+enum {
+    /* A model's layers often differ in one size alone. So a size that is not usually the one to
+     * vary, such as k, counts as varying only with this many values. */
+    LEAST_VALUES_OF_OTHER_AXIS = 5,
+    LEAST_KIN_FOR_LONE_BANDS =
+        3, /* from this many sizes on, a band with one of them gets a range */
+    MOST_BANDS = 8
+};
+
+/* A problem that may be tuned. Its text is kept, since a program may pose very many. */
+typedef struct wish {
+    char *text;
+    double room_us;
+    bool for_pytorch;
+    int axis; /* the place of the size that varies */
+} wish;
+
+typedef struct wishes {
+    LIST(wish) list;
+    json_t *places; /* by key */
+} wishes;
+
+static void wishes_free(wishes *wishes) {
+    for (int i = 0; i < wishes->list.count; i++) free(wishes->list.items[i].text);
+    free(wishes->list.items);
+    json_decref(wishes->places);
+}
+
+static void wish_for(wishes *wishes, const problem *problem, double room_us, bool for_pytorch) {
+    const problem_words key = problem_text(problem, PROBLEM_KEY);
+    if (!json_object_get(wishes->places, key.text)) {
+        put_integer(wishes->places, key.text, wishes->list.count);
+        LIST_ADD(wishes->list,
+                 (wish){duplicate_text(problem_text(problem, PROBLEM_FULL).text), 0, true, -1});
+    }
+    wish *wish = &wishes->list.items[get_integer(wishes->places, key.text)];
+    wish->room_us += room_us;
+    wish->for_pytorch &= for_pytorch;
+}
+
+static problem problem_of(const wish *wish) {
+    problem problem;
+    error impossible; /* the text is a problem's own */
+    problem_parse(&problem, wish->text, &impossible);
+    return problem;
+}
+
+/* ---- Room ---- */
+
+static bool gather(const profile *profile, database *db, const gpu_model *gpu, wishes *seen,
+                   error *error) {
+    for (const tally *each = profile->tallies.items;
+         each < profile->tallies.items + profile->tallies.count; each++) {
+        problem problem;
+        match match;
+        if (each->is_too_large || !tally_problem(each, &problem)) continue;
+        double time_us = fmin(each->pytorch_us, each->tune_us);
+        if (!each->call) {
+            const bool has_winner = lookup(db, gpu, &problem, &match, error);
+            if (!has_winner && error->status != TUNE_MISS) return false;
+            if (has_winner && match.info.match == TUNE_MATCH_EXACT) time_us = match.info.time_us;
+        }
+        if (isnan(time_us)) time_us = UNTIMED_FLOORS * each->floor_us;
+        wish_for(seen, &problem,
+                 (double)each->count * fmax(time_us - each->floor_us, LEAST_ROOM * time_us),
+                 each->call);
+    }
+    return true;
+}
+
+/* ---- Ranges ---- */
+
+static bool is_axis(const problem *problem, int place) {
+    return span_at(problem, place) == SPAN_BANDED || span_at(problem, place) == SPAN_RANGED;
+}
+
+/* Lists each wish under its kin, along the size in which it has the most. */
+static json_t *find_kin(wishes *seen) {
+    json_auto_t *counts = json_object();
+    json_t *families = json_object();
+    for (int i = 0; i < seen->list.count; i++) {
+        const problem problem = problem_of(&seen->list.items[i]);
+        for (int place = 0; place < problem.count; place++) {
+            if (!is_axis(&problem, place)) continue;
+            const problem_words kin = kin_of(problem, place);
+            put_integer(counts, kin.text, get_integer(counts, kin.text) + 1);
+        }
+    }
+    for (int i = 0; i < seen->list.count; i++) {
+        wish *wish = &seen->list.items[i];
+        const problem problem = problem_of(wish);
+        wish->axis = banded_place(&problem);
+        int64_t most = get_integer(counts, kin_of(problem, wish->axis).text);
+        for (int place = 0; place < problem.count; place++) {
+            const int64_t count =
+                is_axis(&problem, place) ? get_integer(counts, kin_of(problem, place).text) : 0;
+            if (count <= most || count < LEAST_VALUES_OF_OTHER_AXIS) continue;
+            most = count;
+            wish->axis = place;
+        }
+        json_array_append_new(get_array(families, kin_of(problem, wish->axis).text),
+                              json_integer(i));
+    }
+    return families;
+}
+
+typedef struct band {
+    int members;
+    problem range;
+    double room_us;
+    bool for_pytorch;
+} band;
+
+static int64_t band_top(int number) { return FIRST_BAND * llround(pow(BAND_RATIO, number)); }
+
+static void wish_for_range(wishes *chosen, band *band, int number, int axis, bool dynamic) {
+    problem *range = &band->range;
+    if (!range_settle(range)) return;
+    for (int place = 0; place < range->count; place++) {
+        const field *size = &range->fields[place];
+        const bool may_vary = size->low != size->high || (dynamic && size->high > 1);
+        if (place == axis || (span_at(range, place) == SPAN_FOLDED && may_vary))
+            range_widen(range, place);
+    }
+    if (axis >= 0) {
+        field *size = &range->fields[axis];
+        if (size->high > band_top(number)) size->high = band_top(number);
+        if (number > 0 && size->low <= band_top(number - 1)) size->low = band_top(number - 1) + 1;
+    }
+    if (range_settle(range)) wish_for(chosen, range, band->room_us, band->for_pytorch);
+}
+
+static void fold(const wishes *seen, const json_t *members, bool dynamic, wishes *chosen) {
+    auto_free band *bands = allocate(MOST_BANDS, sizeof *bands);
+    double kin_us = 0;
+    int axis = -1;
+    FOR_ELEMENTS(place, members) kin_us += seen->list.items[json_integer_value(place)].room_us;
+    FOR_ELEMENTS(place, members) {
+        const wish *wish = &seen->list.items[json_integer_value(place)];
+        const problem problem = problem_of(wish);
+        const bool stands_alone = json_array_size(members) < LEAST_KIN_FOR_LONE_BANDS ||
+                                  wish->room_us >= OWN_KERNEL_SHARE * kin_us;
+        if (stands_alone) wish_for(chosen, &problem, wish->room_us, wish->for_pytorch);
+        int number = 0;
+        axis = wish->axis;
+        while (axis >= 0 && problem.fields[axis].high > band_top(number)) number++;
+        band *band = &bands[number];
+        if (band->members++ == 0) *band = (struct band){1, problem, 0, true};
+        range_include(&band->range, &problem);
+        band->room_us += wish->room_us * (!stands_alone ? 1
+                                          : dynamic     ? DYNAMIC_UNSEEN_WORTH
+                                                        : UNSEEN_WORTH);
+        band->for_pytorch &= wish->for_pytorch;
+    }
+    const int least = dynamic || json_array_size(members) >= LEAST_KIN_FOR_LONE_BANDS ? 1 : 2;
+    for (int i = 0; i < MOST_BANDS; i++)
+        if (bands[i].members >= least) wish_for_range(chosen, &bands[i], i, axis, dynamic);
+}
+
+/* ---- Shares ---- */
+
+static int most_room_first(const void *left, const void *right) {
+    const wish *a = left, *b = right;
+    return a->room_us != b->room_us ? (a->room_us > b->room_us ? -1 : 1) : strcmp(a->text, b->text);
+}
+
+/* Each further search of a problem finds less, so later runs move on to the others. */
+static bool discount_earlier_runs(wishes *chosen, database *db, const gpu_model *gpu,
+                                  error *error) {
+    FOR_MEMBERS(key, place, chosen->places) {
+        int64_t runs = 0;
+        if (!database_integer(&runs, db, error,
+                              "SELECT count(*) FROM runs JOIN problems p ON p.id = problem_id"
+                              " JOIN gpus g ON g.id = gpu_id WHERE key = ? AND g.name = ?",
+                              "ss", key, gpu->name))
+            return false;
+        chosen->list.items[json_integer_value(place)].room_us /= (double)(1 + runs);
+    }
+    return true;
+}
+
+/* Each problem that fits gets the least share, and the rest of the budget follows the room. */
+static void share_out(const wishes *chosen, double budget_s, request_list *requests) {
+    const wish *wishes = chosen->list.items;
+    double taken_us = 0;
+    int count = 0;
+    while (count < chosen->list.count &&
+           wishes[count].room_us >= NEGLIGIBLE_SHARE * wishes[0].room_us &&
+           (count == 0 || (count + 1) * LEAST_SHARE_S <= budget_s))
+        taken_us += wishes[count++].room_us;
+    const double spare_s = fmax(budget_s - count * LEAST_SHARE_S, 0);
+    auto_free bool *is_listed = allocate((size_t)count + 1, sizeof *is_listed);
+    for (int first = 0; first < count; first++) {
+        const operation *operation = is_listed[first] ? NULL : problem_of(&wishes[first]).operation;
+        for (int i = first; operation && i < count; i++) {
+            const request request = {.problem = problem_of(&wishes[i]),
+                                     .share =
+                                         LEAST_SHARE_S + spare_s * wishes[i].room_us / taken_us,
+                                     .for_pytorch = wishes[i].for_pytorch};
+            if (request.problem.operation != operation) continue;
+            is_listed[i] = true;
+            LIST_ADD(*requests, request);
+        }
+    }
+}
+
+bool agenda_make(const profile *profile, database *db, const gpu_model *gpu, double budget_s,
+                 bool dynamic, request_list *requests, error *error) {
+    AT_SCOPE_END(wishes_free)
+    wishes seen = {.places = json_object()}, chosen = {.places = json_object()};
+    if (!gather(profile, db, gpu, &seen, error)) return false;
+    json_auto_t *families = find_kin(&seen);
+    FOR_MEMBERS(kin, members, families) fold(&seen, members, dynamic, &chosen);
+    if (!discount_earlier_runs(&chosen, db, gpu, error)) return false;
+    if (chosen.list.count > 1)
+        qsort(chosen.list.items, (size_t)chosen.list.count, sizeof(wish), most_room_first);
+    share_out(&chosen, budget_s, requests);
+    return true;
+}
