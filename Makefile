@@ -50,7 +50,7 @@ MPI_PROGRAM := $(if $(shell echo | $(MPICC) -include mpi.h -E - >/dev/null 2>&1 
 
 objects = $(patsubst %.c,build/$(1)/%.o,$(2))
 
-.PHONY: all demo test test-full test-programs bench bench-host bench-peers lint format clean prerequisites
+.PHONY: all demo test test-full test-programs bench bench-host bench-peers bench-programs lint format clean prerequisites
 .DELETE_ON_ERROR:
 
 all: build/tune $(MPI_PROGRAM) build/libtune.so $(EXAMPLES)
@@ -203,8 +203,13 @@ bench-peers: all
 	@scripts/get-deps.sh peers
 	scripts/with-deps.sh scripts/peers.py
 
+bench-programs: all
+	@scripts/get-deps.sh torch programs
+	scripts/with-deps.sh $(PYTHON) -m pip install --quiet --no-deps --upgrade --target build/installed .
+	PYTHONPATH=$(CURDIR)/build/installed scripts/with-deps.sh scripts/bench_programs.py $(PROGRAMS)
+
 lint:
-	@scripts/get-deps.sh build test lint
+	@scripts/get-deps.sh build test torch lint
 	@scripts/with-deps.sh scripts/lint.sh $(LANGUAGE) $(INCLUDES)
 
 format:

@@ -153,6 +153,10 @@ get_group() {
         echo | mpicc -include mpi.h -E - >/dev/null 2>&1 || want_installed libopenmpi-dev openmpi-bin
         command -v chromium >/dev/null || want_installed chromium
         ;;
+    programs)
+        need_module torchaudio 'torchaudio==2.11.*'
+        need_module transformers transformers
+        ;;
     peers)
         need_module torch torch
         need_module triton triton

@@ -24,4 +24,6 @@ tidy() {
 mpi=$(mpicc --showme:incdirs 2>/dev/null | cut -d' ' -f1)
 sources '*.c' | if [ -e "$mpi/mpi.h" ]; then cat; else grep -v main_mpi; fi |
     tidy "$@" -Iruntime -isystem "${mpi:-.}"
-sources '*.cpp' | tidy -std=c++17 -mavx512fp16 -isystem "${CUDA_HOME:-/usr/local/cuda}/include"
+pytorch=$(python3 -c 'import importlib.util as u; print(*u.find_spec("torch").submodule_search_locations)')
+sources '*.cpp' | tidy -std=c++17 -mavx512fp16 -isystem "${CUDA_HOME:-/usr/local/cuda}/include" \
+    -isystem "$pytorch/include" -isystem "$pytorch/include/torch/csrc/api/include"

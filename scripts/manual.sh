@@ -48,6 +48,12 @@ would a shared library.
 .B TUNE_CACHE
 The folder of compiled kernels, in place of tune in the XDG cache folder.
 .TP
+.B TUNE_TORCH
+With 1, a PyTorch program runs on the winners that tune run found for it.
+.TP
+.B TUNE_ALLOW_FFT
+With 1, that program's convolutions may go through an FFT.
+.TP
 .BR CUDA_HOME ", " CUDA_PATH
 The toolkit, in place of /usr/local/cuda.
 .SH EXIT STATUS

@@ -30,18 +30,31 @@ def calls(tune):
 
 
 def python(tune):
-    """On a product so small that the GPU keeps up, in rounds too short to fill the queue."""
+    """On a product so small that the GPU keeps up, in rounds too short to fill the queue. The ways
+    take turns."""
     if not real_gpu():
         return
     import libtune
     import torch
+    from libtune import _hooks, _native
+
+    def host_us(call, hook_flags):
+        libtune.disable()
+        if hook_flags is not None:
+            libtune.enable()
+            _hooks.state.hooks.configure(_hooks.state.routers[-1], hook_flags)
+        rounds = timeit.repeat(partial(call, x, x), torch.cuda.synchronize, number=200, repeat=10)
+        return 1e6 * min(rounds) / 200
 
     tune.run("gemm", *flags(m=64, n=64, k=64, dtype="f16", budget="2s"))
     libtune.use_database(tune.db, yield_to_vendor=False)
     x = torch.ones(64, 64, dtype=torch.half, device="cuda")
-    for name, call in {"torch.mm": torch.mm, "libtune.matmul": libtune.matmul}.items():
-        rounds = timeit.repeat(partial(call, x, x), torch.cuda.synchronize, number=200, repeat=100)
-        yield f"{name}, µs", 1e6 * min(rounds) / 200, 30
+    ways = [(torch.mm, each) for each in (None, _native.Flag.NEVER, _native.Flag.ALWAYS)]
+    turns = [[host_us(*way) for way in (*ways, (libtune.matmul, None))] for _ in range(10)]
+    own, passed, tuned, explicit = map(min, zip(*turns, strict=True))
+    yield "what a hook adds to a torch.mm that it passes on, µs", passed - own, 1
+    yield "a tuned torch.mm, µs, with PyTorch's own as the limit", tuned, own
+    yield "libtune.matmul, µs", explicit, 30
 
 
 def budget(tune):

@@ -1,4 +1,4 @@
-"""`tune run` and `tune_for`. Where a test needs no PyTorch, its command writes the record itself."""
+"""`tune run` and `tune_for`. Where a test needs no PyTorch, it writes the record itself."""
 
 import json
 import os
@@ -17,11 +17,12 @@ QUICKLY = flags(max_trials=1, timeout="60s", budget="10m")
 # A program that links libtune. Its arguments are counts and problems in turn.
 ASKER = f"""
 import ctypes, sys
-cuda, tune, handle = ctypes.CDLL("libcuda.so.1"), ctypes.CDLL("{BUILD}/libtune.so"), ctypes.c_void_p()
+cuda, tune = ctypes.CDLL("libcuda.so.1"), ctypes.CDLL("{BUILD}/libtune.so")
+handle, kernel = ctypes.c_void_p(), ctypes.byref(ctypes.c_void_p())
 assert not (cuda.cuInit(0) or cuda.cuDevicePrimaryCtxRetain(ctypes.byref(handle), 0))
 assert not (cuda.cuCtxSetCurrent(handle) or tune.tune_open(None, ctypes.byref(handle)))
 for count, problem in zip(sys.argv[1::2], sys.argv[2::2]):
-    found = [tune.tune_find(handle, problem.encode(), ctypes.byref(ctypes.c_void_p())) for _ in range(int(count))]
+    found = [tune.tune_find(handle, problem.encode(), kernel) for _ in range(int(count))]
     print(set(found), flush=True)
 """
 
@@ -35,7 +36,8 @@ for _ in range(3):
     layer(x).square().sum().backward()
 torch.conv_transpose1d(x[None], x[:, None])
 counts = sys.modules["libtune"].hook_counts() if "libtune" in sys.modules else None
-print(json.dumps({"sum": round(layer.weight.grad.sum().item(), 2), "counts": counts}) + "\\n", end="")
+total = round(layer.weight.grad.sum().item(), 2)
+sys.stdout.write(json.dumps({"sum": total, "counts": counts}) + "\\n")
 """
 
 
@@ -93,8 +95,9 @@ def test_the_command_gets_the_users_environment_and_a_whole_path(offline):
 
 
 def test_the_time_limit_interrupts_the_whole_group_and_waits_for_it(offline):
-    slow_to_end = "import pathlib, time\ntry: time.sleep(200)\nfinally: time.sleep(0.5); pathlib.Path('ended').touch()"
-    launcher = f"import subprocess, sys, time; subprocess.Popen([sys.executable, '-c', {slow_to_end!r}]); time.sleep(200)"
+    slow_to_end = "import time\ntry: time.sleep(200)\nfinally: time.sleep(0.5); open('ended', 'w')"
+    launcher = f"import subprocess as s, time; s.Popen({[sys.executable, '-c', slow_to_end]})"
+    launcher += "; time.sleep(200)"
     offline.start(
         "run", "--for", "3s", "--", sys.executable, "-c", launcher, stdout=None, stderr=None
     ).wait(100)
@@ -174,7 +177,8 @@ def test_the_most_room_comes_first_and_an_operations_problems_come_together(emul
     assert [key[:4] for key in keys] == ["m=8 ", "m=4 ", "stft"]
     for slow in ("m=8 n=8 k=8", "m=4 n=4 k=4"):
         emulated.query(
-            "UPDATE winners SET time_us = 1 + 9 * (SELECT instr(key, ?) FROM problems WHERE id = problem_id)",
+            "UPDATE winners SET time_us = 1 + 9 *"
+            " (SELECT instr(key, ?) FROM problems WHERE id = problem_id)",
             slow,
         )
         assert searched(emulated, counts, "--budget", "1ms", "--timeout", "60s") == [slow]

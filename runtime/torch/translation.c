@@ -92,7 +92,8 @@ bool translate(const int64_t *words, size_t count, translation *t, error *error)
         if (!is_ordinary(t, &t->operands[i])) return true;
     const bool translated = t->array_operator->translate(t);
     assert(translated == !t->refusal);
-    return translated || t->refusal;
+    (void)translated;
+    return true;
 }
 
 /* ---- Steps ---- */

@@ -46,8 +46,7 @@ extern const array_operator array_operators[];
 translator translate_mm, translate_addmm, translate_bmm, translate_baddbmm, translate_product,
     translate_aten_convolution, translate_convolution, translate_aten_stft, translate_spectrogram;
 
-/* Fails if the words are damaged. Otherwise it leaves either a refusal, or a problem and a route.
- */
+/* Fails if the words are damaged. Otherwise it leaves a refusal, or a problem and a route. */
 bool translate(const int64_t *words, size_t count, translation *t, error *error);
 
 static inline call translation_call(const translation *t) {

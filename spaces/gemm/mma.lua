@@ -102,7 +102,8 @@ return {
     end,
     ["groups fill out a small block"] = function(tile_m, tile_n, warp_m, warp_n, warps_k, p)
       return warps_k == 1
-        or threads(tile_m, tile_n, warp_m, warp_n, 1) <= 128 and tile_m * tile_n <= 8192 and largest(p.k) >= 64 * warps_k
+        or threads(tile_m, tile_n, warp_m, warp_n, 1) <= 128
+          and tile_m * tile_n <= 8192 and largest(p.k) >= 64 * warps_k
     end,
     ["a thread makes at most 48 copies a step"] = function(tile_m, tile_n, warp_m, warp_n, warps_k, tile_k, p)
       local function copies(extent, operand) -- a shifted one costs about four

@@ -20,7 +20,8 @@ end
 function common.derive(derived, c, p)
   derived.one_signal = derived.one_signal or false
   derived.whole_blocks = divides(c.frames, derived.one_signal and p.frames or p.frames * p.batch)
-  derived.groups = derived.one_signal and ceil_div(p.frames, c.frames) * p.batch or ceil_div(p.frames * p.batch, c.frames)
+  derived.groups = derived.one_signal and ceil_div(p.frames, c.frames) * p.batch
+    or ceil_div(p.frames * p.batch, c.frames)
   return derived
 end
 

@@ -39,8 +39,7 @@ static char *whole_path(const char *path) {
 static bool run_child(const arguments *arguments, const database *db, const char *record,
                       double limit_s, child_end *end, error *error) {
     auto_free char *db_path = whole_path(db->path);
-    /* The Python package adds the toolkit's libraries for this process, and they are not PyTorch's.
-     */
+    /* The Python package adds the toolkit's libraries for this process, not for PyTorch. */
     const char *users_path = getenv("TUNE_USERS_LIBRARY_PATH");
     const char *const changes[] = {"TUNE_TORCH",
                                    "1",

@@ -4,6 +4,7 @@
 #include "tuner/run/ranges.h"
 #include "tuner/run/tuning.h"
 
+#include <assert.h>
 #include <math.h>
 
 #define UNTIMED_FLOORS 2.0 /* what a call that was not timed is taken to cost */
@@ -45,6 +46,11 @@ static void wishes_free(wishes *wishes) {
     json_decref(wishes->places);
 }
 
+static wish *wish_at(const wishes *wishes, const json_t *place) {
+    assert(wishes->list.items);
+    return &wishes->list.items[json_integer_value(place)];
+}
+
 static void wish_for(wishes *wishes, const problem *problem, double room_us, bool for_pytorch) {
     const problem_words key = problem_text(problem, PROBLEM_KEY);
     if (!json_object_get(wishes->places, key.text)) {
@@ -52,7 +58,7 @@ static void wish_for(wishes *wishes, const problem *problem, double room_us, boo
         LIST_ADD(wishes->list,
                  (wish){duplicate_text(problem_text(problem, PROBLEM_FULL).text), 0, true, -1});
     }
-    wish *wish = &wishes->list.items[get_integer(wishes->places, key.text)];
+    wish *wish = wish_at(wishes, json_object_get(wishes->places, key.text));
     wish->room_us += room_us;
     wish->for_pytorch &= for_pytorch;
 }
@@ -153,9 +159,9 @@ static void fold(const wishes *seen, const json_t *members, bool dynamic, wishes
     auto_free band *bands = allocate(MOST_BANDS, sizeof *bands);
     double kin_us = 0;
     int axis = -1;
-    FOR_ELEMENTS(place, members) kin_us += seen->list.items[json_integer_value(place)].room_us;
+    FOR_ELEMENTS(place, members) kin_us += wish_at(seen, place)->room_us;
     FOR_ELEMENTS(place, members) {
-        const wish *wish = &seen->list.items[json_integer_value(place)];
+        const wish *wish = wish_at(seen, place);
         const problem problem = problem_of(wish);
         const bool stands_alone = json_array_size(members) < LEAST_KIN_FOR_LONE_BANDS ||
                                   wish->room_us >= OWN_KERNEL_SHARE * kin_us;
@@ -193,7 +199,7 @@ static bool discount_earlier_runs(wishes *chosen, database *db, const gpu_model 
                               " JOIN gpus g ON g.id = gpu_id WHERE key = ? AND g.name = ?",
                               "ss", key, gpu->name))
             return false;
-        chosen->list.items[json_integer_value(place)].room_us /= (double)(1 + runs);
+        wish_at(chosen, place)->room_us /= (double)(1 + runs);
     }
     return true;
 }

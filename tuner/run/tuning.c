@@ -135,8 +135,7 @@ static bool ends_the_run(tune_status status) {
            status == TUNE_SYSTEM_ERROR;
 }
 
-/* `rest` is this request and those after it. What one leaves over, or overruns, the others share.
- */
+/* `rest` is this request and those after it. They share what it leaves over or overruns. */
 static double budget_of(const session *session, const request *rest, int count, double now) {
     double shares = 0;
     for (int i = 0; i < count; i++) shares += rest[i].share;

@@ -65,8 +65,8 @@ bool archive_each(database *db, const char *key, archive_mark *mark, record_take
         "SELECT fingerprint AS verdict, " VERDICT_FIELDS("") " FROM verdicts WHERE ?2 = 0 AND"
         " (?1 IS NULL OR fingerprint IN (SELECT fingerprint FROM winners"
         " JOIN problems p ON p.id = problem_id WHERE key = ?1)) ORDER BY 1, 2, 3, 4, 5",
-        "SELECT command AS program, gpu, account, measured FROM programs"
-        " WHERE ?1 IS NULL AND ?2 = 0 ORDER BY 1, 2"};
+        ("SELECT command AS program, gpu, account, measured FROM programs"
+        " WHERE ?1 IS NULL AND ?2 = 0 ORDER BY 1, 2")};
     /* clang-format on */
     bool has_all = false;
     bool ok = database_run(db, error, "BEGIN", "") &&

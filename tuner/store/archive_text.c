@@ -5,8 +5,7 @@
 
 #include <errno.h>
 
-/* Version 2 adds verdicts and programs. A text that needs neither says 1, for release 0.1's sake.
- */
+/* Version 2 adds verdicts and programs. A text that needs neither says 1, for release 0.1. */
 enum { ARCHIVE_VERSION = 2 };
 
 static bool write_record(void *out, json_t *record, error *error) {

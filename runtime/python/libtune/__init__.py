@@ -1,6 +1,7 @@
 """Launches the kernels that `tune` has stored, on PyTorch tensors and CuPy arrays.
 
-`enable` puts them behind PyTorch's own operators. Or call this package's: each runs PyTorch's own where no stored kernel serves, and `counts` says which ran.
+`enable` puts them behind PyTorch's own operators. Or call this package's: each runs PyTorch's own
+where no stored kernel serves, and `counts` says which ran.
 """
 
 from . import _native

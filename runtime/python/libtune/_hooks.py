@@ -71,9 +71,7 @@ def choose_hooks() -> Hooks | None:
     import torch
 
     if not hasattr(torch.library, "get_kernel"):
-        say(
-            f"the hooks need PyTorch 2.9 or later, and this is {torch.__version__}; its own kernels run"
-        )
+        say(f"the hooks need PyTorch 2.9 or later, not {torch.__version__}; its own kernels run")
         return None
     if KEY == "CUDA" and not torch.version.cuda:
         say("this PyTorch was built without CUDA; its own kernels run")
@@ -152,5 +150,5 @@ def tally(router: ctypes.c_void_p) -> dict[str, int]:
 
 
 def hook_counts() -> collections.Counter[str]:
-    """How many of PyTorch's calls the hooks have served, and how many they passed on for each reason."""
+    """How many of PyTorch's calls the hooks have served, and passed on for each reason."""
     return sum((collections.Counter(tally(each)) for each in state.routers), collections.Counter())

@@ -1,4 +1,4 @@
-"""The C++ hooks: compiles torch/hooks.cpp for the PyTorch in use, keeps the result, and loads it."""
+"""The C++ hooks: compiles torch/hooks.cpp once for the PyTorch in use, and loads it."""
 
 import ctypes
 import fcntl

@@ -1,4 +1,4 @@
-"""torch.compile takes an STFT apart, so compiled code never calls the operator that the hooks are on.
+"""torch.compile takes an STFT apart, so compiled code never calls the hooked operator.
 This pass keeps it whole where a winner serves, and while calls are being recorded."""
 
 import inspect

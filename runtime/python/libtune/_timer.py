@@ -1,6 +1,6 @@
-"""Times PyTorch's calls for `tune run`, with and without their winners. It runs in the command's own
-Python, and answers requests on a socket, a line of JSON each way. tuner/program/timer.h lists their
-members."""
+"""Times PyTorch's calls for `tune run`, with and without their winners. It runs in the command's
+own Python, and answers requests on a socket, a line of JSON each way. tuner/program/timer.h lists
+their members."""
 
 import functools
 import json
@@ -109,8 +109,8 @@ def launchers(request: dict[str, Any], first: list[Any]) -> list[Launch]:
 
 
 def sample(launches: Sequence[Callable[[], object]]) -> tuple[float, float]:
-    """The GPU's and the host's microseconds for a launch. The GPU waits until all are queued, so that
-    neither time includes the other. As in a program, a small kernel runs before each."""
+    """The GPU's and the host's microseconds for a launch. The GPU waits until all are queued, so
+    that neither time includes the other. As in a program, a small kernel runs before each."""
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     small, host_s = torch.zeros(1024, device=_hooks.KEY.lower()), []
     torch.cuda._sleep(CLOCKS_PER_LAUNCH * len(launches))

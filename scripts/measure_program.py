@@ -1,0 +1,96 @@
+#!/usr/bin/env python3
+"""One program of spaces/workloads/programs.py, in one form. Under `tune run` it only takes steps.
+Otherwise it times them with the hooks off and on in turn, and prints a line of JSON."""
+
+import argparse
+import gc
+import json
+import os
+import runpy
+import statistics
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import libtune
+import torch
+
+PROGRAMS = runpy.run_path(str(Path(__file__).parents[1] / "spaces/workloads/programs.py"))
+TURNS = 3
+Step = Callable[[], Any]
+
+
+def captured(step: Step) -> Step:
+    graph = torch.cuda.CUDAGraph()
+    step()
+    with torch.cuda.graph(graph):
+        step()
+    replay: Step = graph.replay
+    return replay
+
+
+def compiled(step: Step) -> Step:
+    """Compiles afresh, since what is compiled depends on whether the hooks are on."""
+    torch.compiler.reset()
+    made: Step = torch.compile(step)
+    return made
+
+
+FORMS: dict[str, Callable[[Step], Step]] = {
+    "eager": lambda step: step,
+    "compiled": compiled,
+    "graph": captured,
+}
+
+
+def each_way(measure: Callable[[], Any]) -> tuple[Any, Any]:
+    libtune.disable()
+    theirs = measure()
+    libtune.enable()
+    return theirs, measure()
+
+
+def times(step: Step, form: str) -> dict[str, float]:
+    turns = [each_way(lambda: PROGRAMS["milliseconds"](FORMS[form](step))) for _ in range(TURNS)]
+    theirs, ours = map(statistics.median, zip(*turns, strict=True))
+    return {"pytorch_ms": theirs, "tune_ms": ours}
+
+
+def everything(kind: type) -> list[Any]:
+    """A step hides its model and inputs in a closure."""
+    return [each for each in gc.get_objects() if issubclass(type(each), kind)]
+
+
+def errors(step: Step) -> dict[str, float]:
+    """With dropout off, each way's distance from an f64 run. The program stays in f64."""
+    for module in everything(torch.nn.Module):
+        for name in {"p", "dropout", "attention_dropout"} & vars(module).keys():
+            setattr(module, name, 0.0)
+    results = each_way(lambda: step().double().cpu())
+    libtune.disable()
+    for tensor in everything(torch.Tensor):
+        if tensor.is_floating_point() and tensor.is_leaf:
+            tensor.grad, tensor.data = None, tensor.data.double()
+    torch.Tensor.float = torch.Tensor.double
+    exact = step().cpu()
+    theirs, ours = (((each - exact).norm() / exact.norm()).item() for each in results)
+    return {"pytorch_error": theirs, "tune_error": ours}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("name")
+    parser.add_argument("form", choices=FORMS)
+    name, form = vars(parser.parse_args()).values()
+    torch.backends.cudnn.benchmark = True
+    torch.manual_seed(0)
+    with torch.device("cuda"):
+        step = PROGRAMS[name]()
+    if os.environ.get("TUNE_RUN"):
+        PROGRAMS["milliseconds"](FORMS[form](step))
+    else:
+        print(json.dumps(times(step, form) | (errors(step) if form == "eager" else {})))
+
+
+if __name__ == "__main__":
+    main()
