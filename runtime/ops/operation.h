@@ -60,11 +60,11 @@ typedef struct field_spec {
     /* Always part of the key, and for sizes: given all together or not at all. Other fields are
      * left out of the key at their fallback, so that adding one changes no stored key. */
     bool main;
+    bool may_be_empty;  /* a call in which this size is 0 has nothing to do */
+    bool beyond_vendor; /* NVIDIA's libraries can compute only its fallback */
+    bool is_pair;       /* of a word: it holds one number or two, as in 3,0 */
     size_span span;
-    bool may_be_empty;       /* a call in which this size is 0 has nothing to do */
-    bool beyond_vendor;      /* NVIDIA's libraries can compute only its fallback */
     const char *zero_unless; /* of a real: the switch that says whether it is nonzero */
-    bool is_pair;            /* of a word: it holds one number or two, as in 3,0 */
     const char *headings;    /* what other tools' tables call it, with spaces between; or NULL */
     member member;
 } field_spec;
@@ -95,10 +95,10 @@ typedef struct tensor_spec {
     tune_role role;
     const char *type;                  /* a type's name, or the field that gives it */
     const char *shape[MAX_DIMENSIONS]; /* formulas, outermost first */
-    bool transposed;                   /* its last two dimensions lie the other way in memory */
     const char *when;                  /* a field without which it is absent, or NULL */
     const char *aligned_by;            /* the class that gives its alignment, or else: */
     int alignment;                     /* bytes, with 0 for an element's */
+    bool transposed;                   /* its last two dimensions lie the other way in memory */
     /* Arguments, or NULL if it is packed. With these, `aligned_by` holds for every row. */
     const char *row_stride, *batch_stride;
     member member;
