@@ -112,8 +112,10 @@ bool call_match_arguments(const call *call, answer *answer, error *error) {
         const tune_argument *argument = &call->arguments[i];
         const int input = plan_input_named(kernel_plan(kernel), argument->name);
         const bool is_stock = kernel->stock.name && !strcmp(kernel->stock.name, argument->name);
-        const bool left_out =
-            argument->type == TUNE_BUFFER && !argument->buffer && (input < 0 || is_stock);
+        /* A typed call has all the operation's reals, whether or not the problem uses them. */
+        const bool left_out = argument->type == TUNE_BUFFER
+                                  ? !argument->buffer && (input < 0 || is_stock)
+                                  : call->operation && input < 0;
         answer->inputs[i] = (int8_t)(left_out || argument->type == TUNE_INTEGER ? -1 : input);
         if (left_out || argument->type == TUNE_INTEGER) continue;
         if (!binding_add(&(binding){0}, kernel_plan(kernel), argument, 1, error)) return false;

@@ -31,7 +31,7 @@ int problem_tensors(const problem *problem, tensor tensors[MAX_TENSORS]) {
         tensor made = {.spec = *listed, .place = count};
         const tensor_spec *spec = &made.spec;
         if (operation->refine) operation->refine(problem, &made.spec);
-        if (spec->when && !problem_integer(problem, spec->when)) continue;
+        if (spec->absent || (spec->when && !problem_integer(problem, spec->when))) continue;
         const field *type = problem_field(problem, spec->type);
         made.type = type ? (tune_dtype)type->low : type_named(spec->type);
         assert(made.type != TUNE_AUTO && count < MAX_TENSORS);

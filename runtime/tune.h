@@ -198,7 +198,8 @@ typedef enum tune_activation {
     TUNE_RELU,
     TUNE_GELU, /* with erf */
     TUNE_GELU_TANH,
-    TUNE_SILU
+    TUNE_SILU,
+    TUNE_LEAKY_RELU /* only for conv1d */
 } tune_activation;
 
 /* One scale for each operand, or one for each row of A and each column of B. */
@@ -250,8 +251,16 @@ TUNE_API tune_status tune_gemm(tune_db *db, const tune_gemm_args *args, tune_str
 /* Of x and y: batch x channels x length, or batch x length x channels. */
 typedef enum tune_conv1d_layout { TUNE_NCL = 0, TUNE_NLC } tune_conv1d_layout;
 
-/* y = activation(conv1d(x, w) + bias), as torch.nn.functional.conv1d has it. Start from
- * TUNE_CONV1D_DEFAULTS; pointers are to device memory. */
+/* What a call computes. The sizes are those of the forward pass in every direction. */
+typedef enum tune_direction {
+    TUNE_FORWARD = 0,
+    TUNE_INPUT_GRAD, /* dx, from dy and w */
+    TUNE_WEIGHT_GRAD /* dw, from dy and x; and dbias, unless it is NULL */
+} tune_direction;
+
+/* y = activation(conv1d(x, w) + bias) + residual, where conv1d is as in torch.nn.functional. Start
+ * from TUNE_CONV1D_DEFAULTS; pointers are to device memory. A call ignores the pointers that only
+ * another direction uses, so one struct can serve a layer's three calls. */
 typedef struct tune_conv1d_args {
     size_t size; /* sizeof(tune_conv1d_args), so that the struct can grow */
     int64_t batch, cin, cout, stride, dilation, groups;
@@ -269,12 +278,24 @@ typedef struct tune_conv1d_args {
      * or with TUNE_NLC the channels at one position. */
     int64_t row_stride, batch_stride;
     int no_fft; /* whether each output must depend on its own inputs alone, as with fft=0 */
+    /* Whether the layer is a conv_transpose1d. Then w is cin x cout / groups x taps, the padding is
+     * cut from the ends of y, and `out_pad` more outputs follow on the right. */
+    int transposed;
+    int64_t out_pad;
+    double slope;         /* of TUNE_LEAKY_RELU, below zero */
+    const void *residual; /* laid out like y, or NULL */
+    /* The gradients are those of the sums, so they take no activation and no residual. Each is laid
+     * out like the tensor that it belongs to, except that dx is always packed. */
+    const void *dy;
+    void *dx, *dw, *dbias;
+    tune_direction direction;
 } tune_conv1d_args;
 
 #define TUNE_CONV1D_DEFAULTS                                                                       \
     {                                                                                              \
         sizeof(tune_conv1d_args), 1, 1, 1, 1, 1, 1, 0, 0, 0, 0, TUNE_F32, TUNE_NCL,                \
-            TUNE_NO_ACTIVATION, 0, NULL, NULL, NULL, NULL, {NULL, 0, NULL}, 0, 0, 0                \
+            TUNE_NO_ACTIVATION, 0, NULL, NULL, NULL, NULL, {NULL, 0, NULL}, 0, 0, 0, 0, 0, 0.01,   \
+            NULL, NULL, NULL, NULL, NULL, TUNE_FORWARD                                             \
     }
 
 /* Finds the kernel for these settings and pointers and queues it, or returns TUNE_MISS. An empty

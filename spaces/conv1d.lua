@@ -1,4 +1,4 @@
--- torch.nn.functional.conv1d, with a bias and an activation. Each family says what it applies to.
+-- conv1d and conv_transpose1d of torch.nn.functional, and their gradients. Each family says what it applies to.
 return {
   op = "conv1d",
   families = {
@@ -6,8 +6,13 @@ return {
     include("conv1d/depthwise.lua"),
     include("conv1d/depthwise_nlc.lua"),
     include("conv1d/overlap_save.lua"),
+    include("conv1d/polyphase.lua"),
+    include("conv1d/halo.lua"),
     include("conv1d/wgmma.lua"),
     include("conv1d/mma.lua"),
     include("conv1d/simt.lua"),
+    include("conv1d/weights_wgmma.lua"),
+    include("conv1d/weights_rows.lua"),
+    include("conv1d/weights_simt.lua"),
   },
 }

@@ -26,6 +26,11 @@ FAMILIES = [
             ("simt", {}),
             ("mma", {"dtype": "f16"}),
             ("wgmma", {"dtype": "f16"}),
+            ("halo", {"dtype": "f16"}),
+            ("polyphase", {"groups": 64, "transposed": 1, "stride": 2}),
+            ("weights_simt", {"direction": "weight_grad"}),
+            ("weights_rows", {"direction": "weight_grad", "groups": 64}),
+            ("weights_wgmma", {"direction": "weight_grad", "dtype": "f16"}),
         ]
     ),
 ]

@@ -258,14 +258,16 @@ def test_a_batch_or_channels_beyond_the_grids_short_sides(tune, library, layout,
 
 @pytest.mark.parametrize("arch", on_hopper_first(["sm_75", "sm_90a", "sm_120"]))
 def test_the_workloads_compile(offline, arch):
-    only = "fir,depthwise,channels-last" if arch == "sm_75" else "dense-f32,dense-tensor"
+    only = "fir,depthwise,channels-last,transposed,weight-grad"
+    only = only if arch == "sm_75" else "dense-f32,dense-tensor,input-grad"
     words = flags(shapes=ROOT / "spaces/workloads/conv1d.csv", arch=arch, strategy="random")
     words += [] if arch == "sm_90a" else ["--only", only]
     rows = offline.rows("conv1d", "--dry-run", *words, "--max-trials", 1)
     assert {row["trials"]["ok"] for row in rows} == {1}
 
 
-def test_extreme_problems_have_candidates(offline):
+@pytest.mark.parametrize("more", [{}, {"transposed": 1}, {"direction": "weight_grad"}], ids=str)
+def test_extreme_problems_have_candidates(offline, more):
     rows = [
         f"{cin},{cout},{groups},{taps},{stride},{dilation},{layout}"
         for cin, cout, groups in [(1, 1, 1), (7, 7, 7), (3, 1, 1), (64, 300, 4)]
@@ -273,8 +275,9 @@ def test_extreme_problems_have_candidates(offline):
         for layout in ("ncl", "nlc")
     ]
     offline.write("shapes.csv", "\n".join(["cin,cout,groups,taps,stride,dilation,layout", *rows]))
+    length = 900 if "transposed" in more else 99000
     results = offline.rows(
-        "space", "conv1d", *flags(shapes="shapes.csv", length=99000, arch="sm_75")
+        "space", "conv1d", *flags(shapes="shapes.csv", length=length, arch="sm_75", **more)
     )
     assert len(results) == len(rows)
     assert [result["problem"] for result in results if not result["valid"]] == []

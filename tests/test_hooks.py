@@ -135,6 +135,7 @@ def test_convolutions_and_stfts_are_pytorchs(hooks, learn, package, torch):
         lambda: conv1d(x, w, bias, 2, 3, 2, 2),
         lambda: conv1d(x.mT.contiguous().mT, w.repeat(1, 1, 2)[..., :3], bias, 2, 3, 2, 2),
         lambda: conv1d(x[0, :2, 1:], w, padding="same"),
+        lambda: torch.conv_transpose1d(x, w[:4], bias[:4], 3, 2, 1, 2),
         lambda: torch.stft(x[0], window=window[:16], **framing),
         lambda: torch.stft(
             x[0], window=window[1:17], **framing, normalized=True, pad_mode="constant"
@@ -158,7 +159,8 @@ def test_convolutions_and_stfts_are_pytorchs(hooks, learn, package, torch):
         lambda: conv1d(x[..., :2], w, groups=2),
         lambda: conv1d(x, w, stride=0, groups=2),
         lambda: conv1d(x[:0], w, groups=2),
-        lambda: torch.conv_transpose1d(x, w[:4]),
+        lambda: torch.conv_transpose1d(x, w),
+        lambda: torch.conv_transpose1d(x, w[:4], stride=2, output_padding=2),
         lambda: torch.conv2d(x[None], w[None, :2]),
         lambda: torch.stft(x[0], window=window, **framing),
         lambda: torch.stft(x[0].double(), window=window[:16].double(), **framing),
@@ -166,13 +168,37 @@ def test_convolutions_and_stfts_are_pytorchs(hooks, learn, package, torch):
     ]
     expected = [outcome_of(call) for call in served + passed]
     problems = learn(lambda: [outcome_of(call) for call in served + passed])
-    assert len(problems) == 4
+    assert len(problems) == 5
     assert all("fft=0" in each for each in problems if each.startswith("conv1d"))
     for language in LANGUAGES:
         hooks(language)
         for call, theirs in zip(served + passed, expected, strict=True):
             assert_same(torch, outcome_of(call), theirs, atol=2e-2, rtol=0)  # both may use TF32
         assert package.hook_counts()["tuned"] == len(served)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_convolutions_gradients_are_served_one_by_one(hooks, learn, package, torch, transposed):
+    x, w = torch.randn(2, 4, 9), torch.randn(4, 2, 3)
+    layer = [2], [1], [1], transposed, [int(transposed)], 2
+    dy = torch.randn_like(torch.convolution(x, w, None, *layer).mT.contiguous()).mT
+
+    def gradients(mask):
+        made = torch.ops.aten.convolution_backward(dy, x, w, [4], *layer, list(mask))
+        return list(itertools.compress(made, mask))
+
+    masks = list(itertools.product([False, True], repeat=3))
+    expected = list(map(gradients, masks))
+    for mask, tuned in [((False, True, True), 2), ((True, True, False), 8)]:
+        learn(lambda mask=mask: gradients(mask))
+        for language in LANGUAGES:
+            hooks(language)
+            for ours, theirs in zip(map(gradients, masks), expected, strict=True):
+                for pair in zip(ours, theirs, strict=True):
+                    assert_same(torch, *pair, atol=2e-2, rtol=0)
+            assert package.hook_counts() == {"tuned": tuned, "unsupported": 2} | (
+                {"miss": 8 - tuned} if tuned < 8 else {}
+            )
 
 
 def test_pytorchs_switches_choose_the_precision(hooks, learn, torch, monkeypatch):
@@ -368,7 +394,7 @@ def test_a_compiler_that_fails_leaves_the_hooks_in_python(
 
 @pytest.mark.full
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", ["mm", "addmm", "bmm", "baddbmm", "nn.functional.conv1d", "stft"])
+@pytest.mark.parametrize("name", ["mm", "addmm", "bmm", "baddbmm", "nn.functional.conv1d", "nn.functional.conv_transpose1d", "stft"])
 def test_pytorchs_own_samples(hooks, learn, package, torch, name):
     pytest.importorskip("expecttest")
     from torch.testing._internal.common_methods_invocations import op_db

@@ -368,7 +368,39 @@ def test_training_reaches_winners(package, learn, torch, way):
     assert (gradients(model) - expected).norm() < (
         3e-2 if way == "autocast" else 2e-3
     ) * expected.norm()
-    assert package.counts == {"tuned": 7}
+    assert package.counts == {"tuned": 9}
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_a_transposed_layer_with_its_epilogue_and_gradients(package, learn, torch, channels_last):
+    shapes = (2, 4, 5), (4, 3, 4), (6,), (2, 6, 11)
+    leaves = [torch.tensor(whole(*shape)) for shape in shapes]
+    leaves = [
+        (each.mT.contiguous().mT if channels_last and len(each) == 2 else each).requires_grad_()
+        for each in leaves
+    ]
+    *operands, residual = leaves
+    functional, layer = torch.nn.functional, dict(stride=2, padding=1, output_padding=1, groups=2)
+
+    def ours():
+        epilogue = dict(activation="leaky_relu", negative_slope=0.25, residual=residual)
+        return package.conv_transpose1d(*operands, **layer, **epilogue)
+
+    def theirs():
+        y = functional.conv_transpose1d(*operands, **layer)
+        return functional.leaky_relu(y, 0.25) + residual
+
+    def results(model):
+        with torch.no_grad():
+            fused = model()
+        return [fused, *torch.autograd.grad(model().sum(), leaves)]
+
+    assert all(map(torch.equal, results(ours), results(theirs)))
+    learn(lambda: results(ours))
+    assert all(map(torch.equal, results(ours), results(theirs)))
+    assert package.counts == {"tuned": 4}
+    with pytest.raises(ValueError, match="gelu_tanh or silu, not 'leaky_relu'"):
+        package.matmul(residual, residual, activation="leaky_relu")
 
 
 def test_gradients_of_broadcast_products_and_their_own_gradients(package, torch):

@@ -34,7 +34,7 @@ torch.manual_seed(0)
 layer, x = torch.nn.Linear(16, 8), torch.randn(4, 16)
 for _ in range(3):
     layer(x).square().sum().backward()
-torch.conv_transpose1d(x[None], x[:, None])
+torch.conv2d(x[None, None], x[None, None])
 counts = sys.modules["libtune"].hook_counts() if "libtune" in sys.modules else None
 total = round(layer.weight.grad.sum().item(), 2)
 sys.stdout.write(json.dumps({"sum": total, "counts": counts}) + "\\n")
@@ -233,8 +233,8 @@ def test_an_unchanged_program_is_tuned_and_then_runs_on_winners(installed):
         300,
         1200,
     ]
-    assert rows["convolution"]["not_served"] == {"it is transposed": 1}
-    assert "convolution: 1 not served: it is transposed" in said
+    assert rows["convolution"]["not_served"] == {"it is not 1-D": 1}
+    assert "convolution: 1 not served: it is not 1-D" in said
 
     # The verdicts travel with the winners.
     tune.run("db", "export", "--out", "all.txt")

@@ -17,6 +17,15 @@ typedef tune_conv1d_args typed_args;
 static const word_choice dtypes[] = {
     {"f32", TUNE_F32}, {"f16", TUNE_F16}, {"bf16", TUNE_BF16}, {"tf32", TUNE_TF32}, {0}};
 static const word_choice layouts[] = {{"ncl", TUNE_NCL}, {"nlc", TUNE_NLC}, {0}};
+static const word_choice activations[] = {ACTIVATION_CHOICES, {"leaky_relu", TUNE_LEAKY_RELU}, {0}};
+static const word_choice directions[] = {{"forward", TUNE_FORWARD},
+                                         {"input_grad", TUNE_INPUT_GRAD},
+                                         {"weight_grad", TUNE_WEIGHT_GRAD},
+                                         {0}};
+
+static bool is_leaky(const problem *problem) {
+    return problem_integer(problem, "activation") == TUNE_LEAKY_RELU;
+}
 
 #define EXTENT(name, help, fallback)                                                               \
     SIZE_FIELD(#name, help, fallback, 1, LARGEST_SIZE), MEMBER(name)
@@ -41,9 +50,8 @@ static const field_spec fields[] = {
      .main = true},
     {SWITCH_FIELD("flip", "1 reverses the filter, for true convolution", "0"), MEMBER(flip)},
     {SWITCH_FIELD("bias", "1 adds a value for each output channel", "0")},
-    {WORD_FIELD("activation", "applied after the bias", "none", activation_choices),
-     MEMBER(activation)},
-    {ALIGNMENT_FIELD("align", "bytes to which x and y are aligned")},
+    {WORD_FIELD("activation", "applied after the bias", "none", activations), MEMBER(activation)},
+    {ALIGNMENT_FIELD("align", "bytes to which x, y, their gradients and the residual are aligned")},
     {INTEGER_FIELD("fft",
                    "0 allows only kernels in which an output depends on its own inputs alone",
                    FIELD_CLASS, "1", 0, 1),
@@ -57,11 +65,24 @@ static const field_spec fields[] = {
     {SWITCH_FIELD("strided", "1 if x is not packed; follows from the strides", "0")},
     {ALIGNMENT_FIELD("align_x",
                      "bytes to which a strided x's rows are aligned; lowered to suit them")},
+    {WORD_FIELD("direction", "the layer's output, or one of its gradients", "forward", directions),
+     MEMBER(direction)},
+    {SWITCH_FIELD("transposed", "1 is conv_transpose1d", "0"), MEMBER(transposed)},
+    {SIZE_FIELD("out_pad", "outputs added at the right end of a transposed layer", "0", 0,
+                LARGEST_SIZE),
+     MEMBER(out_pad), .headings = "output_padding"},
+    {SWITCH_FIELD("residual", "1 adds a tensor like y after the activation", "0")},
+    {REAL_FIELD("slope", "of leaky_relu, below zero", "0.01"), MEMBER(slope), .is_used = is_leaky,
+     .headings = "negative_slope"},
     {0}};
 
+/* A plain layer has a sample for each `stride` places of its filter, and a transposed one has
+ * `spread` = `stride` places for each sample. `margin` is what the two ends add to those. */
 static const derived_size derived[] = {
     {"span", "((taps - 1) * dilation) + 1"},
-    {"outputs", "((length + ((pad_left + pad_right) - span)) / stride) + 1"},
+    {"spread", "1 + (transposed * (stride - 1))"},
+    {"margin", "((1 - (2 * transposed)) * (((pad_left + pad_right) - span) + 1)) + out_pad"},
+    {"outputs", "(((length * spread) + (margin - spread)) / (stride / spread)) + 1"},
     {"group_cin", "cin / groups"},
     {"group_cout", "cout / groups"},
     {0}};
@@ -71,11 +92,35 @@ static const tensor_spec tensors[] = {
     {"w", TUNE_INPUT, "dtype", {"cout", "group_cin", "taps"}, MEMBER(w)},
     {"y", TUNE_OUTPUT, "dtype", {"batch", "cout", "outputs"}, .aligned_by = "align", MEMBER(y)},
     {"bias", TUNE_INPUT, "dtype", {"cout"}, .when = "bias", MEMBER(bias)},
+    {"residual",
+     TUNE_INPUT,
+     "dtype",
+     {"batch", "cout", "outputs"},
+     .when = "residual",
+     .aligned_by = "align",
+     MEMBER(residual)},
+    {"dy", TUNE_INPUT, "dtype", {"batch", "cout", "outputs"}, .aligned_by = "align", MEMBER(dy)},
+    {"dx", TUNE_OUTPUT, "dtype", {"batch", "cin", "length"}, .aligned_by = "align", MEMBER(dx)},
+    {"dw", TUNE_OUTPUT, "dtype", {"cout", "group_cin", "taps"}, MEMBER(dw)},
+    {"dbias", TUNE_OUTPUT, "dtype", {"cout"}, .when = "bias", MEMBER(dbias)},
     {0}};
 
+static bool direction_uses(int64_t direction, const char *tensor) {
+    static const char *const used[][6] = {[TUNE_FORWARD] = {"x", "w", "y", "bias", "residual"},
+                                          [TUNE_INPUT_GRAD] = {"w", "dy", "dx"},
+                                          [TUNE_WEIGHT_GRAD] = {"x", "dy", "dw", "dbias"}};
+    return word_index(used[direction], tensor) >= 0;
+}
+
 static void refine(const problem *problem, tensor_spec *spec) {
-    const bool is_signal = strcmp(spec->shape[0], "batch") == 0;
+    const bool is_signal = strcmp(spec->shape[0], "batch") == 0,
+               is_filter = !is_signal && spec->shape[1];
+    spec->absent = !direction_uses(problem_integer(problem, "direction"), spec->name);
     spec->transposed = is_signal && problem_integer(problem, "layout") == TUNE_NLC;
+    if (is_filter && problem_integer(problem, "transposed")) {
+        spec->shape[0] = "cin";
+        spec->shape[1] = "group_cout";
+    }
     if (strcmp(spec->name, "x") != 0 || !problem_integer(problem, "strided")) return;
     spec->row_stride = "row_stride";
     spec->batch_stride = "batch_stride";
@@ -84,8 +129,9 @@ static void refine(const problem *problem, tensor_spec *spec) {
 
 /* A family of another space may use an FFT, for all that is known. */
 static void relax(problem *problem, const char *config) {
-    static const char *const direct[] = {"fir",   "depthwise", "depthwise_nlc", "simt", "mma",
-                                         "wgmma", NULL};
+    static const char *const direct[] = {
+        "fir",       "depthwise", "depthwise_nlc", "simt",         "mma",           "wgmma", "halo",
+        "polyphase", "toeplitz",  "weights_simt",  "weights_rows", "weights_wgmma", NULL};
     char family[WORD_SIZE];
     if (sscanf(config, "family=%63[^,]", family) == 1 && word_index(direct, family) >= 0)
         problem_put_integer(problem, "fft", 0);
@@ -95,9 +141,12 @@ static void relax(problem *problem, const char *config) {
 static bool read_padding(const problem *problem, int64_t sides[2], error *error) {
     const char *word = problem_field(problem, "pad")->word;
     const bool same = strcasecmp(word, "same") == 0;
+    const bool causal = strcasecmp(word, "causal") == 0;
+    if ((same || causal) && problem_integer(problem, "transposed"))
+        return refuse(error, "pad=%s is for plain layers; give a transposed one numbers", word);
     if (same && problem_integer(problem, "stride") > 1)
         return refuse(error, "pad=same needs stride=1, as in PyTorch; give the numbers instead");
-    if (same || strcasecmp(word, "causal") == 0 || strcasecmp(word, "valid") == 0) {
+    if (same || causal || strcasecmp(word, "valid") == 0) {
         const int64_t all = strcasecmp(word, "valid") == 0 ? 0 : problem_size(problem, "span") - 1;
         sides[0] = same ? all / 2 : all;
         sides[1] = all - sides[0];
@@ -132,28 +181,67 @@ static bool complete_padding(problem *problem, error *error) {
     return problem_set(problem, "pad", text, error);
 }
 
+static bool check_plain_length(const problem *problem, error *error) {
+    const int64_t span = problem_size(problem, "span"),
+                  padded = problem_field(problem, "length")->low +
+                           problem_size(problem, "pad_left + pad_right");
+    if (problem_integer(problem, "out_pad")) return refuse(error, "out_pad needs transposed=1");
+    return span <= padded ||
+           refuse(error,
+                  "the filter spans %" PRId64 " samples, but the padded signal has only %" PRId64,
+                  span, padded);
+}
+
+static bool check_transposed_length(const problem *problem, error *error) {
+    const int64_t out_pad = problem_integer(problem, "out_pad"),
+                  padding = problem_size(problem, "pad_left + pad_right");
+    const int64_t whole =
+        (problem_field(problem, "length")->low - 1) * problem_integer(problem, "stride") +
+        problem_size(problem, "span") + out_pad;
+    if (out_pad >= problem_size(problem, "max(stride, dilation)"))
+        return refuse(error, "out_pad=%" PRId64 " must be less than the stride or the dilation",
+                      out_pad);
+    return padding < whole ||
+           refuse(error, "the padding cuts %" PRId64 " outputs, but the layer has only %" PRId64,
+                  padding, whole);
+}
+
 static bool check_sizes(const problem *problem, error *error) {
     const int64_t groups = problem_integer(problem, "groups"),
                   cin = problem_integer(problem, "cin"), cout = problem_integer(problem, "cout");
-    const int64_t span = problem_size(problem, "span"),
-                  padding = problem_size(problem, "pad_left + pad_right"),
-                  rows = problem_size(problem, "batch * max(cin, cout)");
-    const field *length = problem_field(problem, "length");
     if (cin % groups || cout % groups)
         return refuse(error, "groups=%" PRId64 " does not divide %s=%" PRId64, groups,
                       cin % groups ? "cin" : "cout", cin % groups ? cin : cout);
-    if (span > length->low + padding)
-        return refuse(
-            error, "the filter spans %" PRId64 " samples, but the padded signal has only %" PRId64,
-            span, length->low + padding);
-    if (length->high + padding > LARGEST_SIZE || rows > LARGEST_SIZE ||
-        problem_size(problem, "group_cin * taps") > LARGEST_SIZE)
+    const bool transposed = problem_integer(problem, "transposed");
+    if (!(transposed ? check_transposed_length : check_plain_length)(problem, error)) return false;
+
+    const bool is_usual = !transposed && problem_integer(problem, "direction") == TUNE_FORWARD;
+    const int64_t rows = problem_size(problem, "batch * max(cin, cout)"),
+                  padded = problem_size(
+                      problem, "max(length, (outputs * transposed)) + (pad_left + pad_right)"),
+                  weights = problem_size(problem, is_usual ? "group_cin * taps"
+                                                           : "max(group_cin, group_cout) * taps");
+    if (padded > LARGEST_SIZE || rows > LARGEST_SIZE || weights > LARGEST_SIZE)
         return refuse(error,
                       "the padded length, the batch's channels and a filter's weights may each "
                       "number %d at most",
                       LARGEST_SIZE);
-    return rows * (length->high + padding) <= 1LL << 48 ||
-           refuse(error, "a buffer has more than 2^48 elements");
+    return rows * padded <= 1LL << 48 || refuse(error, "a buffer has more than 2^48 elements");
+}
+
+/* A bias changes nothing in the input's gradient, so that has one key with or without. */
+static bool complete_direction(problem *problem, error *error) {
+    const field *direction = problem_field(problem, "direction");
+    if (direction->low == TUNE_FORWARD) return true;
+    if (problem_integer(problem, "activation") || problem_integer(problem, "residual"))
+        return refuse(
+            error,
+            "direction=%s takes no activation and no residual: dy is the gradient of the sums",
+            direction->word);
+    if (direction->low != TUNE_INPUT_GRAD) return true;
+    problem_put_integer(problem, "bias", 0);
+    return !problem_integer(problem, "strided") ||
+           refuse(error, "direction=input_grad writes a packed dx, and takes no strides");
 }
 
 /* Strides that say what packing would are dropped, so that such a problem has one key. */
@@ -183,7 +271,7 @@ static bool complete_strides(problem *problem, error *error) {
 
 static bool complete(problem *problem, error *error) {
     return complete_padding(problem, error) && check_sizes(problem, error) &&
-           complete_strides(problem, error);
+           complete_strides(problem, error) && complete_direction(problem, error);
 }
 
 const operation conv1d_operation = {
@@ -198,10 +286,19 @@ const operation conv1d_operation = {
 
 /* ---- The typed call ---- */
 
+static void forget_unused_buffers(tune_conv1d_args *args) {
+    if (args->direction < TUNE_FORWARD || args->direction > TUNE_WEIGHT_GRAD) return;
+    for (const tensor_spec *spec = tensors; spec->name; spec++)
+        if (!direction_uses(args->direction, spec->name))
+            memset((char *)args + spec->member.offset, 0, spec->member.bytes);
+    if (args->direction == TUNE_INPUT_GRAD) args->row_stride = args->batch_stride = 0;
+}
+
 tune_status tune_conv1d(tune_db *db, const tune_conv1d_args *given, tune_stream stream) {
     error *error = error_of_thread();
     tune_conv1d_args args;
     if (!ARGS_READ(tune_conv1d_args, given, &args, error)) return error->status;
+    forget_unused_buffers(&args);
     return status_of(call_typed(db, &conv1d_operation, &args, &args.workspace, stream, error));
 }
 

@@ -16,6 +16,7 @@ static const word_choice dtypes[] = {
     {"f64", TUNE_F64}, {"e4m3", TUNE_E4M3}, {"f32x3", TUNE_F32X3}, {0}};
 static const word_choice out_dtypes[] = {{"auto", TUNE_AUTO}, {"f32", TUNE_F32}, {"f16", TUNE_F16},
                                          {"bf16", TUNE_BF16}, {"f64", TUNE_F64}, {0}};
+static const word_choice activations[] = {ACTIVATION_CHOICES, {0}};
 static const word_choice layouts[] = {
     {"nn", TUNE_NN}, {"nt", TUNE_NT}, {"tn", TUNE_TN}, {"tt", TUNE_TT}, {0}};
 static const word_choice scales[] = {
@@ -44,8 +45,7 @@ static const field_spec fields[] = {
                 scales),
      MEMBER(scales)},
     {SWITCH_FIELD("bias", "1 adds a value for each column", "0")},
-    {WORD_FIELD("activation", "applied after the bias", "none", activation_choices),
-     MEMBER(activation)},
+    {WORD_FIELD("activation", "applied after the bias", "none", activations), MEMBER(activation)},
     {SWITCH_FIELD("residual", "1 adds a matrix after the activation", "0")},
     {REAL_FIELD("alpha", "factor on A * B", "1"), MEMBER(alpha)},
     {REAL_FIELD("beta", "factor on the old C", "0"), MEMBER(beta), .zero_unless = "reads_c"},

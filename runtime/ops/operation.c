@@ -5,10 +5,6 @@
 #define LIST_OPERATION(name) &name##_operation,
 const operation *const operations[] = {OPERATIONS(LIST_OPERATION) NULL};
 
-const word_choice activation_choices[] = {
-    {"none", TUNE_NO_ACTIVATION},  {"relu", TUNE_RELU}, {"gelu", TUNE_GELU},
-    {"gelu_tanh", TUNE_GELU_TANH}, {"silu", TUNE_SILU}, {0}};
-
 const operation *operation_named(const char *name) {
     for (int i = 0; operations[i]; i++)
         if (strcmp(operations[i]->name, name) == 0) return operations[i];

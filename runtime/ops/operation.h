@@ -48,7 +48,12 @@ typedef struct word_choice {
     int code;
 } word_choice;
 
-extern const word_choice activation_choices[];
+/* The activations that every operation with an epilogue has. */
+#define ACTIVATION_CHOICES                                                                         \
+    {"none", TUNE_NO_ACTIVATION}, {"relu", TUNE_RELU}, {"gelu", TUNE_GELU},                        \
+        {"gelu_tanh", TUNE_GELU_TANH}, {                                                           \
+        "silu", TUNE_SILU                                                                          \
+    }
 
 typedef struct field_spec {
     const char *name, *help;
@@ -65,7 +70,9 @@ typedef struct field_spec {
     bool is_pair;       /* of a word: it holds one number or two, as in 3,0 */
     size_span span;
     const char *zero_unless; /* of a real: the switch that says whether it is nonzero */
-    const char *headings;    /* what other tools' tables call it, with spaces between; or NULL */
+    /* Of a real that only some problems' plans take; or NULL. */
+    bool (*is_used)(const problem *problem);
+    const char *headings; /* what other tools' tables call it, with spaces between; or NULL */
     member member;
 } field_spec;
 
@@ -98,6 +105,7 @@ typedef struct tensor_spec {
     const char *when;                  /* a field without which it is absent, or NULL */
     const char *aligned_by;            /* the class that gives its alignment, or else: */
     int alignment;                     /* bytes, with 0 for an element's */
+    bool absent;                       /* set by `refine`, if the problem has no use for it */
     bool transposed;                   /* its last two dimensions lie the other way in memory */
     /* Arguments, or NULL if it is packed. With these, `aligned_by` holds for every row. */
     const char *row_stride, *batch_stride;

@@ -101,10 +101,12 @@ struct Words {
             std::memcpy(&values[number], &real, sizeof real);
             add(TUNE_OPERAND_REAL);
             add(tune_real_class(real));
-        } else if (value.isIntList() && value.toListRef().size() <= TUNE_MOST_RANK) {
+        } else if ((value.isIntList() || value.isBoolList()) &&
+                   value.toListRef().size() <= TUNE_MOST_RANK) {
             add(TUNE_OPERAND_LIST);
             add(int64_t(value.toListRef().size()));
-            for (const c10::IValue &each : value.toListRef()) add(each.toInt());
+            for (const c10::IValue &each : value.toListRef())
+                add(each.isInt() ? each.toInt() : each.toBool());
         } else {
             const bool is_none =
                 value.isNone() || (value.isTensor() && !value.toTensor().defined());
@@ -117,17 +119,24 @@ void tell(const char *notice) {
     if (notice) std::fprintf(stderr, "tune: %s\n", notice);
 }
 
+// Both are undefined if PyTorch's kernel must run.
+struct Results {
+    at::Tensor first, second;
+};
+
 class Hook : public c10::OperatorKernel {
   public:
     Hook(size_t number, const c10::OperatorHandle &op, DispatchKey key, DispatchKey device_key)
         : original(op.getComputedKernelForDispatchKey(key)), number(number),
           argument_count(op.schema().arguments().size()), device_key(device_key),
-          is_above_autograd(key != device_key) {}
+          is_above_autograd(key != device_key),
+          has_mask(op.schema().arguments().back().name() == "output_mask") {}
 
     void operator()(const c10::OperatorHandle &op, DispatchKeySet keys, torch::jit::Stack *stack) {
+        if (has_mask) return serve_in_parts(op, keys, stack);
         at::Tensor result;
         if (!is_above_autograd || are_plain(keys, device_key))
-            result = serve(&*(stack->end() - ptrdiff_t(argument_count)));
+            result = serve(&*(stack->end() - ptrdiff_t(argument_count))).first;
         if (!result.defined()) return original.callBoxed(op, keys, stack);
         torch::jit::drop(*stack, argument_count);
         stack->emplace_back(std::move(result));
@@ -137,7 +146,31 @@ class Hook : public c10::OperatorKernel {
     const c10::SafeKernelFunction original;
     const size_t number, argument_count;
     const DispatchKey device_key;
-    const bool is_above_autograd;
+    const bool is_above_autograd, has_mask;
+
+    // PyTorch's kernel is then asked for whatever no winner has made.
+    void serve_in_parts(const c10::OperatorHandle &op, DispatchKeySet keys,
+                        torch::jit::Stack *stack) const {
+        const auto wanted = stack->back().to<std::array<bool, 3>>();
+        const auto ask = [&](std::array<bool, 3> mask) {
+            stack->back() = mask;
+            return mask[0] || mask[1] || mask[2];
+        };
+        const c10::IValue *arguments = &*(stack->end() - ptrdiff_t(argument_count));
+        const Results first = ask({wanted[0], false, false}) ? serve(arguments) : Results(),
+                      rest = ask({false, wanted[1], wanted[2]}) ? serve(arguments) : Results();
+        const at::Tensor *made[] = {&first.first, &rest.first, &rest.second};
+        std::array<bool, 3> left{};
+        for (size_t i = 0; i < 3; i++) left[i] = wanted[i] && !made[i]->defined();
+        if (ask(left) || left == wanted) {
+            original.callBoxed(op, keys, stack);
+        } else {
+            torch::jit::drop(*stack, argument_count);
+            stack->resize(stack->size() + 3, at::Tensor());
+        }
+        for (size_t i = 0; i < 3; i++)
+            if (made[i]->defined()) torch::jit::peek(*stack, i, 3) = *made[i];
+    }
 
     bool is_servable(const c10::IValue &value, c10::Device device) const {
         if (!value.isTensor()) return false;
@@ -146,8 +179,8 @@ class Hook : public c10::OperatorKernel {
                tensor.dim() <= TUNE_MOST_RANK && !(is_above_autograd && needs_gradient(tensor));
     }
 
-    // Undefined if PyTorch's kernel must run. Each operator's first argument is a tensor.
-    at::Tensor serve(const c10::IValue *arguments) const {
+    // Each operator's first argument is a tensor.
+    Results serve(const c10::IValue *arguments) const {
         const at::Tensor &first = arguments[0].toTensor();
         if (!first.defined() || !are_plain(first.key_set(), device_key)) return {};
         Words call;
@@ -166,13 +199,13 @@ class Hook : public c10::OperatorKernel {
         tune_route_find(router, call.words, call.count, call.values, &route);
         tell(route.notice);
         return route.outcome == TUNE_OUTCOME_TUNED ? follow(router, route, call, arguments)
-                                                   : at::Tensor();
+                                                   : Results();
     }
 
     // The copies and the workspace go back to PyTorch's allocator at once. It hands them out again
     // only to later work on the same stream.
-    at::Tensor follow(tune_router *router, tune_route &route, Words &call,
-                      const c10::IValue *arguments) const {
+    Results follow(tune_router *router, tune_route &route, Words &call,
+                   const c10::IValue *arguments) const {
         const at::TensorOptions options = arguments[0].toTensor().options();
         c10::SmallVector<at::Tensor, 3> copies;
         for (size_t i = 0; i < argument_count; i++) {
@@ -180,7 +213,7 @@ class Hook : public c10::OperatorKernel {
             copies.push_back(arguments[i].toTensor().clone(at::MemoryFormat::Contiguous));
             call.values[i] = reinterpret_cast<uintptr_t>(copies.back().const_data_ptr());
         }
-        at::Tensor result, workspace;
+        at::Tensor result, second, workspace;
         if (route.out >= 0) {
             result = arguments[route.out].toTensor();
             call.values[route.out] = reinterpret_cast<uintptr_t>(result.mutable_data_ptr());
@@ -189,6 +222,11 @@ class Hook : public c10::OperatorKernel {
             result = at::empty_strided({route.shape, rank}, {route.strides, rank},
                                        route.dtype == TUNE_C64 ? options.dtype(at::kComplexFloat)
                                                                : options);
+        }
+        if (route.second_length) {
+            second = at::empty_strided({route.second_length}, {1}, options);
+            call.values[TUNE_SECOND_RESULT] =
+                reinterpret_cast<uintptr_t>(second.mutable_data_ptr());
         }
         if (route.addend >= 0) result.copy_(arguments[route.addend].toTensor());
         if (route.workspace_bytes)
@@ -200,7 +238,7 @@ class Hook : public c10::OperatorKernel {
             router, &route, call.values, result.mutable_data_ptr(),
             workspace.defined() ? workspace.mutable_data_ptr() : nullptr, tune_stream(stream));
         tell(route.notice);
-        return status == TUNE_OK ? result : at::Tensor();
+        return status == TUNE_OK ? Results{std::move(result), std::move(second)} : Results();
     }
 };
 

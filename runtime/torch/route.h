@@ -2,6 +2,9 @@
  * allocate for it. The C++ hooks and the Python package know nothing about any operator. They
  * describe a call's arguments in words, ask for its route, and follow that.
  *
+ * An operator may end with an `output_mask`, which asks for some of three gradients. Such a call is
+ * routed as two: one asks only for the first gradient, and the other for the rest.
+ *
  * This interface is between parts of one release, and may change with the next. */
 #pragma once
 
@@ -11,7 +14,7 @@
 extern "C" {
 #endif
 
-enum { TUNE_MOST_OPERANDS = 16, TUNE_MOST_RANK = 8 };
+enum { TUNE_MOST_OPERANDS = 16, TUNE_MOST_RANK = 8, TUNE_SECOND_RESULT = TUNE_MOST_OPERANDS - 1 };
 
 /* A call's words are the operator's number, the GPU's ordinal and the flags, and then for each
  * argument one of these and what follows it. What varies between like calls is kept apart, as a
@@ -21,7 +24,7 @@ typedef enum tune_operand_kind {
     TUNE_OPERAND_OTHER,   /* one that no kernel takes, such as a tensor on the host */
     TUNE_OPERAND_INTEGER, /* its value; also for a bool */
     TUNE_OPERAND_REAL,    /* its tune_real_class */
-    TUNE_OPERAND_LIST,    /* of integers: their count, and each */
+    TUNE_OPERAND_LIST,    /* of integers or bools: their count, and each */
     TUNE_OPERAND_TENSOR   /* tune_dtype or TUNE_AUTO, alignment up to 16, rank, shape, strides */
 } tune_operand_kind;
 
@@ -75,6 +78,9 @@ typedef struct tune_route {
     tune_dtype dtype;
     int rank;
     int64_t shape[TUNE_MOST_RANK], strides[TUNE_MOST_RANK];
+    /* Of a second result, or 0. That is a new vector of the same type, and its address goes among
+     * the values at TUNE_SECOND_RESULT. */
+    int64_t second_length;
     int addend;             /* an argument to broadcast into the result before the launch, or -1 */
     uint64_t internal[112]; /* for tune_route_launch */
 } tune_route;

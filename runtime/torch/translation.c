@@ -22,9 +22,11 @@ const array_operator array_operators[] = {
     {"aten::baddbmm", translate_baddbmm, OF_PRODUCTS},
     {"aten::baddbmm.out", translate_baddbmm, OF_PRODUCTS},
     {"aten::convolution", translate_aten_convolution, OF_CONVOLUTIONS},
+    {"aten::convolution_backward", translate_aten_convolution_backward, OF_CONVOLUTIONS},
     {"aten::stft", translate_aten_stft, TUNE_FLAG_DETERMINISTIC},
     {"libtune::product", translate_product, OF_PRODUCTS},
     {"libtune::convolution", translate_convolution, OF_CONVOLUTIONS},
+    {"libtune::convolution_gradient", translate_convolution_gradient, OF_CONVOLUTIONS},
     {"libtune::spectrogram", translate_spectrogram, 0},
     {0}};
 
@@ -145,6 +147,12 @@ void pass_tensor(translation *t, const char *name, const operand *x) {
 
 void pass_result(translation *t, const char *name) {
     pass(t, tune_buffer(name, (const void *)FULL_ALIGNMENT), FROM_RESULT);
+}
+
+void pass_second_result(translation *t, const char *name, int64_t length) {
+    assert(t->operand_count <= TUNE_SECOND_RESULT);
+    pass(t, tune_buffer(name, (const void *)FULL_ALIGNMENT), TUNE_SECOND_RESULT);
+    t->route.second_length = length;
 }
 
 bool pass_packed(translation *t, const char *name, const operand *x, tune_dtype dtype, int rank,

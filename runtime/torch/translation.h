@@ -5,7 +5,7 @@
 #include "runtime/call.h"
 #include "runtime/torch/route.h"
 
-enum { MOST_TRANSLATED = 24, FROM_WORDS = -1, FROM_RESULT = -2 };
+enum { MOST_TRANSLATED = 32, FROM_WORDS = -1, FROM_RESULT = -2 };
 
 /* An argument, read from a call's words. A list's integers are its shape. */
 typedef struct operand {
@@ -44,7 +44,8 @@ typedef struct array_operator {
 extern const array_operator array_operators[];
 
 translator translate_mm, translate_addmm, translate_bmm, translate_baddbmm, translate_product,
-    translate_aten_convolution, translate_convolution, translate_aten_stft, translate_spectrogram;
+    translate_aten_convolution, translate_aten_convolution_backward, translate_convolution,
+    translate_convolution_gradient, translate_aten_stft, translate_spectrogram;
 
 /* Fails if the words are damaged. Otherwise it leaves a refusal, or a problem and a route. */
 bool translate(const int64_t *words, size_t count, translation *t, error *error);
@@ -80,6 +81,7 @@ void pass_real(translation *t, const char *name, double value);
 bool pass_scalar(translation *t, const char *name, const operand *x);
 void pass_tensor(translation *t, const char *name, const operand *x);
 void pass_result(translation *t, const char *name);
+void pass_second_result(translation *t, const char *name, int64_t length);
 
 /* For a tensor that may be absent, and must otherwise be contiguous with this type and shape. */
 bool pass_packed(translation *t, const char *name, const operand *x, tune_dtype dtype, int rank,

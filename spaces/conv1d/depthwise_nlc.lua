@@ -12,7 +12,7 @@ return {
   template = "../../templates/conv1d/depthwise_nlc.cu",
   view = common.view,
   applies = function(p)
-    return p.channels_last and p.group_cin == 1 and p.group_cout == 1
+    return p.channels_last and p.phases == 1 and p.group_cin == 1 and p.group_cout == 1
   end,
 
   params = {

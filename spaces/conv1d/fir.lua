@@ -1,27 +1,13 @@
 -- Direct filtering of one-channel signals.
 local common = include("common.lua")
 
-local MOST_STRIDE = 32 -- beyond this, neighbouring outputs are too far apart for one window
-
 -- In instructions.
 local COST = {
   start = 60, halo_read = 14, global_read = 8, per_vector_apart = 12, halo_copy = 20, shared_tap = 0.5, global_tap = 2,
   epilogue = 2, write = 16,
 }
 
-local function per_vector(p)
-  return 16 // p.type.bytes
-end
-
-local function width(run, chunk, p)
-  return (run - 1) * p.stride + (chunk - 1) * p.dilation + 1
-end
-
--- Of a window's vectors, those that hold an input that is used.
-local function vectors(run, chunk, p)
-  local n = per_vector(p)
-  return min(ceil_div(width(run, chunk, p), n) + 1, chunk * (ceil_div(width(run, 1, p), n) + 1))
-end
+local per_vector, width, vectors = common.per_vector, common.window_width, common.window_vectors
 
 local function halo_units(window, team, run, repeats, p)
   local inputs = (team * run * repeats - 1) * p.stride + p.span
@@ -42,7 +28,7 @@ return {
   template = "../../templates/conv1d/fir.cu",
   view = common.view,
   applies = function(p)
-    return common.filters_rows(p) and p.cout == 1 and p.stride <= MOST_STRIDE
+    return common.filters_rows(p) and p.cout == 1 and p.stride <= common.MOST_WINDOW_STRIDE
   end,
 
   params = {

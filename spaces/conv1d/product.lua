@@ -19,7 +19,7 @@ end
 
 local function output_matrix(conv)
   local each, all = conv.group_cout * conv.outputs, conv.cout * conv.outputs
-  local c = { buffer = "y", type = conv.type, align = conv.y_group_align, batch_stride = each }
+  local c = { buffer = conv.output, type = conv.type, align = conv.y_group_align, batch_stride = each }
   c.leading = conv.channels_last and conv.cout or conv.outputs
   c.tensor = conv.channels_last
       and stacked(conv, conv.group_cout, conv.outputs, c.leading, conv.group_cout, all, conv.batch)
@@ -31,7 +31,7 @@ local function signal_in_place(conv)
   local whole = stacked(conv, conv.group_cin, conv.length, conv.x_row_stride, conv.group_cin,
     conv.x_batch_stride, conv.batch)
   return {
-    buffer = "x", type = conv.type, k_major = true, align = 16, leading = 0, batch_stride = 0,
+    buffer = conv.input, type = conv.type, k_major = true, align = 16, leading = 0, batch_stride = 0,
     tensor = function(box)
       return product.copy(whole({ box[1], box[2] * conv.stride }), { step = { 1, conv.stride } })
     end,
@@ -51,6 +51,9 @@ end
 -- `uses_tma`, TMA reads the operands. Returns nil if tensor cores cannot help.
 return function(problem, step_bytes, uses_tma)
   local conv = common.view(problem)
+  if not conv or conv.phases > 1 then
+    return nil
+  end
   local bytes, last = conv.type.bytes, conv.channels_last
   local in_place = uses_tma and last and conv.x_row_align == 16 and conv.group_cin * bytes % 16 == 0
     and conv.group_cin * bytes >= step_bytes and conv.stride <= 4
@@ -67,6 +70,7 @@ return function(problem, step_bytes, uses_tma)
     tap_channels = tap_channels, batch = conv.batch * conv.groups, k = conv.taps * tap_channels,
     c = output_matrix(conv), m = last and conv.outputs or conv.group_cout, n = last and conv.group_cout or conv.outputs,
     bias = not conv.bias and "none" or last and "column" or "row", activation = conv.activation,
+    residual = conv.residual, beta = conv.activation == "leaky_relu" and conv.slope or 0,
   })
   local weights = {
     scratch = product.reserve(p, conv.cout * p.k * bytes), type = conv.type, k_major = true, align = 16,
@@ -82,7 +86,7 @@ return function(problem, step_bytes, uses_tma)
     return {
       product.repack_step(c, p, "repack", weight_blocks + (in_place and 0 or tiles), common.add_strides({
         "w", product.address(c, weights), u32(weight_blocks),
-        "x", product.address(c, signal), i32(conv.length), i32(padded),
+        conv.input, product.address(c, signal), i32(conv.length), i32(padded),
       }, conv)),
     }
   end

@@ -6,16 +6,26 @@ local product = include("../gemm/product.lua")
 
 local COST = { start = 100, step = 50, copy = 4, read = 2, write = 3 } -- in instructions
 
-local function gcd(a, b)
-  return b == 0 and a or gcd(b, a % b)
+local gcd = common.gcd
+
+-- A spread filter is seen a phase at a time. A phase has every `period`-th tap, and `inverse` undoes a multiplication
+-- by the phase's dilation, modulo that period.
+local function view(problem)
+  local p = common.view(problem)
+  if not p then
+    return nil
+  end
+  local shared_factor = gcd(p.phases, p.dilation)
+  p.period, p.dilation, p.inverse = p.phases // shared_factor, p.dilation // shared_factor, 0
+  p.taps = ceil_div(p.taps, p.period)
+  while (p.inverse * p.dilation - 1) % p.period ~= 0 do
+    p.inverse = p.inverse + 1
+  end
+  return p
 end
 
 local function chunks(p)
-  local values = {}
-  for chunk = 1, min(p.taps, 32) do
-    values[#values + 1] = p.taps % chunk == 0 and chunk or nil
-  end
-  return values
+  return common.divisors(p.taps, 32)
 end
 
 -- The halo leaves out inputs that no tap of a step meets.
@@ -25,7 +35,8 @@ end
 
 -- Elements in one copy to the halo. Vectors start where the signal is aligned, a few inputs early.
 local function copy_width(run, chunk, p)
-  local aligned = not p.channels_last and p.x_row_align >= run * p.type.bytes and divides(run, p.length)
+  local aligned = not p.channels_last and p.phases == 1 and p.x_row_align >= run * p.type.bytes
+    and divides(run, p.length)
   return aligned and spacing(chunk, p) == 1 and chunk == p.taps and run or 1
 end
 
@@ -57,7 +68,7 @@ end
 return {
   name = "simt",
   template = "../../templates/conv1d/simt.cu",
-  view = common.view,
+  view = view,
   applies = function(p)
     return p.group_cout > 1 or not fir.applies(product.copy(p, { cout = 1 }))
   end,
@@ -95,6 +106,10 @@ return {
     ["a step of several channels has all their taps"] = function(chunk, channels, p)
       return channels == 1 or chunk == p.taps
     end,
+    ["blocks are counted in 31 bits"] = function(tile_m, tile_n, p)
+      local stretches = ceil_div(largest(p.outputs), p.phases * tile_n)
+      return 1.0 * largest(p.batch) * p.groups * p.phases * ceil_div(p.group_cout, tile_m) * stretches < 2 ^ 31
+    end,
     ["shared memory fits"] = function(tile_m, tile_n, run, chunk, channels, stages, p, gpu)
       return stages * stage_elements(tile_m, tile_n, run, channels, chunk, p) * p.type.bytes <= gpu.max_shared_per_block
     end,
@@ -105,7 +120,7 @@ return {
       return tile_m < 2 * p.group_cout and 4 * tile_m > min(p.group_cout, 64)
     end,
     ["tile_n is less than twice the output"] = function(tile_n, p)
-      return tile_n == 32 or tile_n < 2 * largest(p.outputs)
+      return tile_n == 32 or tile_n < 2 * largest(p.outputs) // p.phases
     end,
     ["a large tile has large thread tiles"] = function(tile_m, thread_m, tile_n, thread_n)
       return thread_m >= min(tile_m, 4) and thread_m * thread_n >= min(32, tile_m * tile_n // 128)
@@ -138,7 +153,8 @@ return {
       stage_elements = elements,
       shared_bytes = shared,
       resident = common.resident(gpu, all, max(registers(c.thread_m, c.thread_n), 80), shared),
-      blocks = p.batch * p.groups * ceil_div(p.group_cout, c.tile_m) * ceil_div(p.outputs, c.tile_n),
+      blocks = p.batch * (p.groups * p.phases * ceil_div(p.group_cout, c.tile_m))
+        * ceil_div(p.outputs, p.phases * c.tile_n),
     }
   end,
 

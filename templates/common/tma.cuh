@@ -55,6 +55,12 @@ struct Barrier {
     }
 };
 
+// Loads whole 16-byte units that lie together, and counts them on the barrier.
+INLINE void bulk_load(unsigned shared, const void *global, unsigned bytes, Barrier barrier) {
+    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
+                 :: "r"(shared), "l"(global), "r"(bytes), "r"(barrier.address) : "memory");
+}
+
 // A place in a ring of buffers, with the parity of the lap.
 template <int STAGES> struct RingPosition {
     unsigned stage = 0, parity = 0;

@@ -10,7 +10,7 @@ static_assert(CHANNELS * TAPS * sizeof(float) == SHARED_BYTES, "shared memory ho
 // `column` is the thread's channels at position 0, and `first` the position for the first output and tap.
 template <int COUNT> INLINE void apply(const Problem &problem, const T *column, int first, const float *weights, float (&accumulators)[RUN][VECTOR]) {
     constexpr int WIDTH = (RUN - 1) * STRIDE + (COUNT - 1) * DILATION + 1;
-    const long long step = problem.row_step<true>();
+    const long long step = problem.row_step();
     column += first * step;
     Vector<T, VECTOR> inputs[WIDTH]; // those that go unused are never read
 #pragma unroll
@@ -53,6 +53,6 @@ extern "C" __global__ void __launch_bounds__(ACROSS * DOWN) conv1d(PROBLEM_PARAM
     for (int i = 0; i < RUN; i++) {
 #pragma unroll
         for (int j = 0; j < VECTOR; j++) accumulators[i][j] = problem.finish(accumulators[i][j], channel + j);
-        if (first_output + i < problem.outputs) vector_at<VECTOR>(out + (long long)i * COUT) = narrowed<T>(accumulators[i]);
+        if (first_output + i < problem.outputs) problem.store<VECTOR>(out + (long long)i * COUT, accumulators[i], VECTOR);
     }
 }

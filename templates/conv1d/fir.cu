@@ -6,63 +6,19 @@
 // aligned, and the window is shifted into place in registers.
 #include "../common/async_copy.cuh"
 #include "problem.cuh"
+#include "window.cuh"
 
 constexpr int THREADS = @(threads), TEAM = @(team), RUN = @(run), REPEAT = @(repeats), SEGMENT = TEAM * RUN * REPEAT;
 constexpr int CHUNK = @(chunk); // taps that share a window
 constexpr bool HALO = @(window == "halo"), SHARED_TAPS = @(taps_in == "shared");
 constexpr bool X_ALIGNED = @(p.x_row_align == 16), Y_ALIGNED = @(p.y_row_align == 16);
-constexpr int N = 16 / sizeof(T), HALO_UNITS = @(halo_units), TEAM_BYTES = @(team_bytes);
+constexpr int HALO_UNITS = @(halo_units), TEAM_BYTES = @(team_bytes);
 static_assert(RUN % N == 0, "a run is whole vectors");
 static_assert(16 * HALO_UNITS + (SHARED_TAPS ? 4 * TAPS : 0) <= TEAM_BYTES && THREADS / TEAM * TEAM_BYTES == SHARED_BYTES, "each team's halo and taps fit");
 static_assert(!HALO || HALO_UNITS * N >= (SEGMENT - 1) * STRIDE + (TAPS - 1LL) * DILATION + N, "the halo holds a segment's inputs at any skew");
 
-typedef Vector<T, N> Unit;
-
-// Elements since the last aligned address.
-INLINE int misalignment(const T *address) { return reinterpret_cast<unsigned long long>(address) / sizeof(T) % N; }
-
-// The aligned vector at `at`, with zeros outside the signal.
-INLINE Unit read_unit(const T *signal, int at, int length) {
-    if (at >= 0 && at <= length - N) return vector_at<N>(signal + at);
-    Unit unit;
-#pragma unroll
-    for (int i = 0; i < N; i++) unit.at[i] = unsigned(at + i) < unsigned(length) ? signal[at + i] : T{};
-    return unit;
-}
-
 // Threads whose windows are an even number of vectors apart would meet in the same banks.
 INLINE unsigned halo_place(unsigned unit) { return RUN * STRIDE / N % 2 ? unit : unit ^ (unit >> 3 & 7); }
-
-// WIDTH inputs that start `shift` elements into the first of some vectors. Those that go unused, as
-// between dilated taps, are never read; and a shift that is known at compile time costs nothing.
-template <int WIDTH> struct Window {
-    static constexpr int UNITS = ceil_div(WIDTH + N - 1, N), WORDS = 4 * UNITS;
-    unsigned words[WORDS + 4];
-
-    template <typename Read> INLINE void read(int shift, Read unit_at) {
-#pragma unroll
-        for (int i = 0; i <= UNITS; i++) {
-            const Vector<unsigned, 4> unit = bits_as<Vector<unsigned, 4>>(i < UNITS && i * N < shift + WIDTH ? unit_at(i) : Unit{});
-#pragma unroll
-            for (int j = 0; j < 4; j++) words[4 * i + j] = unit.at[j];
-        }
-    }
-
-    INLINE void align(int shift) {
-        const int bytes = shift * sizeof(T);
-#pragma unroll
-        for (int i = 0; i < WORDS; i++) words[i] = select(bytes & 8, words[i + 2], words[i]);
-#pragma unroll
-        for (int i = 0; i < WORDS; i++) words[i] = select(bytes & 4, words[i + 1], words[i]);
-#pragma unroll
-        for (int i = 0; i < WORDS && sizeof(T) == 2; i++) words[i] = __funnelshift_r(words[i], words[i + 1], bytes * 8);
-    }
-
-    // By value, because choosing between two array elements would move the array out of registers.
-    static INLINE unsigned select(bool first, unsigned a, unsigned b) { return first ? a : b; }
-
-    INLINE float at(int i) const { return to_float(bits_as<Vector<T, N / 4>>(words[i / (N / 4)]).at[i % (N / 4)]); }
-};
 
 struct Segment {
     const Problem &problem;
@@ -76,9 +32,9 @@ struct Segment {
     INLINE Segment(const Problem &problem, unsigned row_number, unsigned number, unsigned char *shared)
         : problem(problem), row(problem, row_number), member(threadIdx.x % TEAM),
           halo(reinterpret_cast<Unit *>(shared)), taps(reinterpret_cast<float *>(halo + HALO_UNITS)) {
-        const int early = Y_ALIGNED ? 0 : misalignment(row.y);
+        const int early = Y_ALIGNED ? 0 : int(misalignment(row.y));
         first_output = number * SEGMENT - early;
-        skew = ((X_ALIGNED ? 0 : misalignment(row.x)) - early * STRIDE - PAD) & (N - 1);
+        skew = ((X_ALIGNED ? 0 : int(misalignment(row.x))) - early * STRIDE - PAD) & (N - 1);
         origin = first_output * STRIDE - PAD - skew;
     }
 
@@ -123,13 +79,12 @@ struct Segment {
         float values[N];
 #pragma unroll
         for (int i = 0; i < N; i++) values[i] = problem.finish(accumulators[i], row.channel);
-        const Unit unit = narrowed<T>(values);
         if (at >= 0 && at <= problem.outputs - N) {
-            vector_at<N>(row.y + at) = unit;
+            problem.store<N>(row.y + at, values, N);
         } else if (at < problem.outputs) {
 #pragma unroll
             for (int i = 0; i < N; i++)
-                if (unsigned(at + i) < unsigned(problem.outputs)) row.y[at + i] = unit.at[i];
+                if (unsigned(at + i) < unsigned(problem.outputs)) problem.store(row.y + at + i, values[i]);
         }
     }
 };

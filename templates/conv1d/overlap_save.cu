@@ -81,7 +81,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, @(resident)) conv1d(PROBLE
     transform(points, table);
 
     const auto output = [&](unsigned at, float sum) {
-        if (at % STRIDE == 0 && at / STRIDE < problem.outputs) row.y[at / STRIDE] = from_float<T>(problem.finish(sum, row.channel));
+        if (at % STRIDE == 0 && at / STRIDE < problem.outputs) problem.store(row.y + at / STRIDE, problem.finish(sum, row.channel));
     };
 #pragma unroll
     for (int i = 0; i < POINTS; i++) {

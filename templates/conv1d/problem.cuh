@@ -1,45 +1,62 @@
-// What the conv1d families share. Output o of a channel sums weight t times input
-// o * STRIDE + t * DILATION - PAD, over the taps and the channels of its group; other inputs are zero.
-// Reads: shared_bytes, p.type, p.cin, p.cout, p.groups, p.taps, p.stride, p.dilation, p.pad_left,
-//   p.flip, p.bias, p.batch, p.length, p.outputs, p.activation, p.strided.
+// The buffers and the epilogue of the families that compute a signal: y from x, or dx from dy, which they
+// also call y and x.
+// Reads: shared_bytes, p.type, p.bias, p.batch, p.length, p.outputs, p.activation, p.residual, p.strided, p.align.
 #pragma once
 #include "../common/activation.cuh"
 #include "../common/narrow.cuh"
 #include "../common/overlap.cuh"
+#include "layer.cuh"
 
 typedef @(p.type.cuda) T;
 
-constexpr int CIN = @(p.cin), COUT = @(p.cout), GROUPS = @(p.groups), GROUP_CIN = CIN / GROUPS, GROUP_COUT = COUT / GROUPS;
-constexpr int TAPS = @(p.taps), STRIDE = @(p.stride), DILATION = @(p.dilation), PAD = @(p.pad_left);
 constexpr int SHARED_BYTES = @(shared_bytes); // that the launch gives a block
-constexpr bool FLIP = @(p.flip), BIAS = @(p.bias), STRIDED = @(p.strided == 1);
+constexpr bool BIAS = @(p.bias), RESIDUAL = @(p.residual), STRIDED = @(p.strided == 1);
 
-// A size that is not a range is compiled in, and its parameter goes unused.
-//% if p.strided == 1 then
-#define PROBLEM_PARAMETERS const T *x, const T *w, const T *bias, T *y, int batch, int length, int row_stride, long long batch_stride
-#define PROBLEM {x, w, bias, y, @(p.batch), @(p.length), int(@(p.outputs)), row_stride, batch_stride}
-//% else
-#define PROBLEM_PARAMETERS const T *x, const T *w, const T *bias, T *y, int batch, int length
-#define PROBLEM {x, w, bias, y, @(p.batch), @(p.length), int(@(p.outputs))}
+// A size that is not a range is compiled in, and its parameter goes unused. A kernel has only those further
+// parameters that its problem needs.
+//% local parameters, values = "", ""
+//% for _, each in ipairs({
+//%   { p.strided == 1, "int row_stride" }, { p.strided == 1, "long long batch_stride" },
+//%   { p.residual, "const T *residual" }, { p.activation == "leaky_relu", "float slope" },
+//% }) do
+//%   parameters = parameters .. (each[1] and ", " .. each[2] or "")
+//%   values = values .. ", " .. (each[1] and each[2]:match("[%w_]+$") or "{}")
 //% end
+#define PROBLEM_PARAMETERS const T *x, const T *w, const T *bias, T *y, int batch, int length@(parameters)
+#define PROBLEM {x, w, bias, y, @(p.batch), int(@(p.length)), int(@(p.outputs))@(values)}
 
 struct Problem {
     const T *x, *w, *bias;
     T *y;
     int batch, length, outputs;
-    int row_stride;         // these two only if STRIDED
+    int row_stride; // these two only if STRIDED
     long long batch_stride;
+    const T *residual;
+    float slope;
 
     // A row of x is a channel, or with channels last the channels at one position.
-    template <bool CHANNELS_LAST> INLINE int row_step() const { return STRIDED ? row_stride : CHANNELS_LAST ? CIN : length; }
+    INLINE int row_step() const { return STRIDED ? row_stride : CHANNELS_LAST ? CIN : length; }
     INLINE const T *signal(long long index) const { return x + (STRIDED ? index * batch_stride : index * CIN * length); }
 
     // A tap of a filter that has one input channel.
-    INLINE float weight(int channel, int tap) const { return to_float(read_constant(w + (long long)channel * TAPS + (FLIP ? TAPS - 1 - tap : tap))); }
+    INLINE float weight(int channel, int tap) const { return to_float(read_constant(w + weight_index(channel, 0, tap))); }
 
+    // The epilogue, up to the residual.
     INLINE float finish(float sum, int channel) const {
-        return activate(Activation::@(p.activation), BIAS ? sum + to_float(read_constant(bias + channel)) : sum);
+        return activate(Activation::@(p.activation), BIAS ? sum + to_float(read_constant(bias + channel)) : sum, slope);
     }
+
+    // Adds the residual to finished values, and stores the first `valid`. `out` is aligned to WIDTH elements.
+    template <int WIDTH, int N> INLINE void store(T *out, float (&values)[N], int valid) const {
+        if constexpr (RESIDUAL) {
+            const Vector<T, N> added = read_run<N, gcd(WIDTH, @(p.align) / sizeof(T))>(residual + (out - y), valid);
+#pragma unroll
+            for (int i = 0; i < N; i++) values[i] += to_float(added.at[i]);
+        }
+        write_run<WIDTH>(out, narrowed<T>(values), valid);
+    }
+
+    INLINE void store(T *out, float value) const { *out = from_float<T>(RESIDUAL ? value + to_float(residual[out - y]) : value); }
 };
 
 // A signal and the output channel that reads it, where each has one input channel and lies in one piece.

@@ -9,14 +9,14 @@
 #include "../common/overlap.cuh"
 #include "../common/repack.cuh"
 #include "../gemm/problem.cuh"
+#include "layer.cuh"
 
 typedef TypeA T;
 static_assert(OPERANDS_ALIKE && REPACK_SHARED_BYTES<T> == @(p.repack_shared_bytes), "the space counts the same bytes");
 
 //% local conv = p.convolution
-constexpr int CIN = @(conv.cin), COUT = @(conv.cout), GROUPS = @(conv.groups), GROUP_CIN = CIN / GROUPS, GROUP_COUT = COUT / GROUPS;
-constexpr int TAPS = @(conv.taps), STRIDE = @(conv.stride), DILATION = @(conv.dilation), PAD = @(conv.pad_left), TAP_CHANNELS = @(p.tap_channels);
-constexpr bool FLIP = @(conv.flip), CHANNELS_LAST = @(conv.channels_last), IN_PLACE = @(p.in_place);
+constexpr int TAP_CHANNELS = @(p.tap_channels);
+constexpr bool IN_PLACE = @(p.in_place);
 
 // The output's rows are C's, so the layout decides which operand is which.
 constexpr Matrix SIGNAL = CHANNELS_LAST ? A : B, WEIGHTS = CHANNELS_LAST ? B : A;
@@ -46,7 +46,7 @@ INLINE void repack_weights(const T *w, T *copy, unsigned long long index) {
     Vector<T, N> channels = {};
 #pragma unroll
     for (int i = 0; i < N; i++)
-        if (channel + i < GROUP_CIN) channels.at[i] = w[(filter * GROUP_CIN + channel + i) * TAPS + (FLIP ? TAPS - 1 - tap : tap)];
+        if (channel + i < GROUP_CIN) channels.at[i] = w[weight_index(filter, channel + i, tap)];
     vector_at<N>(copy + (filter * TAPS + tap) * TAP_CHANNELS + channel) = channels;
 }
 

@@ -1,19 +1,77 @@
-// The definition of conv1d, with a thread for each element of y.
+// The definition of conv1d and of its gradients.
 //
-//     x: batch x cin x length    w: cout x group_cin x taps    bias: cout    y: batch x cout x outputs
+//     x, dx: batch x cin x length        y, dy, residual: batch x cout x outputs        bias, dbias: cout
+//     w, dw: cout x group_cin x taps, or in a transposed layer cin x group_cout x taps
+//
+// A weight joins position i of the layer's narrow side with position i * stride + tap * dilation - pad_left
+// of its wide side. A plain layer's input is the wide side, and a transposed layer's is the narrow one.
+// Either way, the weights' first index is the narrow side's channel.
 #include "../measure/activations.cuh"
 
-extern "C" __global__ void reference(Problem p, Tensors t) {
-    FOR_EACH(element, u64(p.batch * p.cout * p.outputs)) {
-        const long long batch = element / p.outputs / p.cout, channel = element / p.outputs % p.cout, output = element % p.outputs;
-        const long long first_channel = channel / p.group_cout * p.group_cin;
-        double sum = t.bias ? t.bias(channel) : 0;
+struct Layer {
+    const Problem &p;
+    const long long narrow_length = p.transposed ? p.length : p.outputs, wide_length = p.transposed ? p.outputs : p.length;
+    const long long narrow_group = p.transposed ? p.group_cin : p.group_cout, wide_group = p.transposed ? p.group_cout : p.group_cin;
+
+    __device__ long long offset(long long tap) const { return (p.flip ? p.taps - 1 - tap : tap) * p.dilation - p.pad_left; }
+
+    // An element of the narrow side, from the wide one.
+    __device__ double gather(const Tensor &wide, const Tensor &w, long long batch, long long channel, long long i) const {
+        double sum = 0;
         for (long long tap = 0; tap < p.taps; tap++) {
-            const long long position = output * p.stride + tap * p.dilation - p.pad_left;
-            if (position < 0 || position >= p.length) continue;
-            for (long long i = 0; i < p.group_cin; i++)
-                sum += t.w(channel, i, p.flip ? p.taps - 1 - tap : tap) * t.x(batch, first_channel + i, position);
+            const long long position = i * p.stride + offset(tap);
+            if (position < 0 || position >= wide_length) continue;
+            for (long long c = 0; c < wide_group; c++) sum += w(channel, c, tap) * wide(batch, channel / narrow_group * wide_group + c, position);
         }
-        t.y(batch, channel, output) = activated(sum, p.activation);
+        return sum;
+    }
+
+    // An element of the wide side, from the narrow one.
+    __device__ double scatter(const Tensor &narrow, const Tensor &w, long long batch, long long channel, long long position) const {
+        const long long first = channel / wide_group * narrow_group;
+        double sum = 0;
+        for (long long tap = 0; tap < p.taps; tap++) {
+            const long long distance = position - offset(tap), i = distance / p.stride;
+            if (distance < 0 || distance % p.stride || i >= narrow_length) continue;
+            for (long long c = first; c < first + narrow_group; c++) sum += w(c, channel % wide_group, tap) * narrow(batch, c, i);
+        }
+        return sum;
+    }
+};
+
+// The sum of term(batch, position), which the lanes of a warp share out.
+template <typename Term> __device__ double sum_in_warp(long long batches, long long positions, Term term) {
+    double sum = 0;
+    for (long long batch = 0; batch < batches; batch++)
+        for (long long position = threadIdx.x % 32; position < positions; position += 32) sum += term(batch, position);
+    for (int apart = 16; apart > 0; apart /= 2) sum += __shfl_xor_sync(~0u, sum, apart);
+    return sum;
+}
+
+// A thread for each element of y or dx, and a warp for each of dw and dbias.
+extern "C" __global__ void reference(Problem p, Tensors t) {
+    const Layer layer = {p};
+    FOR_EACH(element, u64(t.y ? p.batch * p.cout * p.outputs : 0)) {
+        const long long batch = element / p.outputs / p.cout, channel = element / p.outputs % p.cout, at = element % p.outputs;
+        const double sum = p.transposed ? layer.scatter(t.x, t.w, batch, channel, at) : layer.gather(t.x, t.w, batch, channel, at);
+        t.y(batch, channel, at) = activated(sum + (t.bias ? t.bias(channel) : 0), p.activation, p.slope) + (t.residual ? t.residual(batch, channel, at) : 0);
+    }
+    FOR_EACH(element, u64(t.dx ? p.batch * p.cin * p.length : 0)) {
+        const long long batch = element / p.length / p.cin, channel = element / p.length % p.cin, at = element % p.length;
+        t.dx(batch, channel, at) = p.transposed ? layer.gather(t.dy, t.w, batch, channel, at) : layer.scatter(t.dy, t.w, batch, channel, at);
+    }
+    FOR_EACH(thread, u64(t.dw ? 32 * p.cout * p.group_cin * p.taps : 0)) {
+        const Tensor &narrow = p.transposed ? t.x : t.dy, &wide = p.transposed ? t.dy : t.x;
+        const long long element = thread / 32, channel = element / p.taps / layer.wide_group, c = element / p.taps % layer.wide_group, tap = element % p.taps;
+        const long long wide_channel = channel / layer.narrow_group * layer.wide_group + c;
+        const double sum = sum_in_warp(p.batch, layer.narrow_length, [&](long long batch, long long i) {
+            const long long position = i * p.stride + layer.offset(tap);
+            return position < 0 || position >= layer.wide_length ? 0 : narrow(batch, channel, i) * wide(batch, wide_channel, position);
+        });
+        if (thread % 32 == 0) t.dw(channel, c, tap) = sum;
+    }
+    FOR_EACH(thread, u64(t.dbias ? 32 * p.cout : 0)) {
+        const double sum = sum_in_warp(p.batch, p.outputs, [&](long long batch, long long at) { return t.dy(batch, thread / 32, at); });
+        if (thread % 32 == 0) t.dbias(thread / 32) = sum;
     }
 }

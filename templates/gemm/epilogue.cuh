@@ -1,5 +1,6 @@
 // How accumulators become C, in every family:
 //   C = activation(alpha * scale_a * scale_b * accumulators + beta * C + bias) + residual
+// Only conv1d has leaky_relu. It never reads C, and passes the slope as beta.
 // Reads: p.reads_c, p.residual, p.bias, p.scales, p.activation, p.c.
 #pragma once
 #include "../common/activation.cuh"
@@ -52,7 +53,7 @@ template <int N> struct OutputVector {
         for (int i = 0; i < N; i++) {
             values[i] = term(accumulators[i], i);
             if (READS_C) values[i] += problem.beta * widened(old.at[i]);
-            values[i] = activate(ACTIVATION, values[i]);
+            values[i] = activate(ACTIVATION, values[i], problem.beta);
             if (RESIDUAL) values[i] += widened(residual.at[i]);
         }
         return narrowed<TypeC>(values);

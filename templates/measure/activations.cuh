@@ -8,7 +8,7 @@ template <typename Real> INLINE Real gelu_tanh(Real x) { return x * (1 + tanh(Re
 template <typename Real> INLINE Real silu(Real x) { return x / (1 + exp(-x)); }
 
 // One choice for all the values. With one for each, the compiler copies so much code that it takes seconds.
-template <typename Real, int COUNT> __device__ void activate(Real (&values)[COUNT], Activation activation) {
+template <typename Real, int COUNT> __device__ void activate(Real (&values)[COUNT], Activation activation, Real slope) {
     const auto apply = [&](Real (*function)(Real)) {
 #pragma unroll
         for (Real &value : values) value = function(value);
@@ -19,11 +19,14 @@ template <typename Real, int COUNT> __device__ void activate(Real (&values)[COUN
     case Activation::gelu: return apply(gelu<Real>);
     case Activation::gelu_tanh: return apply(gelu_tanh<Real>);
     case Activation::silu: return apply(silu<Real>);
+    default: // leaky_relu, which not every operation's enum has
+#pragma unroll
+        for (Real &value : values) value = value > 0 ? value : slope * value;
     }
 }
 
-__device__ double activated(double value, Activation activation) {
+__device__ double activated(double value, Activation activation, double slope = 0) {
     double values[] = {value};
-    activate(values, activation);
+    activate(values, activation, slope);
     return values[0];
 }

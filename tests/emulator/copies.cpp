@@ -139,6 +139,19 @@ void load_box(const Step &step) {
     }
 }
 
+void load_bytes(const Step &step) {
+    const unsigned shared = step.get<unsigned>(0), bytes = step.get<unsigned>(2);
+    const char *from = step.get<const char *>(1);
+    if ((shared | uintptr_t(from) | bytes) % 16) fault("a misaligned bulk copy");
+    shared_pointer(shared + bytes - 1);
+    memset(shared_pointer(shared), 0xff, bytes);
+    in_flight.emplace_back([=, barrier = step.get<unsigned>(3)] {
+        memcpy(shared_pointer(shared), from, bytes);
+        barrier_at(barrier).bytes -= bytes;
+        barrier_at(barrier).settle();
+    });
+}
+
 void store_box(const Step &step) {
     const Box box(step, step.count() - 1, 0);
     if (box.map.extent[0] * box.map.stride[0] % 16) fault("a store to rows of broken units");
@@ -167,6 +180,7 @@ const std::vector<Meaning> copy_meanings = {
      }},
     {"cp.async.bulk.tensor",
      [](const Step &s) { s.has("bulk_group") ? store_box(s) : load_box(s); }},
+    {"cp.async.bulk.shared::cluster.global", load_bytes},
     {"cp.async.bulk.commit_group", [](const Step &) { queue_of_thread(STORES).commit(); }},
     {"cp.async.bulk.wait_group", [](const Step &s) { queue_of_thread(STORES).wait(s.bits(0)); }},
 };

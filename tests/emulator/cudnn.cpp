@@ -6,6 +6,7 @@
 #include "formats.h"
 #include "threads.h"
 
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -38,14 +39,40 @@ struct Tensor {
                 address = pack(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, i);
     }
 
-    template <typename T> T &at(int64_t outer, int64_t channel, int64_t position, int along) const {
-        return reinterpret_cast<T *>(
-            address)[outer * strides[0] + channel * strides[1] + position * strides[2 + along]];
+    int64_t count() const { return extents[0] * extents[1] * extents[2] * extents[3]; }
+
+    int64_t place(int64_t outer, int64_t channel, int64_t position, int along) const {
+        return outer * strides[0] + channel * strides[1] + position * strides[2 + along];
+    }
+
+    template <typename T> T &at(int64_t place) const {
+        return reinterpret_cast<T *>(address)[place];
     }
 };
 
+enum Part { X, W, Y, SETTINGS };
+
+// The part that an operation computes, and the attributes that hold its parts.
+struct Pass {
+    Part result;
+    int names[4];
+};
+
+Pass pass_of(const Descriptor &operation) {
+#define OF(name) CUDNN_ATTR_OPERATION_CONVOLUTION_##name
+    if (operation.type == CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR)
+        return {Y, {OF(FORWARD_X), OF(FORWARD_W), OF(FORWARD_Y), OF(FORWARD_CONV_DESC)}};
+    if (operation.type == CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR) return {
+            X
+            , { OF(BWD_DATA_DX), OF(BWD_DATA_W), OF(BWD_DATA_DY), OF(BWD_DATA_CONV_DESC) }
+        };
+    return {W, {OF(BWD_FILTER_X), OF(BWD_FILTER_DW), OF(BWD_FILTER_DY), OF(BWD_FILTER_CONV_DESC)}};
+}
+
+// Each product of the forward pass joins an element of each tensor. Any one gains the other two's.
 template <typename T>
-void convolve(const Tensor &x, const Tensor &w, const Tensor &y, const Descriptor &settings) {
+void convolve(const std::array<Tensor, 3> &tensors, Part result, const Descriptor &settings) {
+    const auto &[x, w, y] = tensors;
     const int along = x.extents[3] * w.extents[3] * y.extents[3] > 1 ||
                       settings(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, 1) > 0;
     const int64_t length = x.extents[2 + along], outputs = y.extents[2 + along],
@@ -53,19 +80,25 @@ void convolve(const Tensor &x, const Tensor &w, const Tensor &y, const Descripto
     const int64_t stride = settings(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, along),
                   dilation = settings(CUDNN_ATTR_CONVOLUTION_DILATIONS, along),
                   pad = settings(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, along);
-    for (int64_t i = 0; i < y.extents[0] * cout * outputs; i++) {
+    std::vector<double> sums(tensors[result].count());
+    const int first_factor = (result + 1) % 3, second_factor = (result + 2) % 3;
+    for (int64_t i = 0; i < y.count(); i++) {
         const int64_t signal = i / outputs / cout, channel = i / outputs % cout,
                       output = i % outputs;
         const int64_t first = channel / (cout * w.extents[1] / x.extents[1]) * w.extents[1];
-        double sum = 0;
         for (int64_t tap = 0; tap < w.extents[2 + along]; tap++) {
             const int64_t at = output * stride + tap * dilation - pad;
-            for (int64_t c = 0; c < w.extents[1] && at >= 0 && at < length; c++)
-                sum += double(x.at<T>(signal, first + c, at, along)) *
-                       double(w.at<T>(channel, c, tap, along));
+            for (int64_t c = 0; c < w.extents[1] && at >= 0 && at < length; c++) {
+                const int64_t places[] = {x.place(signal, first + c, at, along),
+                                          w.place(channel, c, tap, along),
+                                          y.place(signal, channel, output, along)};
+                sums.at(places[result]) +=
+                    double(tensors[first_factor].at<T>(places[first_factor])) *
+                    double(tensors[second_factor].at<T>(places[second_factor]));
+            }
         }
-        y.at<T>(signal, channel, output, along) = T(sum);
     }
+    for (size_t i = 0; i < sums.size(); i++) tensors[result].at<T>(int64_t(i)) = T(sums[i]);
 }
 
 const Descriptor &operation_of(const Descriptor &config) {
@@ -78,9 +111,8 @@ bool misbehaves(const char *how) {
 }
 
 bool has_engine(const Descriptor &heuristics) {
-    const auto &settings = operation_of(heuristics)
-                               .part(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC)
-                               .attributes;
+    const Descriptor &operation = operation_of(heuristics);
+    const auto &settings = operation.part(pass_of(operation).names[SETTINGS]).attributes;
     return !misbehaves("refuses") && heuristics(CUDNN_ATTR_ENGINEHEUR_MODE) == CUDNN_HEUR_MODE_A &&
            settings.at(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS) ==
                settings.at(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS);
@@ -151,12 +183,13 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t, cudnnBackendDescriptor_t plan,
                                   cudnnBackendDescriptor_t pack) {
     const Descriptor &operation =
         operation_of(of(plan).part(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG));
-    const Descriptor &input = operation.part(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X);
-    const Tensor x(input, of(pack)),
-        w(operation.part(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W), of(pack)),
-        y(operation.part(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y), of(pack));
-    const int64_t type = input(CUDNN_ATTR_TENSOR_DATA_TYPE);
-    const bool affected = type == CUDNN_DATA_FLOAT && x.extents[2] == 1;
+    const Pass pass = pass_of(operation);
+    const auto tensor = [&](Part part) {
+        return Tensor(operation.part(pass.names[part]), of(pack));
+    };
+    const std::array tensors = { tensor(X), tensor(W), tensor(Y) };
+    const int64_t type = operation.part(pass.names[X])(CUDNN_ATTR_TENSOR_DATA_TYPE);
+    const bool affected = type == CUDNN_DATA_FLOAT && tensors[X].extents[2] == 1;
     if (affected && misbehaves("faults")) emulated::lose_context();
     if (affected && misbehaves("dawdles")) {
         fputs("slow launch\n", stderr);
@@ -166,10 +199,9 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t, cudnnBackendDescriptor_t plan,
                        : type == CUDNN_DATA_FLOAT ? convolve<float>
                        : type == CUDNN_DATA_HALF  ? convolve<_Float16>
                                                   : convolve<emulated::Bfloat>;
-    emulated::enqueue(
-        [=, settings = operation.part(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC)] {
-            loops(x, w, y, settings);
-        });
+    emulated::enqueue([=, settings = operation.part(pass.names[SETTINGS])] {
+        loops(tensors, pass.result, settings);
+    });
     return CUDNN_STATUS_SUCCESS;
 }
 #endif

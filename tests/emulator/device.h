@@ -46,6 +46,14 @@ inline float4 make_float4(float x, float y, float z, float w) { return {x, y, z,
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
 inline long long __double_as_longlong(double value) { return __builtin_bit_cast(long long, value); }
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned choices) {
+    const uint64_t bytes = uint64_t(high) << 32 | low;
+    unsigned result = 0;
+    for (int i = 0; i < 4; i++)
+        result |= unsigned(bytes >> 8 * (choices >> 4 * i & 7) & 0xff) << 8 * i;
+    return result;
+}
+
 inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
     return unsigned((uint64_t(high) << 32 | low) >> shift % 32);
 }

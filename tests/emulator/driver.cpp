@@ -258,11 +258,13 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
         launch.blockDimZ > 64)
         return CUDA_ERROR_INVALID_VALUE;
     struct alignas(64) Value {
-        char bytes[256];
+        char bytes[1024];
     };
     std::vector<Value> copies(symbol->parameter_count);
-    for (size_t i = 0; i < copies.size(); i++)
-        memcpy(&copies[i], values[i], std::min(symbol->parameter_bytes[i], sizeof(Value)));
+    for (size_t i = 0; i < copies.size(); i++) {
+        if (symbol->parameter_bytes[i] > sizeof(Value)) return CUDA_ERROR_INVALID_VALUE;
+        memcpy(&copies[i], values[i], symbol->parameter_bytes[i]);
+    }
     return queue([=]() mutable {
         void *pointers[32];
         for (size_t i = 0; i < copies.size(); i++) pointers[i] = &copies[i];

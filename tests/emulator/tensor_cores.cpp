@@ -140,7 +140,8 @@ void mma(const Step &step) {
     }
 }
 
-// An operand of wgmma, in shared memory with the 128-byte or the 64-byte swizzle.
+// An operand of wgmma, in shared memory with the 128-byte or the 64-byte swizzle, or K-major with
+// none.
 struct Described {
     uint64_t descriptor;
     bool transposed;
@@ -148,7 +149,18 @@ struct Described {
 
     unsigned field(int first) const { return unsigned(descriptor >> first & 0x3fff) << 4; }
 
+    void read_planes(unsigned position, const Format &format, double *values) const {
+        for (unsigned plane = 0; plane < 2; plane++) {
+            const char *unit =
+                shared_pointer(rank << 24 | (field(0) + plane * field(16) +
+                                             position / 8 * field(32) + position % 8 * 16));
+            for (unsigned byte = 0; byte < 16; byte += format.bytes)
+                *values++ = format.read(unit + byte);
+        }
+    }
+
     void read(unsigned position, const Format &format, double *values) const {
+        if (descriptor >> 62 == 0 && !transposed) return read_planes(position, format, values);
         if (descriptor >> 62 != 1 && descriptor >> 62 != 2) fault("that swizzle is not emulated");
         const unsigned row = 256 >> (descriptor >> 62), panel = row / 2;
         const char *unit = nullptr; // of 16 bytes, which the swizzle keeps together
@@ -166,16 +178,16 @@ struct Described {
 
 using Rows = std::array<std::array<double, 32>, 2>;
 
-// This lane's two rows of a 16-bit A, which the warp holds as for mma.sync.
+// This lane's two rows of A, which the warp holds as for mma.sync.
 Rows rows_in_registers(const Step &step, size_t first_term, const Format &format) {
     unsigned words[4];
     for (unsigned i = 0; i < 4; i++) words[i] = step.get<unsigned>(first_term + i);
     sync_warp(words, sizeof words);
     Rows rows = {};
-    for (unsigned k = 0; k < 16; k++) {
-        const char *theirs = static_cast<const char *>(offered(lane() / 4 * 4 + k / 2 % 4));
+    for (unsigned byte = 0; byte < 32; byte += format.bytes) {
+        const char *theirs = static_cast<const char *>(offered(lane() / 4 * 4 + byte / 4 % 4));
         for (unsigned i = 0; i < 2; i++)
-            rows[i][k] = format.read(theirs + 4 * (k / 8 * 2 + i) + k % 2 * 2);
+            rows[i][byte / format.bytes] = format.read(theirs + 4 * (byte / 16 * 2 + i) + byte % 4);
     }
     return rows;
 }
@@ -184,7 +196,7 @@ void wgmma(const Step &step) {
     const Product &product = product_of(step);
     const Format &format = product.format;
     const unsigned count = product.shape.n / 2, row = place.index / 32 % 4 * 16 + lane() / 4;
-    const bool from_registers = format.bytes == 2 && step.count() == count + 9;
+    const bool from_registers = step.count() == count + (format.bytes == 2 ? 9 : 8);
     if (!from_registers && step.count() != count + (format.bytes == 2 ? 7 : 5))
         fault("a wgmma has the wrong operands");
     const size_t of_b = count + (from_registers ? 4 : 1);

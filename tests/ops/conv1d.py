@@ -1,9 +1,9 @@
-"""conv1d in f64, by PyTorch or else by its definition, and through tune_conv1d."""
+"""conv1d and its gradients in f64 by PyTorch, and through tune_conv1d."""
 
 import ctypes
-import importlib.util
+import importlib
 import random
-from ctypes import byref, c_int, c_int64, c_size_t, c_void_p
+from ctypes import byref, c_double, c_int, c_int64, c_size_t, c_void_p
 
 import numpy as np
 
@@ -11,48 +11,51 @@ from arithmetic import ACTIVATIONS, DTYPES, OUT_DTYPE, assert_sums, decode, enco
 from command import real_gpu
 from library import OK
 
-SIZES = dict(
-    batch=1,
-    cin=1,
-    cout=1,
-    stride=1,
-    dilation=1,
-    groups=1,
-    length=0,
-    taps=0,
-    pad_left=0,
-    pad_right=0,
-)
+SIZES = dict(batch=1, cin=1, cout=1, stride=1, dilation=1, groups=1)
+SIZES |= dict(length=0, taps=0, pad_left=0, pad_right=0)
+DEFAULTS = SIZES | dict(dtype="f32", layout="ncl", activation="none", flip=0, align=16, fft=1)
+DEFAULTS |= dict(strided=0, row_stride=0, batch_stride=0, bias=0, residual=0)
+DEFAULTS |= dict(direction="forward", transposed=0, out_pad=0, slope=0.01)
+DIRECTIONS = ["forward", "input_grad", "weight_grad"]
+SIGNALS = ("x", "y", "residual", "dy", "dx")
 
 
-def by_definition(x, w, stride, dilation, groups):
-    cout, group_cin, taps = w.shape
-    outputs = (x.shape[-1] - (taps - 1) * dilation - 1) // stride + 1
-    places = np.arange(outputs)[:, None] * stride + np.arange(taps) * dilation
-    windows = x.reshape(len(x), groups, group_cin, -1)[..., places]
-    filters = w.reshape(groups, cout // groups, group_cin, taps)
-    return np.einsum("bgcot,gfct->bgfo", windows, filters, optimize=True).reshape(
-        len(x), cout, outputs
-    )
+def sums(p, x, w):
+    functional = importlib.import_module("torch.nn.functional")
+    w = w.flip(-1) if p["flip"] else w
+    steps = {name: p[name] for name in ("stride", "dilation", "groups")}
+    if not p["transposed"]:
+        return functional.conv1d(functional.pad(x, (p["pad_left"], p["pad_right"])), w, **steps)
+    whole = functional.pad(functional.conv_transpose1d(x, w, **steps), (0, p["out_pad"]))
+    return whole[..., p["pad_left"] : whole.shape[-1] - p["pad_right"]]
 
 
-def conv1d(x, w, stride, dilation, groups, pad_left, pad_right):
-    padded = np.pad(x, [(0, 0), (0, 0), (pad_left, pad_right)])
-    if not importlib.util.find_spec("torch"):
-        return by_definition(padded, w, stride, dilation, groups)
+def weight_shape(p):
+    first, second = (p["cin"], p["cout"]) if p["transposed"] else (p["cout"], p["cin"])
+    return first, second // p["groups"], p["taps"]
+
+
+def oracle(p, x=None, w=None, bias=0, residual=0, dy=None):
     torch = importlib.import_module("torch")
-    tensors = torch.from_numpy(padded), torch.from_numpy(w.copy())
-    return torch.nn.functional.conv1d(*tensors, None, stride, 0, dilation, groups).numpy()
-
-
-def oracle(p, x, w, bias=0):
-    steps = (p[name] for name in ("stride", "dilation", "groups", "pad_left", "pad_right"))
-    sums = conv1d(x, w[..., ::-1] if p["flip"] else w, *steps)
-    return {"y": ACTIVATIONS[p["activation"]](sums + np.reshape(bias, (-1, 1)))}
+    x = torch.tensor(np.zeros((p["batch"], p["cin"], p["length"])) if x is None else x)
+    w = torch.tensor(np.zeros(weight_shape(p)) if w is None else w)
+    if p["direction"] == "forward":
+        y = sums(p, x, w).numpy() + np.reshape(bias, (-1, 1))
+        is_leaky = p["activation"] == "leaky_relu"
+        y = np.where(y > 0, y, p["slope"] * y) if is_leaky else ACTIVATIONS[p["activation"]](y)
+        return {"y": y + residual}
+    varied = (x if p["direction"] == "input_grad" else w).requires_grad_()
+    gradient = torch.autograd.grad(sums(p, x, w), varied, torch.tensor(dy))[0].numpy()
+    if varied is x:
+        return {"dx": gradient}
+    return {"dw": gradient} | ({"dbias": dy.sum(axis=(0, 2))} if p["bias"] else {})
 
 
 def assert_close(p, got, expected):
-    terms = p["cin"] // p["groups"] * p["taps"]
+    terms = p["cin" if p["direction"] == "forward" else "cout"] // p["groups"] * p["taps"]
+    if p["direction"] == "weight_grad":
+        places = p["length"] + p["pad_left"] + p["pad_right"]
+        terms = p["batch"] * places * (p["stride"] if p["transposed"] else 1)
     assert_sums(got, expected, terms, p["dtype"], OUT_DTYPE.get(p["dtype"], p["dtype"]))
 
 
@@ -64,71 +67,96 @@ class Conv1dArgs(ctypes.Structure):
         *((name, c_void_p) for name in ("x", "w", "bias", "y")),
         ("workspace", c_size_t * 3),
         *((name, c_int64) for name in ("row_stride", "batch_stride")),
-        ("no_fft", c_int),
+        *((name, c_int) for name in ("no_fft", "transposed")),
+        ("out_pad", c_int64),
+        ("slope", c_double),
+        *((name, c_void_p) for name in ("residual", "dy", "dx", "dw", "dbias")),
+        ("direction", c_int),
     )
 
 
-def convolve(
-    library,
-    x,
-    w,
-    bias=None,
-    dtype="f32",
-    layout="ncl",
-    activation="none",
-    flip=0,
-    align=16,
-    fft=1,
-    strided=0,
-    row_stride=0,
-    batch_stride=0,
-    **sizes,
-):
-    """Takes and returns signals with channels first. Returns the status too."""
-    shapes = dict(batch=len(x), cin=x.shape[1], length=x.shape[2], cout=len(w), taps=w.shape[2])
-    kinds = DTYPES.index(dtype), layout == "nlc", list(ACTIVATIONS).index(activation), flip
-    args = Conv1dArgs(ctypes.sizeof(Conv1dArgs), *(SIZES | sizes | shapes).values(), *kinds)
-    outputs = c_int64()
-    if (status := library.c.tune_conv1d_shape(byref(args), byref(outputs))) != OK:
-        return status, None
-
-    def turned(signal):
-        return signal.swapaxes(1, 2) if layout == "nlc" else signal
-
-    y = library.upload(
-        encode(turned(np.full((len(x), len(w), outputs.value), np.nan)), dtype), align % 16
+def args_of(p):
+    plain = (*SIZES, "flip", "batch_stride", "transposed", "out_pad", "slope")
+    columns = p["cin" if p["layout"] == "nlc" else "length"]
+    return Conv1dArgs(
+        size=ctypes.sizeof(Conv1dArgs),
+        dtype=DTYPES.index(p["dtype"]),
+        layout=p["layout"] == "nlc",
+        activation=[*ACTIVATIONS, "leaky_relu"].index(p["activation"]),
+        row_stride=p["row_stride"] or (columns + 8) * p["strided"],
+        no_fft=not p["fft"],
+        direction=DIRECTIONS.index(p["direction"]),
+        **{name: p[name] for name in plain},
     )
-    _, rows, columns = turned(x).shape
-    args.row_stride = row_stride or (columns + 8) * strided
-    args.batch_stride, args.no_fft = batch_stride, not fft
+
+
+def spread_out(x, args):
+    """x with its strides, and NaN in the gaps."""
+    signals, rows, columns = x.shape
     down = args.row_stride or columns
-    places = sum(
-        np.ix_(
-            np.arange(len(x)) * (batch_stride or rows * down),
-            np.arange(rows) * down,
-            range(columns),
-        )
-    )
+    starts = np.arange(signals) * (args.batch_stride or rows * down)
+    places = sum(np.ix_(starts, np.arange(rows) * down, range(columns)))
     stored = np.full(places.max() + 1, np.nan)
-    stored[places] = turned(x)
-    args.x, args.y = library.upload(encode(stored, dtype), align % 16).address, y.address
-    args.w = library.upload(encode(w, dtype)).address
-    args.bias = None if bias is None else library.upload(encode(bias, dtype)).address
-    return library.c.tune_conv1d(library.db, byref(args), None), turned(decode(y.read()))
+    stored[places] = x
+    return stored
 
 
-def check_convolution(library, bias=0, **problem):
-    p = SIZES | dict(dtype="f32", flip=0, activation="none") | problem
-    generator = np.random.default_rng(p["length"])
-    x = uniform(generator, (p["batch"], p["cin"], p["length"]), p["dtype"])
-    w = uniform(generator, (p["cout"], p["cin"] // p["groups"], p["taps"]), p["dtype"])
-    biases = uniform(generator, (p["cout"], 1), p["dtype"])
-    status, got = convolve(library, x, w, biases if bias else None, **problem)
+def call(library, p, tensors):
+    """Takes signals with channels first. Returns the status, and every tensor but x afterwards."""
+    args, memory = args_of(p), {}
+
+    def turned(name, values):
+        return values.swapaxes(1, 2) if name in SIGNALS and p["layout"] == "nlc" else values
+
+    for name, values in tensors.items():
+        stored = spread_out(turned(name, values), args) if name == "x" else turned(name, values)
+        offset = p["align"] % 16 * (name in SIGNALS)
+        memory[name] = library.upload(encode(stored, p["dtype"]), offset)
+        setattr(args, name, memory[name].address)
+    status = library.c.tune_conv1d(library.db, byref(args), None)
+    return status, {name: turned(name, decode(memory[name].read())) for name in set(memory) - {"x"}}
+
+
+def output_shape(library, p):
+    outputs = c_int64()
+    status = library.c.tune_conv1d_shape(byref(args_of(p)), byref(outputs))
+    return status, (p["batch"], p["cout"], outputs.value)
+
+
+def convolve(library, x, w, **fields):
+    """A forward pass. Returns the status and y."""
+    shapes = dict(batch=len(x), cin=x.shape[1], length=x.shape[2], cout=len(w), taps=w.shape[2])
+    p = DEFAULTS | shapes | fields
+    status, shape = output_shape(library, p)
+    if status != OK:
+        return status, None
+    status, after = call(library, p, dict(x=x, w=w, y=np.full(shape, np.nan)))
+    return status, after["y"]
+
+
+def check_convolution(library, **problem):
+    """The struct has the tensors of all three directions, and only this one's outputs may change."""
+    p = DEFAULTS | problem
+    status, like_y = output_shape(library, p)
     assert status == OK, library.message
-    assert_close(p, got, oracle(p, x, w, bias * biases)["y"])
+    like_x, like_bias = (p["batch"], p["cin"], p["length"]), (p["cout"],)
+    shapes = dict(x=like_x, w=weight_shape(p), dy=like_y)
+    results = dict(y=like_y, dx=like_x, dw=weight_shape(p))
+    if p["bias"]:
+        shapes["bias"] = results["dbias"] = like_bias
+    if p["residual"]:
+        shapes["residual"] = like_y
+    generator = np.random.default_rng(p["length"])
+    inputs = {name: uniform(generator, shape, p["dtype"]) for name, shape in shapes.items()}
+    blanks = {name: np.full(shape, np.nan) for name, shape in results.items()}
+    status, after = call(library, p, inputs | blanks)
+    assert status == OK, library.message
+    expected = blanks | oracle(p, **inputs)
+    for name in results:
+        assert_close(p, after[name], expected[name])
 
 
-def random_problem(seed):
+def random_layer(seed, transposed):
     draw = random.Random(seed)
     groups, cin, cout = [
         (1, 1, 1),
@@ -136,35 +164,40 @@ def random_problem(seed):
         (1, draw.choice([1, 5, 32, 72]), draw.choice([7, 16, 40])),
         (draw.choice([2, 3]), draw.choice([1, 6, 16]), draw.choice([1, 2, 24])),
     ][seed % 4]
-    taps = draw.choice([1, 2, 3, 5, 7] if cin * cout > 1 else [1, 3, 4, 19, 37, 130])
-    stride, dilation = draw.choice([1, 1, 1, 2, 3, 40]), draw.choice([1, 1, 2, 9])
+    taps = draw.choice([1, 2, 3, 4, 5, 6, 7] if cin * cout > 1 else [1, 3, 4, 19, 37, 130])
+    stride, dilation = draw.choice([1, 1, 1, 2, 2, 3, 4, 40]), draw.choice([1, 1, 1, 2, 9])
     span = (taps - 1) * dilation + 1
     pad_left, pad_right = draw.choice(
         [(0, 0), (span // 2, span // 2), (span - 1, 0), (2, span + 3)]
     )
     longest = (40000 if real_gpu() else 1500) // (1 if groups * cin * cout == 1 else 10)
-    length = max(1, span - pad_left - pad_right) + draw.choice(
-        [0, draw.randrange(longest), longest]
-    )
-    problem = dict(
-        batch=draw.choice([1, 2, 3]),
-        cin=groups * cin,
-        cout=groups * cout,
-        groups=groups,
-        length=length,
-        taps=taps,
-        stride=stride,
-        dilation=dilation,
-        pad_left=pad_left,
-        pad_right=pad_right,
+    shortest = max(1, span - pad_left - pad_right)
+    if transposed:
+        longest, shortest = longest // stride, max(0, pad_left + pad_right - span + 1) + 1
+    layer = dict(batch=draw.choice([1, 2, 3]), cin=groups * cin, cout=groups * cout, groups=groups)
+    layer |= dict(length=shortest + draw.choice([0, draw.randrange(longest), longest]), taps=taps)
+    layer |= dict(stride=stride, dilation=dilation, pad_left=pad_left, pad_right=pad_right)
+    layer |= dict(transposed=1, out_pad=draw.randrange(max(stride, dilation))) if transposed else {}
+    return layer
+
+
+def random_problem(seed, direction="forward"):
+    draw = random.Random(f"{direction} {seed}")
+    problem = random_layer(draw.randrange(10**6) * 4 + seed % 4, transposed=draw.random() < 0.4)
+    problem |= dict(
+        direction=direction,
         dtype=draw.choice(["f32", "tf32", "f16", "bf16"]),
-        layout=draw.choice(["ncl", "nlc"]),
+        layout=draw.choice(["ncl", "ncl", "nlc"]),
     )
-    extras = dict(flip=1, bias=1, align=4, activation=draw.choice(list(ACTIVATIONS)))
+    extras = dict(flip=1, bias=1, align=4)
+    if direction == "forward":
+        extras |= dict(activation=draw.choice([*ACTIVATIONS, "leaky_relu"]), residual=1)
     problem |= {name: value for name, value in extras.items() if draw.random() < 0.35}
-    if seed % 3 == 1 and "align" not in problem:
-        last = problem["layout"] == "nlc"
-        rows, columns = (length, groups * cin) if last else (groups * cin, length)
+    if problem.get("activation") == "leaky_relu":
+        problem["slope"] = draw.choice([0.01, 0.2, -0.5])
+    if seed % 3 == 1 and "align" not in problem and direction != "input_grad":
+        sizes = problem["cin"], problem["length"]
+        rows, columns = sizes[::-1] if problem["layout"] == "nlc" else sizes
         problem["row_stride"] = columns + draw.choice([1, 8, columns])
         problem["batch_stride"] = rows * problem["row_stride"] + draw.choice([0, 3, 16])
     return problem | ({"fft": 0} if seed % 5 == 2 else {})

@@ -30,11 +30,24 @@ static problem packed(const problem *whole) {
     return problem;
 }
 
+/* A size cannot be cut if an output sums over it. */
+static bool every_output_has(const problem *problem, const char *size) {
+    tensor tensors[MAX_TENSORS];
+    for (int i = 0, count = problem_tensors(problem, tensors); i < count; i++) {
+        bool has = tensors[i].spec.role == TUNE_INPUT;
+        for (int axis = 0; axis < tensors[i].rank; axis++)
+            has = has || strcmp(tensors[i].spec.shape[axis], size) == 0;
+        if (!has) return false;
+    }
+    return true;
+}
+
 /* Halves whichever size saves most, until the slab fits. */
 static bool shrink(slab *slab, double room, error *error) {
     while (bytes_of(&slab->problem) > room) {
         problem smallest = slab->problem;
         for (const char *const *size = slab->sizes; *size; size++) {
+            if (!every_output_has(&slab->problem, *size)) continue;
             problem half = slab->problem;
             problem_put_integer(&half, *size, (problem_integer(&half, *size) + 1) / 2);
             if (bytes_of(&half) < bytes_of(&smallest)) smallest = half;

@@ -71,7 +71,7 @@ static int64_t stride_multiple(const tensor *t) {
 
 void op_declare_arguments(const problem *problem, text *plan) {
     for (const field_spec *spec = problem->operation->fields; spec->name; spec++) {
-        if (spec->type != FIELD_REAL) continue;
+        if (spec->type != FIELD_REAL || (spec->is_used && !spec->is_used(problem))) continue;
         if (!spec->zero_unless) {
             text_add(plan, "real %s %s any\n", spec->name, spec->fallback);
         } else {

@@ -22,7 +22,7 @@ static double summing_error(tune_dtype dtype, double k) {
  * slope reaches 1.2. */
 tolerance tolerance_of_sum(const sum_of_products *sum, data_pass pass) {
     const double u = sum->dtype == TUNE_F64 ? 0x1p-52 : 0x1p-24,
-                 curved = sum->activation > TUNE_RELU;
+                 curved = sum->activation > TUNE_RELU && sum->activation != TUNE_LEAKY_RELU;
     tolerance allowed = {
         .relative = curved * 8 * u, .absolute = curved * 32 * u, .exact = pass == PASS_SIGNS};
     if (allowed.exact) return allowed;

@@ -107,6 +107,8 @@ static bool time_range(judge *judge, tally *like, const char *key, error *error)
         for (const field *each = tuned.fields; each < tuned.fields + tuned.count; each++)
             if (each->low != each->high)
                 put_integer(sizes, each->name, problem_integer(&points[i], each->name));
+        for (const derived_size *each = tuned.operation->derived; each && each->name; each++)
+            put_integer(sizes, each->name, problem_size(&points[i], each->name));
         if (!time_call(judge, like, sizes, error)) return false;
     }
     return true;

@@ -9,7 +9,17 @@ from ._command import tune
 from ._database import counts, lookup, set_f32_precision, use_database
 from ._hooks import disable, enable, hook_counts
 from ._native import Error, Info, Status
-from ._operators import MelBank, call, conv1d, linear, matmul, mel_bank, mel_spectrogram, stft
+from ._operators import (
+    MelBank,
+    call,
+    conv1d,
+    conv_transpose1d,
+    linear,
+    matmul,
+    mel_bank,
+    mel_spectrogram,
+    stft,
+)
 from ._tune_for import tune_for
 
 __all__ = [
@@ -19,6 +29,7 @@ __all__ = [
     "Status",
     "call",
     "conv1d",
+    "conv_transpose1d",
     "counts",
     "disable",
     "enable",

@@ -1,5 +1,5 @@
-"""The gradients of the package's own operators. A product's are products, which winners may serve.
-A convolution's are PyTorch's. The activation runs apart, since its gradient needs its input."""
+"""The gradients of the package's own operators, which winners may serve too. The activation runs
+apart, since its gradient needs its input."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -48,32 +48,24 @@ class Convolution(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, x: Tensor, w: Tensor, bias: Tensor, settings: Any, run: Runner) -> Tensor:
         ctx.save_for_backward(x, w)
-        ctx.settings = settings
+        ctx.settings, ctx.run = settings, run
         return run("convolution", (x.detach(), w.detach(), detached(bias), *settings))
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         x, w = ctx.saved_tensors
-        channels_last, stride, left, right, dilation, groups, *_ = ctx.settings
-        x, dy = (x.mT, dy.mT) if channels_last else (x, dy)
-        padded = x if left == right else _plain.aten.constant_pad_nd(x, (left, right))
-        layer = [stride], [left if left == right else 0], [dilation], False, [0], groups
-        wanted = list(ctx.needs_input_grad[:3])
-        with _plain.precision_of("convolution", x):
-            dx, dw, dbias = _plain.aten.convolution_backward(
-                dy, padded, w, [len(w)], *layer, wanted
-            )
-        if wanted[0] and left != right:
-            dx = dx[..., left : left + x.shape[-1]]
-        dx = dx.mT if wanted[0] and channels_last else dx
-        return (
-            *(
-                each if is_wanted else None
-                for each, is_wanted in zip((dx, dw, dbias), wanted, strict=True)
-            ),
-            None,
-            None,
-        )
+        *layer, _, fft, transposed, out_pad = ctx.settings
+        dy = dy.contiguous()
+
+        def gradient(of_weights: bool) -> Tensor:
+            settings = *layer, of_weights, fft, transposed, out_pad
+            return ctx.run("convolution_gradient", (x, w, dy, *settings))
+
+        dx = gradient(False) if ctx.needs_input_grad[0] else None
+        dw = gradient(True) if ctx.needs_input_grad[1] else None
+        channels_last = layer[0]
+        dbias = dy.sum((0, 1 if channels_last else 2)) if ctx.needs_input_grad[2] else None
+        return dx, dw, dbias, None, None
 
 
 def detached(x: Tensor | None) -> Tensor | None:
@@ -84,9 +76,10 @@ def run(name: str, arguments: Sequence[Any], runner: Runner) -> Tensor:
     """`runner` runs an operator in whatever way its arguments need."""
     x, w, bias, *settings = arguments
     if name == "convolution":
-        *layer, activation, fft = settings
-        y = Convolution.apply(x, w, bias, (*layer, None, fft), runner)
-        return _plain.activated(y, activation)
+        *layer, activation, fft, transposed, out_pad, slope, residual = settings
+        y = Convolution.apply(x, w, bias, (*layer, None, fft, transposed, out_pad), runner)
+        y = _plain.activated(y, activation, slope)
+        return y if residual is None else y + residual
     is_linear, activation = settings
     is_usual = (
         w.ndim == 2 or (w.ndim > 2 and x.ndim > 1 and not is_linear)

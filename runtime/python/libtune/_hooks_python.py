@@ -39,17 +39,18 @@ class PythonHooks:
     def configure(self, router: ctypes.c_void_p, flags: int) -> None:
         self.router, self.flags = router, flags
 
-    def serve(self, name: str, arguments: list[Any]) -> Tensor | None:
+    def serve(self, name: str, arguments: list[Any]) -> tuple[Tensor | None, Tensor | None]:
+        """Both results are None if PyTorch's kernel must run."""
         router = self.router
         call = Call(name, self.arrays, arguments, _switches.read() | self.flags)
         route = call.find(router)
         if route.outcome != 0:
-            return None
-        result, status = call.follow(router, route)
+            return None, None
+        result, second, status = call.follow(router, route)
         tell(route.notice)
-        return None if status else result
+        return (None, None) if status else (result, second)
 
-    def hook(self, name: str, key: str) -> Callable[..., Tensor]:
+    def hook(self, name: str, key: str) -> Callable[..., Any]:
         operator = aten_operator(name)
         original = torch.library.get_kernel(operator, key)
         defaults = [(each.name, each.default_value) for each in operator._schema.arguments]
@@ -61,10 +62,26 @@ class PythonHooks:
             if not is_above_autograd or not (
                 needs_gradient(given) or needs_tangent() or is_watched()
             ):
-                result = self.serve(name, arguments)
+                result, _ = self.serve(name, arguments)
             return original.call_boxed(keys, *given, **named) if result is None else result
 
-        return kernel
+        def kernel_in_parts(keys: Any, *given: Any) -> Any:
+            """PyTorch's kernel is asked for whatever no winner has made."""
+            *arguments, wanted = given
+            first, rest = (
+                self.serve(name, [*arguments, mask]) if any(mask) else (None, None)
+                for mask in ([wanted[0], False, False], [False, *wanted[1:]])
+            )
+            made = first[0], *rest
+            left = [
+                is_wanted and each is None for is_wanted, each in zip(wanted, made, strict=True)
+            ]
+            if any(wanted) and not any(left):
+                return made
+            theirs = original.call_boxed(keys, *arguments, left)
+            return tuple(theirs[i] if each is None else each for i, each in enumerate(made))
+
+        return kernel_in_parts if defaults[-1][0] == "output_mask" else kernel
 
     def install(self, key: str) -> None:
         """A composite operator is hooked at the autograd key too, or it would lose its gradient."""

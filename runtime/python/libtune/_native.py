@@ -87,6 +87,7 @@ class CRoute(ctypes.Structure):
         ("copies", c_uint),
         *((name, c_int) for name in ("out", "dtype", "rank")),
         *((name, c_int64 * 8) for name in ("shape", "strides")),
+        ("second_length", c_int64),
         ("addend", c_int),
         ("internal", c_int64 * 112),
     )

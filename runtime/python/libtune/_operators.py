@@ -12,6 +12,7 @@ from ._native import check, library
 
 A = TypeVar("A")
 Activation = Literal["relu", "gelu", "gelu_tanh", "silu"] | None
+LayerActivation = Activation | Literal["leaky_relu"]
 
 
 def backend_of(array: object) -> Any:
@@ -47,9 +48,10 @@ def call(problem: str, /, **arguments: Any) -> Any:
         raise TypeError("the arrays must be plain, dense and on a GPU") from None
 
 
-def checked(activation: Activation) -> Activation:
-    if activation not in (None, "relu", "gelu", "gelu_tanh", "silu"):
-        raise ValueError(f"activation must be relu, gelu, gelu_tanh or silu, not {activation!r}")
+def checked(activation: LayerActivation, *more: str) -> LayerActivation:
+    *names, last = "relu", "gelu", "gelu_tanh", "silu", *more
+    if activation not in (None, *names, last):
+        raise ValueError(f"activation must be {', '.join(names)} or {last}, not {activation!r}")
     return activation
 
 
@@ -80,12 +82,14 @@ def conv1d(
     dilation: int | Sequence[int] = 1,
     groups: int = 1,
     *,
-    activation: Activation = None,
+    activation: LayerActivation = None,
+    negative_slope: float = 0.01,
+    residual: A | None = None,
     fft: bool = True,
 ) -> A:
-    """`torch.nn.functional.conv1d`, and then the activation. An input whose channels are last in
-    memory gives such an output. Without `fft`, no kernel that goes through an FFT is launched."""
-    x: Array = input
+    """`torch.nn.functional.conv1d`, then the activation, plus the residual. An input whose channels
+    are last in memory gives such an output. Without `fft`, no kernel that goes through an FFT is
+    launched."""
     stride, dilation = single(stride, "stride"), single(dilation, "dilation")
     span = dilation * (cast(Array, weight).shape[-1] - 1)
     if padding == "same" and stride != 1:
@@ -96,13 +100,45 @@ def conv1d(
         left, right = span, 0
     else:
         left = right = 0 if padding == "valid" else single(padding, "padding")
+    layer = stride, left, right, dilation, groups, checked(activation, "leaky_relu"), bool(fft)
+    return cast(A, convolve(input, weight, bias, residual, *layer, False, 0, float(negative_slope)))
+
+
+def conv_transpose1d(
+    input: A,
+    weight: A,
+    bias: A | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | Sequence[int] = 0,
+    output_padding: int | Sequence[int] = 0,
+    groups: int = 1,
+    dilation: int | Sequence[int] = 1,
+    *,
+    activation: LayerActivation = None,
+    negative_slope: float = 0.01,
+    residual: A | None = None,
+    fft: bool = True,
+) -> A:
+    """`torch.nn.functional.conv_transpose1d`, and otherwise like `conv1d`."""
+    pad, out_pad = single(padding, "padding"), single(output_padding, "output_padding")
+    sizes = single(stride, "stride"), pad, pad, single(dilation, "dilation"), groups
+    rest = checked(activation, "leaky_relu"), bool(fft), True, out_pad, float(negative_slope)
+    return cast(A, convolve(input, weight, bias, residual, *sizes, *rest))
+
+
+def convolve(x: Array, w: Array, bias: Array, residual: Array, *settings: Any) -> Array:
+    """The operator takes batches, with the dimensions in the order that x has in memory."""
     lone = x.ndim == 2
     x = x[None] if lone else x
     last = x.ndim == 3 and has_channels_last(x)
-    settings = (last, stride, left, right, dilation, groups, checked(activation), bool(fft))
-    y = run("convolution", x.swapaxes(1, 2) if last else x, weight, bias, *settings)
-    y = y.swapaxes(1, 2) if last else y
-    return cast(A, y[0] if lone else y)
+
+    def turned(signal: Array) -> Array:
+        return signal.swapaxes(1, 2) if last else signal
+
+    if residual is not None:
+        residual = turned(residual[(None,) * (3 - residual.ndim)])
+    y = turned(run("convolution", turned(x), w, bias, last, *settings, residual))
+    return y[0] if lone else y
 
 
 def has_channels_last(x: Array) -> bool:

@@ -38,7 +38,7 @@ def precision_of(name: str, x: Tensor) -> contextlib.AbstractContextManager[None
     if x.dtype != torch.float32 or torch.compiler.is_compiling():
         return contextlib.nullcontext()
     cudnn = getattr(torch.backends.cudnn, "conv", torch.backends.cudnn)
-    flags = cudnn if name == "convolution" else torch.backends.cuda.matmul
+    flags = cudnn if name.startswith("convolution") else torch.backends.cuda.matmul
     return tf32_set(flags, settings.f32_precision == "tf32" and name != "spectrogram")
 
 
@@ -48,7 +48,9 @@ def run(name: str, arguments: Sequence[Any]) -> Tensor:
         return OPERATORS[name](*arguments).contiguous()
 
 
-def activated(x: Tensor, activation: str | None) -> Tensor:
+def activated(x: Tensor, activation: str | None, slope: float = 0.0) -> Tensor:
+    if activation == "leaky_relu":
+        return aten.leaky_relu(x, slope)
     if activation == "gelu_tanh":
         return aten.gelu(x, approximate="tanh")
     return x if activation is None else getattr(aten, activation)(x)
@@ -72,12 +74,48 @@ def convolution(
     groups: int,
     activation: str | None,
     fft: bool = True,
+    transposed: bool = False,
+    out_pad: int = 0,
+    slope: float = 0.01,
+    residual: Tensor | None = None,
 ) -> Tensor:
+    """A transposed layer has the same padding at both ends."""
     x = x.mT if channels_last else x
     if pad_left != pad_right:
         x, pad_left = aten.constant_pad_nd(x, (pad_left, pad_right)), 0
-    y = activated(aten.conv1d(x, w, bias, [stride], [pad_left], [dilation], groups), activation)
-    return y.mT if channels_last else y
+    if transposed:
+        y = aten.conv_transpose1d(x, w, bias, [stride], [pad_left], [out_pad], groups, [dilation])
+    else:
+        y = aten.conv1d(x, w, bias, [stride], [pad_left], [dilation], groups)
+    y = activated(y.mT if channels_last else y, activation, slope)
+    return y if residual is None else y + residual
+
+
+def convolution_gradient(
+    x: Tensor,
+    w: Tensor,
+    dy: Tensor,
+    channels_last: bool,
+    stride: int,
+    pad_left: int,
+    pad_right: int,
+    dilation: int,
+    groups: int,
+    of_weights: bool,
+    fft: bool,
+    transposed: bool,
+    out_pad: int,
+) -> Tensor:
+    x, dy = (x.mT, dy.mT) if channels_last else (x, dy)
+    is_even = pad_left == pad_right
+    padded = x if is_even else aten.constant_pad_nd(x, (pad_left, pad_right))
+    layer = [stride], [pad_left * is_even], [dilation], transposed, [out_pad], groups
+    wanted = [not of_weights, of_weights, False]
+    dx, dw, _ = aten.convolution_backward(dy, padded, w, None, *layer, wanted)
+    if of_weights:
+        return dw
+    dx = dx if is_even else dx[..., pad_left : pad_left + x.shape[-1]]
+    return dx.mT if channels_last else dx
 
 
 def spectrogram(
@@ -111,4 +149,6 @@ def spectrogram(
     return mel if log_base is None else mel.clamp(min=clamp).log() / math.log(log_base)
 
 
-OPERATORS: dict[str, Any] = {each.__name__: each for each in (product, convolution, spectrogram)}
+OPERATORS: dict[str, Any] = {
+    each.__name__: each for each in (product, convolution, convolution_gradient, spectrogram)
+}

@@ -16,13 +16,14 @@ from ._database import Outcome, counts, router, settings
 from ._native import OUTPUT, CRoute, Flag, check, library
 
 NONE, OTHER, INTEGER, REAL, LIST, TENSOR = range(6)
-HEAD_WORDS, MOST_RANK, MOST_OPERANDS, BEYOND_F32 = 3, 8, 16, 4
+HEAD_WORDS, MOST_RANK, MOST_OPERANDS, SECOND_RESULT, BEYOND_F32 = 3, 8, 16, 15, 4
 OUTCOMES = ("tuned", "miss", "vendor", "unsupported", "untimed")
 
 # The values of tune.h's enums.
 DTYPES = {"float32": 0, "float16": 1, "bfloat16": 2, "float64": 4, "int32": 11, "complex64": 15}
 DTYPE_NAMES = {code: name for name, code in DTYPES.items()}
-CHOICES = {"relu": 1, "gelu": 2, "gelu_tanh": 3, "silu": 4, "reflect": 0, "constant": 1}
+CHOICES = {"relu": 1, "gelu": 2, "gelu_tanh": 3, "silu": 4, "leaky_relu": 5}
+CHOICES |= {"reflect": 0, "constant": 1}
 
 SETTINGS = (float, str, list, tuple, numbers.Number)  # any other argument is an array
 PRECISIONS = {
@@ -107,10 +108,10 @@ class Call:
         tell(route.notice)
         return route
 
-    def follow(self, through: ctypes.c_void_p, route: CRoute) -> tuple[Array, int]:
-        """The result, and the launch's status. Only PyTorch's own operators have copies."""
+    def follow(self, through: ctypes.c_void_p, route: CRoute) -> tuple[Array, Array | None, int]:
+        """Both results, and the launch's status. Only PyTorch's own operators have copies."""
         arrays, arguments, values = self.arrays, self.arguments, self.values
-        like, copies, workspace = arguments[0], [], None
+        like, copies, second, workspace = arguments[0], [], None, None
         for number in range(route.copies.bit_length()):
             if route.copies >> number & 1:
                 copies.append(arrays.empty(arguments[number], arguments[number].shape))
@@ -120,6 +121,9 @@ class Call:
         else:
             shape, strides = route.shape[: route.rank], route.strides[: route.rank]
             result = Tensor(OUTPUT, DTYPE_NAMES[route.dtype], shape, strides).allocate(arrays, like)
+        if route.second_length:
+            second = arrays.empty(like, (route.second_length,))
+            values[SECOND_RESULT] = arrays.address(second)
         if route.addend >= 0:
             result.copy_(arguments[route.addend])
         if route.workspace_bytes:
@@ -127,9 +131,8 @@ class Call:
             workspace = arrays.address(copies[-1])
         places = values.buffer_info()[0], arrays.address(result), workspace
         stream = arrays.stream(self.words[1])
-        return result, library().tune_route_launch(
-            through, ctypes.addressof(route), *places, stream
-        )
+        status = library().tune_route_launch(through, ctypes.addressof(route), *places, stream)
+        return result, second, status
 
 
 def tell(notice: bytes | None) -> None:
@@ -144,7 +147,7 @@ def try_tuned(name: str, arrays: Arrays, arguments: Sequence[Any]) -> Array | No
     call = Call(f"libtune::{name}", arrays, arguments, PRECISIONS[settings.f32_precision])
     route, result = call.find(through), None
     if route.outcome == 0:
-        result, status = call.follow(through, route)
+        result, _, status = call.follow(through, route)
         check(status)
     outcome: Outcome = OUTCOMES[route.outcome]  # type: ignore[assignment]
     counts[outcome] += 1

@@ -3,6 +3,7 @@ own Python, and answers requests on a socket, a line of JSON each way. tuner/pro
 their members."""
 
 import functools
+import itertools
 import json
 import math
 import socket
@@ -30,13 +31,14 @@ AXES = {
     "bmm": ("batch m k", "batch k n", "batch m n"),
     "baddbmm": ("batch m n", "batch m k", "batch k n", "", "", "batch m n"),
     "convolution": ("batch - length",),
+    "convolution_backward": ("batch - outputs", "batch - length"),
     "stft": ("batch length",),
 }
 
 # How far the two results may be apart, in L2 norm. It would catch a call that was misread.
 TOLERANCES = {torch.bfloat16: 3e-2, torch.float16: 1e-2, torch.float64: 1e-9}
 
-Launch = Callable[[], Tensor]
+Launch = Callable[[], Tensor | tuple[Tensor, ...]]
 
 # ---- Making a call again ----
 
@@ -79,12 +81,13 @@ def read_arguments(request: dict[str, Any]) -> list[Any]:
         axes[0] = "+" + axes[0]  # it may be broadcast
     words, arguments = iter(request["words"][_route.HEAD_WORDS :]), list[Any]()
     for number, (kind, formal) in enumerate(zip(words, operator._schema.arguments, strict=False)):
+        whole = bool if "bool" in str(formal.type) else int
         if kind == _route.TENSOR:
             arguments.append(read_tensor(words, axes.get(number, ""), request.get("sizes", {})))
         elif kind == _route.LIST:
-            arguments.append([next(words) for _ in range(next(words))])
+            arguments.append([whole(next(words)) for _ in range(next(words))])
         elif kind == _route.INTEGER:
-            arguments.append((bool if "bool" in str(formal.type) else int)(next(words)))
+            arguments.append(whole(next(words)))
         else:
             arguments.append(float(next(words)) if kind == _route.REAL else None)
     return arguments
@@ -94,7 +97,11 @@ def launcher(name: str, arguments: Sequence[Any]) -> Launch:
     operator = aten_operator(name)
     pairs = list(zip(operator._schema.arguments, arguments, strict=True))
     named = {formal.name: value for formal, value in pairs if formal.kwarg_only}
-    return functools.partial(operator._op, *arguments[: len(pairs) - len(named)], **named)
+    launch = functools.partial(operator._op, *arguments[: len(pairs) - len(named)], **named)
+    if pairs[-1][0].name != "output_mask":
+        return launch
+    # Some of PyTorch's kernels also return gradients that were not asked for.
+    return lambda: tuple(itertools.compress(launch(), arguments[-1]))
 
 
 def launchers(request: dict[str, Any], first: list[Any]) -> list[Launch]:
@@ -166,12 +173,19 @@ def agree(ours: Tensor, theirs: Tensor) -> bool:
     return bool(apart <= TOLERANCES.get(ours.dtype, 5e-3) * whole)
 
 
+def results_of(launch: Launch) -> list[Tensor]:
+    made = launch()
+    return list(made) if isinstance(made, tuple) else [made]
+
+
 def winner_agrees(launch: Launch, flags: int) -> bool:
     take(Flag.NEVER, flags)
-    theirs = launch().clone()
+    theirs = [each.clone() for each in results_of(launch)]
     take(Flag.ALWAYS, flags)
     served = _hooks.hook_counts()["tuned"]
-    return agree(launch(), theirs) and _hooks.hook_counts()["tuned"] > served
+    ours = results_of(launch)
+    was_served = _hooks.hook_counts()["tuned"] > served
+    return was_served and all(map(agree, ours, theirs))
 
 
 def answer(request: dict[str, Any]) -> dict[str, Any]:

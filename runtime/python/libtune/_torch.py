@@ -1,4 +1,4 @@
-"""PyTorch's tensors, and the custom operators libtune::product, convolution and spectrogram."""
+"""PyTorch's tensors, and a custom operator such as libtune::product for each one of _plain.py."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -110,7 +110,8 @@ def run(name: str, arguments: Sequence[Any]) -> Tensor:
         return autocast(name, arguments)
     traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
     gradient = needs_gradient(arguments)
-    has_none = needs_tangent() or (gradient and (name == "spectrogram" or torch.jit.is_tracing()))
+    has_rule = name in ("product", "convolution") and not torch.jit.is_tracing()
+    has_none = needs_tangent() or (gradient and not has_rule)
     if has_none or (not traced and is_watched()):
         if not traced:
             counts["gradient" if has_none else "unsupported"] += 1

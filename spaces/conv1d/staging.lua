@@ -1,0 +1,44 @@
+-- What the families with loader warps and wgmma share. It mirrors templates/conv1d/staging.cuh.
+local staging = { BARRIER_BYTES = 16 } -- for a stage
+
+local CONSUMER_EXTRA, LOADER_EXTRA, LEAST_LOADER = 40, 32, 64 -- registers, beside accumulators and pieces in flight
+local SHARED_BYTES_PER_CLOCK, PRODUCTS_PER_CLOCK = 128, 2048 -- of one multiprocessor; the products are of 16-bit numbers
+staging.MEMORY_BYTES_PER_CLOCK, staging.L2_BYTES_PER_CLOCK, staging.LATENCY = 13, 30, 700 -- also of one, and in clocks
+
+function staging.applies(p, gpu)
+  return gpu.arch == "sm_90a" and p.dtype ~= "f32"
+end
+
+-- A loader's registers and a consumer's, where a consumer keeps `held`. Returns nil if they do not fit.
+function staging.registers(held, consumers, loaders, resident, gpu)
+  local groups = consumers + loaders
+  local share = min(248, gpu.registers_per_multiprocessor // (resident * 128 * groups) // 8 * 8)
+  local consumer = max(share, round_up(held + CONSUMER_EXTRA, 8))
+  local loader = (groups * share - consumers * consumer) // loaders // 8 * 8
+  if consumer <= 240 + 8 * (loader // consumer) and loader >= LEAST_LOADER then
+    return loader, consumer
+  end
+end
+
+function staging.shared_fits(bytes, resident, gpu)
+  return bytes <= gpu.max_shared_per_block and resident * (bytes + 1024) <= gpu.shared_per_multiprocessor
+end
+
+-- The registers of a Run.
+function staging.run_registers(run, aligned, p)
+  return run * p.type.bytes // 4 + ((aligned or p.type.bytes == 4) and 0 or 2)
+end
+
+-- How many pieces a thread asks for at once, and in how many rounds its team moves them all.
+function staging.in_flight(pieces, team, piece_registers, loader_registers)
+  local each = ceil_div(pieces, team)
+  local rounds = ceil_div(each, max(1, min(16, (loader_registers - LOADER_EXTRA) // piece_registers)))
+  return ceil_div(each, rounds), rounds
+end
+
+-- The clocks of one instruction that is `width` columns wide. A narrow one waits for shared memory.
+function staging.instruction_clocks(width)
+  return max(64 * width * 16 / PRODUCTS_PER_CLOCK, 32 * (64 + width) / SHARED_BYTES_PER_CLOCK)
+end
+
+return staging

@@ -1,0 +1,82 @@
+-- What the families for the weights' gradient share. It mirrors templates/conv1d/weights.cuh.
+local common = include("common.lua")
+local product = include("../gemm/product.lua")
+
+local weights = {}
+
+local THREADS, BIAS_TERMS = 256, 16384 -- of a block that sums, and about how many elements of dy it takes
+local SUMMING_CLOCKS, PARTIAL_BYTES_PER_CLOCK = 4000, 16 -- of that launch, and for one multiprocessor
+
+local function side(p, buffer, channels, length, last)
+  local strided = buffer == "x" and p.strided == 1
+  local align = common.alignment(p, last and channels or largest(p.batch) * channels > 1 and length or 0)
+  return {
+    buffer = buffer, channels = channels, group = channels // p.groups, length = length, strided = strided,
+    align = strided and min(align, p.align_x) or align, -- of a row, in bytes
+  }
+end
+
+-- The problem as a narrow and a wide side. Returns nil for another direction.
+function weights.view(p)
+  if p.direction ~= "weight_grad" then
+    return nil
+  end
+  local last = p.layout == "nlc" and (p.cin * p.cout > 1 or p.strided == 1)
+  local x, dy = side(p, "x", p.cin, p.length, last), side(p, "dy", p.cout, p.outputs, last)
+  local narrow, wide = p.transposed == 1 and x or dy, p.transposed == 1 and dy or x
+  local dy_terms = 1.0 * largest(p.batch) * largest(p.outputs) * (last and min(p.cout, 32) or 1)
+  return product.copy(p, {
+    type = product.type_named(p.dtype), channels_last = last, narrow = narrow, wide = wide,
+    rows = wide.group * p.taps, elements = narrow.channels * wide.group * p.taps,
+    bias_splits = p.bias * math.ceil(min(dy_terms / BIAS_TERMS, 1024)),
+    x_row_stride = p.row_stride, x_batch_stride = largest(p.batch) > 1 and p.batch_stride or 0,
+  })
+end
+
+-- Into how many parts to divide the sum, so that `wanted` workers have something to do. Without a
+-- division there are `workers`, and the sum has `steps`.
+function weights.splits(p, workers, wanted, steps)
+  return max(1, min(wanted // workers, largest(steps), product.MOST_SCRATCH // 16 // p.elements))
+end
+
+-- Adds what the header reads to a family's own values, which give `splits`.
+function weights.derive(own)
+  return product.copy({ interleave = 1, summing_threads = THREADS, slices = own.splits >= 16 and 8 or 1 }, own)
+end
+
+-- An undivided sum goes straight to dw.
+local function partial_elements(c, p)
+  return c.splits > 1 and c.splits * p.elements or 0
+end
+
+function weights.workspace(c, p)
+  return 4 * (partial_elements(c, p) + p.bias_splits * p.cout)
+end
+
+function weights.launch(c, p)
+  local has_partials, steps = weights.workspace(c, p) > 0, {}
+  local function add(entry, blocks, threads, shared)
+    local args = {
+      p.narrow.buffer, p.wide.buffer, "dw", p.bias == 1 and "dbias" or u64(0), has_partials and workspace() or u64(0),
+      i32(p.batch), i32(p.length),
+    }
+    steps[#steps + 1] = largest(blocks) > 0 and {
+      entry = entry, grid = blocks, block = threads, shared = shared, programmatic = c.overlap ~= "off",
+      args = common.add_strides(args, p),
+    } or nil
+  end
+  local across = THREADS // c.slices
+  add("weight_grad", c.blocks, c.threads, c.shared_bytes)
+  add("sum_dy", p.bias_splits * (p.channels_last and ceil_div(p.cout, 32) or p.cout), THREADS, 4 * THREADS)
+  add("sum_parts", (c.splits > 1 and ceil_div(p.elements, across) or 0) + p.bias * ceil_div(p.cout, 8), THREADS,
+    4 * THREADS)
+  return steps
+end
+
+-- The clocks of the launches that follow the family's own.
+function weights.summing_clocks(c, p, gpu)
+  return min(1, c.splits - 1) * SUMMING_CLOCKS
+    + 8 * partial_elements(c, p) / (PARTIAL_BYTES_PER_CLOCK * gpu.multiprocessors)
+end
+
+return weights

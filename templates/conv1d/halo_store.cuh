@@ -1,0 +1,108 @@
+// How a consumer warpgroup of the halo family stores its outputs. A row of accumulators is a place, and column
+// phase * FILTERS + filter is one of its outputs. With channels first they are turned in a box in shared memory, so that
+// the stores are aligned vectors, wherever a row of the output starts.
+#pragma once
+#include "halo_layout.cuh"
+
+struct Output {
+    static constexpr bool RAGGED_N = GROUP_COUT % FILTERS != 0;
+    static constexpr bool WHOLE_BLOCKS = FILTERS % 8 == 0; // whether a block of eight columns has one phase
+    static constexpr bool ALIGNED = @(p.y_row_align == 16) && PAD % PHASES % PER_UNIT == 0;
+    const Problem &problem;
+    int channel, filters; // the tile's first output channel, and how many exist
+    int first;            // the warpgroup's first output
+    long long filter_step, position_step;
+    T *corner;
+
+    INLINE Output(const Problem &problem, const Tile &tile)
+        : problem(problem), channel(tile.group() * GROUP_COUT + tile.first_filter()), filters(RAGGED_N ? min(FILTERS, GROUP_COUT - tile.first_filter()) : FILTERS),
+          first((tile.first_place() + threadIdx.x / 128 * 64 * STRIPS) * PHASES - PAD % PHASES),
+          filter_step(CHANNELS_LAST ? 1 : problem.outputs), position_step(CHANNELS_LAST ? COUT : 1),
+          corner(problem.y + (long long)tile.signal() * COUT * problem.outputs + channel * filter_step + first * position_step) {}
+
+    // A lane has two places in each strip, and two columns in each block.
+    static INLINE int own_place(int i) { return i / 2 * 64 + threadIdx.x / 32 % 4 * 16 + i % 2 * 8 + threadIdx.x % 32 / 4; }
+    static INLINE int own_column(int i) { return threadIdx.x % 4 * 2 + i; }
+    static INLINE int index(int place, int first_column, int column) { return place / 2 * STRIP + first_column / 2 + place % 2 * 2 + column; }
+
+    INLINE bool exists(int position) const { return unsigned(first + position) < unsigned(problem.outputs); }
+    INLINE float finish(float sum, int filter) const { return problem.finish(sum, channel + (RAGGED_N ? min(filter, filters - 1) : filter)); }
+
+    //% if p.channels_last then
+    INLINE void store(const float *accumulators, T *) const {
+        constexpr int PIECE = WHOLE_BLOCKS ? 2 : 1;
+#pragma unroll
+        for (int i = 0; i < STRIPS * STRIP; i += PIECE) {
+            const int block = i % STRIP / 4 * 8, column = block + own_column(i % 2), phase = (WHOLE_BLOCKS ? block : column) / FILTERS;
+            const int filter = column - phase * FILTERS, position = own_place(i / STRIP * 2 + i / 2 % 2) * PHASES + phase;
+            float values[PIECE];
+#pragma unroll
+            for (int j = 0; j < PIECE; j++) values[j] = finish(accumulators[i + j], filter + j);
+            const int valid = phase >= PHASES || !exists(position) ? 0 : RAGGED_N ? filters - filter : PIECE;
+            problem.store<gcd(PIECE, @(p.y_group_align) / sizeof(T))>(corner + position * position_step + filter, values, valid);
+        }
+    }
+    //% else
+    // A lane's outputs for one filter, PIECE neighbouring phases at a time.
+    template <int PIECE> INLINE void put(const float *accumulators, T *row, int filter, int first_column, int column, int phase) const {
+#pragma unroll
+        for (int place = 0; place < 2 * STRIPS; place++) {
+            const int position = own_place(place) * PHASES + phase;
+            float values[PIECE];
+#pragma unroll
+            for (int i = 0; i < PIECE; i++) {
+                values[i] = finish(accumulators[index(place, first_column + i * FILTERS, column)], filter);
+                if (RESIDUAL && filter < filters && exists(position + i)) values[i] += to_float(problem.residual[corner - problem.y + filter * filter_step + position + i]);
+            }
+            vector_at<PIECE>(row + position) = narrowed<T>(values);
+        }
+    }
+
+    INLINE void fill(const float *accumulators, T *rows, int slab) const {
+        constexpr int PIECE = WHOLE_BLOCKS ? gcd(PHASES, PER_UNIT) : 1;
+#pragma unroll
+        for (int i = 0; i < (WHOLE_BLOCKS ? SLAB : WIDTH) / 4; i++) {
+            const int column = i / 2 * 8 + own_column(i % 2);
+            if constexpr (WHOLE_BLOCKS) {
+#pragma unroll
+                for (int phase = 0; phase < PHASES; phase += PIECE)
+                    put<PIECE>(accumulators, rows + column * BOX_ROW, slab + column, phase * FILTERS + slab + i / 2 * 8, i % 2, phase);
+            } else if (column < PHASES * FILTERS) {
+                put<PIECE>(accumulators, rows + column % FILTERS * BOX_ROW, column % FILTERS, i / 2 * 8, i % 2, column / FILTERS);
+            }
+        }
+    }
+
+    // A row that is not aligned takes one more unit, and only a part of those at its ends.
+    INLINE void drain(const T *rows, int slab) const {
+        constexpr int ROW_UNITS = SPAN / PER_UNIT + !ALIGNED;
+        const int least = max(0, -first), beyond = min(SPAN, problem.outputs - first);
+#pragma unroll 4
+        for (unsigned i = threadIdx.x % 128; i < SLAB * ROW_UNITS; i += 128) {
+            const int filter = slab + i / ROW_UNITS, start = (int(i % ROW_UNITS) - !ALIGNED) * PER_UNIT;
+            if (RAGGED_N && filter >= filters) break;
+            T *const out = corner + filter * filter_step;
+            const T *const from = rows + i / ROW_UNITS * BOX_ROW + start;
+            const int skipped = ALIGNED ? 0 : -misalignment(out) % PER_UNIT, at = start + skipped;
+            const Vector<T, PER_UNIT> unit = ALIGNED ? vector_at<PER_UNIT>(from) : realigned(vector_at<PER_UNIT>(from), vector_at<PER_UNIT>(from + PER_UNIT), skipped);
+            if (at >= least && at + PER_UNIT <= beyond) {
+                vector_at<PER_UNIT>(out + at) = unit;
+            } else if (at < beyond) {
+#pragma unroll
+                for (int j = 0; j < PER_UNIT; j++)
+                    if (at + j >= least && at + j < beyond) out[at + j] = unit.at[j];
+            }
+        }
+    }
+
+    INLINE void store(const float *accumulators, T *box) const {
+#pragma unroll
+        for (int slab = 0; slab < FILTERS; slab += SLAB) {
+            sync_some<128>(1 + threadIdx.x / 128, false);
+            fill(accumulators, box + PER_UNIT, slab);
+            sync_some<128>(1 + threadIdx.x / 128, false);
+            drain(box + PER_UNIT, slab);
+        }
+    }
+    //% end
+};
