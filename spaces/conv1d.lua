@@ -5,6 +5,7 @@ return {
     include("conv1d/fir.lua"),
     include("conv1d/depthwise.lua"),
     include("conv1d/depthwise_nlc.lua"),
+    include("conv1d/toeplitz.lua"),
     include("conv1d/overlap_save.lua"),
     include("conv1d/polyphase.lua"),
     include("conv1d/halo.lua"),

@@ -27,6 +27,7 @@ FAMILIES = [
             ("mma", {"dtype": "f16"}),
             ("wgmma", {"dtype": "f16"}),
             ("halo", {"dtype": "f16"}),
+            ("toeplitz", {"groups": 64, "dtype": "f16", "taps": 9}),
             ("polyphase", {"groups": 64, "transposed": 1, "stride": 2}),
             ("weights_simt", {"direction": "weight_grad"}),
             ("weights_rows", {"direction": "weight_grad", "groups": 64}),

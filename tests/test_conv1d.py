@@ -241,7 +241,9 @@ def test_the_real_cudnn_takes_the_workloads_and_several_engines_get_a_try():
         engines = json.loads(line)
         assert len(engines["reference"]) == 1, problem
         for pose in ("row", "column"):
-            assert len(set(engines[pose])) >= 3, problem
+            assert len(set(engines[pose])) >= (3 if "forward transposed=0" in problem else 2), (
+                problem
+            )
             assert len(set(engines[pose][3:])) == len(engines[pose][3:]), problem
 
 

@@ -3,7 +3,7 @@ epilogues. Each winner passes the tuner's checks, and then meets PyTorch in f64.
 
 import numpy as np
 import pytest
-from ops.conv1d import DEFAULTS, call, check_convolution, output_shape
+from ops.conv1d import DEFAULTS, call, check_convolution, convolve, output_shape
 
 from command import flags, real_gpu
 from library import BAD_ARGUMENT, MISS, OK
@@ -64,6 +64,8 @@ def test_one_winner_serves_any_length_and_batch(tune, library, needs, config, pr
         ("halo,run=8,consumers=1,strips=1", THIN | dict(pad_left=1, pad_right=1)),
         ("halo,run=4", THIN | UP | dict(taps=4, stride=2, pad_left=2, dtype="tf32")),
         ("halo", THIN | dict(strided=1)),
+        ("toeplitz", DEPTHWISE | LEAKY | dict(taps=31, pad_left=15, pad_right=15, dtype="f16")),
+        ("toeplitz", DEPTHWISE | DX | dict(taps=9, dilation=3, pad_left=8, dtype="bf16")),
         ("polyphase", DEPTHWISE | UP | dict(taps=4, stride=2, pad_left=1, strided=1)),
         ("weights_wgmma", THIN | DW | dict(pad_left=1, pad_right=1, strided=1)),
         ("weights_rows", DEPTHWISE | DW | UP | dict(taps=3, pad_left=2, strided=1, bias=1)),
@@ -84,6 +86,14 @@ def test_a_spread_filter_carries_a_nan_only_as_far_as_its_taps(tune, library, ne
     x[0, 0, 7] = np.nan
     _, after = call(library, DEFAULTS | problem, dict(x=x, w=np.ones((channels, channels, 3)), y=y))
     assert np.flatnonzero(np.isnan(after["y"][0, 0])).tolist() == [14, 15, 16]
+
+
+def test_a_band_carries_an_infinity_only_as_far_as_its_taps(tune, library, needs):
+    problem = dict(length=1104, taps=9, dtype="f16", fft=0)
+    tune_family(tune, needs, "toeplitz", **problem)
+    x, expected = np.ones((1, 1, 1104)), np.full(1096, 9.0)
+    x[0, 0, 600], expected[592:601] = np.inf, np.inf
+    assert convolve(library, x, np.ones((1, 1, 9)), **problem)[1].ravel().tolist() == list(expected)
 
 
 def test_a_divided_sum_repeats_bit_for_bit(tune, library):

@@ -236,13 +236,13 @@ def training_step(torch, dtype=None):
 def test_training_reaches_winners_forwards_and_backwards(hooks, learn, package, torch, dtype):
     dtype = dtype and getattr(torch, dtype)
     expected = training_step(torch, dtype)
-    assert len(learn(lambda: training_step(torch, dtype))) == 4
+    assert len(learn(lambda: training_step(torch, dtype))) == 6
     for language in LANGUAGES:
         hooks(language)
         assert (training_step(torch, dtype) - expected).norm() < (
             2e-2 if dtype else 2e-3
         ) * expected.norm()
-        assert package.hook_counts() == {"tuned": 4}
+        assert package.hook_counts() == {"tuned": 6}
 
 
 def test_an_stft_keeps_its_gradients_and_is_seen_by_tracers(hooks, learn, package, torch):
@@ -394,7 +394,18 @@ def test_a_compiler_that_fails_leaves_the_hooks_in_python(
 
 @pytest.mark.full
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", ["mm", "addmm", "bmm", "baddbmm", "nn.functional.conv1d", "nn.functional.conv_transpose1d", "stft"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "mm",
+        "addmm",
+        "bmm",
+        "baddbmm",
+        "nn.functional.conv1d",
+        "nn.functional.conv_transpose1d",
+        "stft",
+    ],
+)
 def test_pytorchs_own_samples(hooks, learn, package, torch, name):
     pytest.importorskip("expecttest")
     from torch.testing._internal.common_methods_invocations import op_db

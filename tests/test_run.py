@@ -248,7 +248,7 @@ def test_an_unchanged_program_is_tuned_and_then_runs_on_winners(installed):
     assert "tune:" not in said
     assert "Overriding" not in said
     page = tune.run("report").stdout
-    assert ("it is transposed" in page, name in page, "b>model" in page) == (True, False, True)
+    assert ("it is not 1-D" in page, name in page, "b>model" in page) == (True, False, True)
 
 
 def test_without_the_variable_nothing_is_loaded_and_with_it_nothing_can_break_the_import(installed):

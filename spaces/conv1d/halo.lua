@@ -86,7 +86,8 @@ local function shared_bytes(consumers, strips, filters, frames, channels, run, s
 end
 
 local function registers(consumers, strips, filters, loaders, resident, p, gpu)
-  return staging.registers(strips * parts(p) * width(filters, p) // 2, consumers, loaders, resident, gpu)
+  local each = width(filters, p)
+  return staging.registers(strips * parts(p) * each // 2, each, consumers, loaders, resident, gpu)
 end
 
 local function piece_registers(frames, run, p)

@@ -1,7 +1,9 @@
 -- What the families with loader warps and wgmma share. It mirrors templates/conv1d/staging.cuh.
 local staging = { BARRIER_BYTES = 16 } -- for a stage
 
-local CONSUMER_EXTRA, LOADER_EXTRA, LEAST_LOADER = 40, 32, 64 -- registers, beside accumulators and pieces in flight
+-- In registers: what each kind of warp needs beside its accumulators or its pieces, and each piece beside its data.
+local CONSUMER_EXTRA, LOADER_EXTRA, PIECE_EXTRA, LEAST_LOADER = 40, 36, 2, 64
+local INSTRUCTION_EXTRA = 26 -- one wgmma must fit in an equal share, however the warpgroups trade
 local SHARED_BYTES_PER_CLOCK, PRODUCTS_PER_CLOCK = 128, 2048 -- of one multiprocessor; the products are of 16-bit numbers
 staging.MEMORY_BYTES_PER_CLOCK, staging.L2_BYTES_PER_CLOCK, staging.LATENCY = 13, 30, 700 -- also of one, and in clocks
 
@@ -9,13 +11,14 @@ function staging.applies(p, gpu)
   return gpu.arch == "sm_90a" and p.dtype ~= "f32"
 end
 
--- A loader's registers and a consumer's, where a consumer keeps `held`. Returns nil if they do not fit.
-function staging.registers(held, consumers, loaders, resident, gpu)
+-- A loader's registers and a consumer's, where a consumer keeps `held` for instructions of this width.
+-- Returns nil if they do not fit.
+function staging.registers(held, width, consumers, loaders, resident, gpu)
   local groups = consumers + loaders
   local share = min(248, gpu.registers_per_multiprocessor // (resident * 128 * groups) // 8 * 8)
   local consumer = max(share, round_up(held + CONSUMER_EXTRA, 8))
   local loader = (groups * share - consumers * consumer) // loaders // 8 * 8
-  if consumer <= 240 + 8 * (loader // consumer) and loader >= LEAST_LOADER then
+  if consumer <= 248 and loader >= LEAST_LOADER and width // 2 + INSTRUCTION_EXTRA <= share then
     return loader, consumer
   end
 end
@@ -32,7 +35,7 @@ end
 -- How many pieces a thread asks for at once, and in how many rounds its team moves them all.
 function staging.in_flight(pieces, team, piece_registers, loader_registers)
   local each = ceil_div(pieces, team)
-  local rounds = ceil_div(each, max(1, min(16, (loader_registers - LOADER_EXTRA) // piece_registers)))
+  local rounds = ceil_div(each, max(1, min(16, (loader_registers - LOADER_EXTRA) // (piece_registers + PIECE_EXTRA))))
   return ceil_div(each, rounds), rounds
 end
 

@@ -47,8 +47,8 @@ local function slices_in_flight(strips)
 end
 
 local function registers(consumers, strips, tile_n, loaders, resident, gpu)
-  local held = strips * (tile_n // 2 + 2 + 8 * slices_in_flight(strips)) - 20 -- its epilogue needs few
-  return staging.registers(held, consumers, loaders, resident, gpu)
+  local held = strips * (tile_n // 2 + 2 + 8 * slices_in_flight(strips)) - 12 -- its epilogue needs few
+  return staging.registers(held, tile_n, consumers, loaders, resident, gpu)
 end
 
 local function tiles(tile_m, tile_n, p)

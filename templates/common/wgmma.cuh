@@ -11,10 +11,10 @@ template <int ROW_BYTES = 128> INLINE unsigned long long operand_descriptor(unsi
 }
 
 // A K-major operand without a swizzle. It lies in planes, each of which has 16 bytes of k for one row after another.
-// So it may start at any row.
-INLINE unsigned long long planar_descriptor(unsigned address, unsigned plane_bytes) {
-    constexpr unsigned long long eight_rows = 8 * 16 >> 4;
-    return (address & 0x3ffff) >> 4 | plane_bytes >> 4 << 16 | eight_rows << 32;
+// So it may start at any row: `skipped` counts 16-byte units from the address, and costs one addition.
+INLINE unsigned long long planar_descriptor(unsigned address, unsigned plane_rows, unsigned skipped) {
+    constexpr unsigned long long eight_rows = 8;
+    return ((address & 0x3ffff) >> 4) + (plane_rows << 16) + skipped | eight_rows << 32;
 }
 
 INLINE void wgmma_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }

@@ -14,14 +14,13 @@
 //% define_wgmma("wgmma", p.dtype, width)
 
 // Multiplies one view of the halo by its weights.
-INLINE void start_product(float *accumulators, unsigned halo, unsigned weights, int product) {
-    const unsigned view = halo + 16 * first_row_of(product);
+INLINE void start_product(float *accumulators, unsigned halo, unsigned weights, int in_chunk, int product) {
 #pragma unroll
     for (int k = 0; k < UNITS; k += 2) {
 #pragma unroll
         for (int strip = 0; strip < STRIPS; strip++)
-            wgmma(accumulators + strip * STRIP + part_of(product) * (WIDTH / 2), planar_descriptor(view + 16 * (k * PLANE + 64 * strip), 16 * PLANE),
-                  planar_descriptor(weights + 16 * k * WIDTH, 16 * WIDTH), true);
+            wgmma(accumulators + strip * STRIP + part_of(product) * (WIDTH / 2), planar_descriptor(halo, PLANE, first_row_of(product) + k * PLANE + 64 * strip),
+                  planar_descriptor(weights, WIDTH, (in_chunk * UNITS + k) * WIDTH), true);
     }
 }
 
@@ -37,7 +36,7 @@ INLINE void multiply(Shared &shared, unsigned first_row, float (&accumulators)[S
             const unsigned weights = shared_address(shared.weights.buffer()) + (STREAMS ? 0 : (step * PRODUCTS + first) * PRODUCT_BYTES);
             wgmma_begin();
 #pragma unroll
-            for (int i = 0; i < CHUNK; i++) start_product(accumulators, shared_address(shared.halos.buffer()) + 16 * first_row, weights + i * PRODUCT_BYTES, first + i);
+            for (int i = 0; i < CHUNK; i++) start_product(accumulators, shared_address(shared.halos.buffer()) + 16 * first_row, weights, i, first + i);
             wgmma_commit();
             wgmma_await<1>();
             if (step > 0 && first == 0) shared.halos.release_previous();

@@ -21,6 +21,7 @@ struct Source {
     //% if frames or p.channels_last then
     // A piece is one unit of one row. Neighbouring threads take neighbouring units.
     static constexpr int PIECES = UNITS * INPUTS;
+    typedef Words Piece;
 
     INLINE Words load(unsigned piece) const {
         const int k = depth + piece % UNITS * PER_UNIT, position = first + piece / UNITS * (FRAMES ? STRIDE : 1);
@@ -96,7 +97,7 @@ INLINE void load_halos(const Problem &problem, Halos &halos, unsigned thread) {
             const Source source(problem, tile, step);
             move_pieces<Source::PIECES, TEAM, IN_FLIGHT>(
                 thread, [&](unsigned piece) { return source.load(piece); }, [&] { halos.await_empty(); },
-                [&](unsigned piece, const auto &loaded) { Source::store(reinterpret_cast<Words *>(halos.buffer()), piece, loaded); });
+                [&](unsigned piece, const Source::Piece &loaded) { Source::store(reinterpret_cast<Words *>(halos.buffer()), piece, loaded); });
             halos.publish();
         }
     }

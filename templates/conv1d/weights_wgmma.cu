@@ -114,7 +114,7 @@ INLINE void multiply(const Problem &problem, const Tile &tile, Stages &stages, f
             wgmma_begin();
 #pragma unroll
             for (int i = 0; i < SLICES * STRIPS; i++)
-                wgmma(accumulators + i % STRIPS * STRIP, fragments[i], planar_descriptor(shared_address(stages.buffer()) + 16 * PLANE * (first / 4 + i / STRIPS * 2), 16 * PLANE), true);
+                wgmma(accumulators + i % STRIPS * STRIP, fragments[i], planar_descriptor(shared_address(stages.buffer()), PLANE, PLANE * (first / 4 + i / STRIPS * 2)), true);
             wgmma_commit();
             wgmma_await<1>();
             if (first == 0 && step > 0) stages.release_previous();

@@ -93,8 +93,7 @@ static int64_t figure_before(const char *start, const char *end, const char *uni
 json_t *compiler_read_resources(const char *log) {
     static const char opening[] = "Compiling entry function '";
     json_t *kernels = json_object();
-    const bool serialised =
-        strstr(log, "(C7510)") || strstr(log, "(C7511)") || strstr(log, "(C7508)");
+    const bool serialised = strstr(log, "instructions are serialized") || strstr(log, "(C7508)");
     for (const char *next, *start = strstr(log, opening); start; start = next) {
         start += strlen(opening);
         next = strstr(start, opening);
