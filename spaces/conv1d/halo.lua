@@ -6,7 +6,9 @@ local staging = include("staging.lua")
 
 local MOST_PHASES, MOST_UNROLLED = 32, 64 -- and products of a step, where each names its own accumulators
 local BOX_BYTES, ARRANGING_THREADS = 16384, 256
-local CLOCKS = { arrange = 4000, per_kept_unit = 0.5, per_tile = 600, per_output = 1 / 12, per_chunk = 20, per_piece = 1 / 2 }
+local CLOCKS = {
+  arrange = 4000, per_kept_unit = 0.5, per_tile = 600, per_output = 1 / 12, per_chunk = 20, per_piece = 1 / 2,
+}
 local WIDTHS = { 8, 16, 24, 32, 40, 48, 64, 80, 96, 112, 128, 160, 192, 256 }
 
 local function view(problem)
@@ -20,6 +22,15 @@ local function filter_choices(p)
     values[#values + 1] = filters * p.phases <= 256 and filters or nil
   end
   return values
+end
+
+local function frame_choices(p)
+  return { false, p.phases == 1 and p.taps > 1 and (p.group_cin < 16 or p.stride > 8) or nil }
+end
+
+local function channel_choices(p)
+  local instruction = 2 * common.per_vector(p)
+  return range(instruction, 8 * instruction, instruction)
 end
 
 local function depth(frames, p)
@@ -110,8 +121,8 @@ return {
     { "filters", filter_choices }, -- output channels in a tile
     { "loaders", { 1, 2 } }, -- warpgroups that load
     { "resident", { 1, 2 } }, -- blocks on a multiprocessor
-    { "frames", function(p) return { false, p.phases == 1 and p.taps > 1 and (p.group_cin < 16 or p.stride > 8) or nil } end },
-    { "channels", function(p) return range(2 * common.per_vector(p), 16 * common.per_vector(p), 2 * common.per_vector(p)) end },
+    { "frames", frame_choices },
+    { "channels", channel_choices }, -- input channels in a step
     { "run", function(p) return powers_of_two(4 // p.type.bytes, common.per_vector(p)) end }, -- positions in one read
     { "stages", { 2, 3, 4 } }, -- halos
     { "chunk", function(p) return common.divisors(products(false, p), 16) end }, -- products between two waits
@@ -172,7 +183,8 @@ return {
     return {
       threads = 128 * (c.consumers + c.loaders), loader_registers = loader, consumer_registers = consumer,
       products = products(c.frames, p), width = width(c.filters, p), parts = parts(p),
-      inputs = count, skew = skew, aligned = is_aligned(c.run, p), pieces = pieces, in_flight = in_flight, rounds = rounds,
+      inputs = count, skew = skew, aligned = is_aligned(c.run, p),
+      pieces = pieces, in_flight = in_flight, rounds = rounds,
       slab = slab(c.strips, c.filters, p), arranging_threads = ARRANGING_THREADS,
       column_bytes = column_bytes(c.filters, c.channels, c.frames, p),
       shared_bytes = shared_bytes(c.consumers, c.strips, c.filters, c.frames, c.channels, c.run, c.stages, c.chunk,
@@ -189,9 +201,10 @@ return {
     local instructions = steps * c.products * strips * c.channels * p.type.bytes // 32
     local storing = CLOCKS.per_tile + CLOCKS.per_output * outputs + CLOCKS.per_chunk * steps * c.products / c.chunk
     local multiplying = instructions * staging.instruction_clocks(c.width) + storing / c.resident
-    local loading = steps * (c.rounds * staging.LATENCY / (c.prefetch and 2 or 1) / c.resident + CLOCKS.per_piece * c.pieces)
+    local loading = steps * (staging.waiting_clocks(c) + CLOCKS.per_piece * c.pieces)
     local from_l2 = (halo_bytes + min(1, c.weight_stages) * c.column_bytes) / staging.L2_BYTES_PER_CLOCK
-    local moving = (halo_bytes / ceil_div(p.group_cout, c.filters) + outputs * p.type.bytes) / staging.MEMORY_BYTES_PER_CLOCK
+    local moved = halo_bytes / ceil_div(p.group_cout, c.filters) + outputs * p.type.bytes
+    local moving = moved / staging.MEMORY_BYTES_PER_CLOCK
     local turns = ceil_div(largest(c.tiles), largest(c.blocks)) * ceil_div(largest(c.blocks), gpu.multiprocessors)
     local start = c.weight_stages > 0 and CLOCKS.arrange or CLOCKS.per_kept_unit * c.column_bytes / 16
     return gemm.launch_clocks(c) + start + loading / steps + turns * max(multiplying, loading, from_l2, moving)
@@ -207,6 +220,9 @@ return {
     end
     local blocks = ceil_div(columns(c.filters, p) * c.column_bytes // 16, ARRANGING_THREADS)
     local arranging = product.copy(c, { threads = ARRANGING_THREADS, shared_bytes = 0 })
-    return { common.step(arranging, p, "arrange", blocks, workspace()), common.step(c, p, "conv1d", c.blocks, workspace()) }
+    return {
+      common.step(arranging, p, "arrange", blocks, workspace()),
+      common.step(c, p, "conv1d", c.blocks, workspace()),
+    }
   end,
 }

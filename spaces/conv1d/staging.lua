@@ -4,8 +4,11 @@ local staging = { BARRIER_BYTES = 16 } -- for a stage
 -- In registers: what each kind of warp needs beside its accumulators or its pieces, and each piece beside its data.
 local CONSUMER_EXTRA, LOADER_EXTRA, PIECE_EXTRA, LEAST_LOADER = 40, 36, 2, 64
 local INSTRUCTION_EXTRA = 26 -- one wgmma must fit in an equal share, however the warpgroups trade
-local SHARED_BYTES_PER_CLOCK, PRODUCTS_PER_CLOCK = 128, 2048 -- of one multiprocessor; the products are of 16-bit numbers
-staging.MEMORY_BYTES_PER_CLOCK, staging.L2_BYTES_PER_CLOCK, staging.LATENCY = 13, 30, 700 -- also of one, and in clocks
+
+-- The cost model, for one multiprocessor.
+local SHARED_BYTES_PER_CLOCK, PRODUCTS_PER_CLOCK = 128, 2048 -- the products are of 16-bit numbers
+local MEMORY_LATENCY, L2_LATENCY = 700, 350 -- in clocks
+staging.MEMORY_BYTES_PER_CLOCK, staging.L2_BYTES_PER_CLOCK = 13, 30
 
 function staging.applies(p, gpu)
   return gpu.arch == "sm_90a" and p.dtype ~= "f32"
@@ -37,6 +40,11 @@ function staging.in_flight(pieces, team, piece_registers, loader_registers)
   local each = ceil_div(pieces, team)
   local rounds = ceil_div(each, max(1, min(16, (loader_registers - LOADER_EXTRA) // (piece_registers + PIECE_EXTRA))))
   return ceil_div(each, rounds), rounds
+end
+
+-- How long the loaders wait in a step. Blocks on one multiprocessor wait side by side.
+function staging.waiting_clocks(c)
+  return c.rounds * (c.prefetch and L2_LATENCY or MEMORY_LATENCY) / c.resident
 end
 
 -- The clocks of one instruction that is `width` columns wide. A narrow one waits for shared memory.

@@ -128,7 +128,7 @@ return {
   estimate = function(c, p, gpu)
     local strips = c.consumers * c.strips
     local multiplying = CLOCKS.per_step + strips * c.words // 8 * staging.instruction_clocks(c.tile_n)
-    local loading = c.rounds * staging.LATENCY / (c.prefetch and 2 or 1) / c.resident + CLOCKS.per_piece * c.pieces
+    local loading = staging.waiting_clocks(c) + CLOCKS.per_piece * c.pieces
     local from_l2 = 4 * (c.tile_n * c.words + c.lines * c.halo) / staging.L2_BYTES_PER_CLOCK
     local block = c.steps * max(multiplying, loading, from_l2) + loading + CLOCKS.per_sum * 64 * strips * c.tile_n
     return gemm.launch_clocks(c) + ceil_div(c.blocks, gpu.multiprocessors) * block + weights.summing_clocks(c, p, gpu)
