@@ -111,7 +111,8 @@ bool call_match_arguments(const call *call, answer *answer, error *error) {
     for (size_t i = 0; answer->status == TUNE_OK && i < call->count; i++) {
         const tune_argument *argument = &call->arguments[i];
         const int input = plan_input_named(kernel_plan(kernel), argument->name);
-        const bool is_stock = kernel->stock.name && !strcmp(kernel->stock.name, argument->name);
+        const bool is_stock = kernel->stock.name && kernel->stock.kind >= 0 &&
+                              !strcmp(kernel->stock.name, argument->name);
         /* A typed call has all the operation's reals, whether or not the problem uses them. */
         const bool left_out = argument->type == TUNE_BUFFER
                                   ? !argument->buffer && (input < 0 || is_stock)

@@ -254,8 +254,10 @@ typedef enum tune_conv1d_layout { TUNE_NCL = 0, TUNE_NLC } tune_conv1d_layout;
 /* What a call computes. The sizes are those of the forward pass in every direction. */
 typedef enum tune_direction {
     TUNE_FORWARD = 0,
-    TUNE_INPUT_GRAD, /* dx, from dy and w */
-    TUNE_WEIGHT_GRAD /* dw, from dy and x; and dbias, unless it is NULL */
+    TUNE_INPUT_GRAD,  /* the gradient of x, or of an STFT's signal */
+    TUNE_WEIGHT_GRAD, /* only for conv1d: dw, and dbias unless it is NULL */
+    TUNE_INVERSE,     /* these two only for the STFT: the signal, from its spectrum */
+    TUNE_INVERSE_GRAD /* the gradient of that spectrum */
 } tune_direction;
 
 /* y = activation(conv1d(x, w) + bias) + residual, where conv1d is as in torch.nn.functional. Start
@@ -324,7 +326,11 @@ typedef enum tune_stft_output {
     TUNE_LOG_MEL
 } tune_stft_output;
 
-/* As torch.stft has it. Start from TUNE_STFT_DEFAULTS; pointers are to device memory. */
+typedef enum tune_mask { TUNE_NO_MASK = 0, TUNE_REAL_MASK, TUNE_COMPLEX_MASK } tune_mask;
+
+/* As torch.stft and torch.istft have it. Start from TUNE_STFT_DEFAULTS; pointers are to device
+ * memory. Every direction writes `out`. TUNE_FORWARD and TUNE_INVERSE_GRAD read `signal`, and the
+ * other two read `spectrum`. */
 typedef struct tune_stft_args {
     size_t size; /* sizeof(tune_stft_args), so that the struct can grow */
     int64_t batch;
@@ -346,19 +352,25 @@ typedef struct tune_stft_args {
     const float *mel_weights;
     void *out;
     tune_workspace workspace;
+    tune_direction direction;
+    tune_mask mask_type;  /* for TUNE_INVERSE */
+    const void *spectrum; /* as a forward transform with these settings writes it */
+    const void *mask;     /* f32 or complex f32 factors, laid out like the spectrum */
+    /* For an inverse and its gradient: how many more frames the spectrum has than a forward
+     * transform of `length` samples gives. It may be negative. */
+    int64_t extra_frames;
 } tune_stft_args;
 
 #define TUNE_STFT_DEFAULTS                                                                         \
     {                                                                                              \
         sizeof(tune_stft_args), 1, 1, 1, 1, 10, 1e-10, TUNE_POWER, TUNE_COMPLEX, TUNE_F32,         \
             TUNE_FRAME_MAJOR, TUNE_REFLECT, TUNE_HANN, 0, 0, 0, 0, 0, NULL, NULL, NULL, NULL,      \
-            NULL, {                                                                                \
-            NULL, 0, NULL                                                                          \
-        }                                                                                          \
+            NULL, {NULL, 0, NULL}, TUNE_FORWARD, TUNE_NO_MASK, NULL, NULL, 0                       \
     }
 
 /* Finds the kernel for these settings and queues it, or returns TUNE_MISS. An empty batch
- * launches nothing. */
+ * launches nothing. An inverse refuses a window whose overlaps leave a sample with no weight. To
+ * check a custom window, it waits for the stream the first time that it sees its address. */
 TUNE_API tune_status tune_stft(tune_db *db, const tune_stft_args *args, tune_stream stream);
 
 /* The frames of one signal, and the bins or mels of one frame. Either result may be NULL. */

@@ -16,6 +16,8 @@ FAMILIES = [
     ("gemm", "wgmma_shifted", {"dtype": "bf16", "align_a": 2}),
     ("stft", "stockham", {}),
     ("stft", "bluestein", {"nfft": 101, "length": 100000}),
+    ("stft", "stockham_inverse", {"direction": "inverse"}),
+    ("stft", "bluestein_inverse", {"direction": "input_grad", "nfft": 101, "length": 100000}),
     ("conv1d", "fir", {}),
     ("conv1d", "overlap_save", {"length": 100000, "taps": 255}),
     *(

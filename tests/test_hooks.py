@@ -245,6 +245,65 @@ def test_training_reaches_winners_forwards_and_backwards(hooks, learn, package, 
         assert package.hook_counts() == {"tuned": 6}
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_an_inverse_stft_is_pytorchs_and_so_are_its_refusals(hooks, learn, package, torch):
+    spectrum, window = torch.randn(2, 9, 12, dtype=torch.complex64), torch.rand(17) + 0.1
+
+    def changed_window():
+        own = torch.ones(16)
+        torch.istft(spectrum, 16, window=own)
+        return torch.istft(spectrum, 16, window=own.zero_())
+
+    served = [
+        lambda: torch.istft(spectrum, 16, window=window[:16]),
+        lambda: torch.istft(spectrum, 16, window=window[1:], normalized=True),
+        lambda: torch.istft(spectrum.mT.contiguous().mT[0], 16, 5, 10, window[:10], length=41),
+        lambda: torch.istft(spectrum[:, :8].repeat(1, 2, 1)[..., ::2], 16, center=False),
+    ]
+    passed = [
+        changed_window,
+        lambda: torch.istft(spectrum, 16, window=torch.zeros(16)),
+        lambda: torch.istft(spectrum, 20, window=torch.ones(20)),
+        lambda: torch.istft(spectrum, 16, 17, window=window[:16]),
+        lambda: torch.istft(spectrum, 16, 0, window=window[:16]),
+        lambda: torch.istft(spectrum.real, 16, window=window[:16]),
+        lambda: torch.istft(spectrum.conj(), 16, window=window[:16]),
+        lambda: torch.istft(spectrum[:, :8].repeat(1, 2, 1), 16, return_complex=True),
+    ]
+    expected = [outcome_of(call) for call in served + passed]
+    assert len(learn(lambda: [outcome_of(call) for call in served + passed])) == 3
+    for language in LANGUAGES:
+        hooks(language)
+        for call, theirs in zip(served, expected, strict=False):
+            assert_same(torch, call(), theirs, atol=1e-5, rtol=0)
+        assert package.hook_counts() == {"tuned": len(served)}
+        for call, theirs in zip(passed, expected[len(served) :], strict=True):
+            assert_same(torch, outcome_of(call), theirs, atol=1e-5, rtol=0)
+
+
+def test_a_spectral_loss_trains_on_winners(hooks, learn, package, torch):
+    x, window = torch.randn(2, 50, requires_grad=True), torch.rand(12) + 0.1
+
+    def gradient(**more):
+        spectrum = torch.stft(x, 16, 4, 12, window, normalized=True, return_complex=True)
+        y = torch.istft(spectrum.mul_(2) * spectrum.detach().abs(), 16, 4, 12, window, length=47)
+        return torch.autograd.grad(y.square().sum(), x, **more)[0]
+
+    def second_gradient():
+        return torch.autograd.grad(gradient(create_graph=True).square().sum(), x)[0]
+
+    expected = gradient(), second_gradient()
+    problems = learn(gradient)
+    assert sorted(each.partition("direction=")[2].split(" ")[0] for each in problems) == [
+        *("", "input_grad", "inverse", "inverse_grad")
+    ]
+    for language in LANGUAGES:
+        hooks(language)
+        assert (gradient() - expected[0]).norm() < 1e-5 * expected[0].norm()
+        assert package.hook_counts() == {"tuned": 4}
+        assert (second_gradient() - expected[1]).norm() < 1e-5 * expected[1].norm()
+
+
 def test_an_stft_keeps_its_gradients_and_is_seen_by_tracers(hooks, learn, package, torch):
     from torch.fx.experimental.proxy_tensor import make_fx
 
@@ -404,6 +463,7 @@ def test_a_compiler_that_fails_leaves_the_hooks_in_python(
         "nn.functional.conv1d",
         "nn.functional.conv_transpose1d",
         "stft",
+        "istft",
     ],
 )
 def test_pytorchs_own_samples(hooks, learn, package, torch, name):
@@ -415,7 +475,7 @@ def test_pytorchs_own_samples(hooks, learn, package, torch, name):
     torch.set_default_device(None)
     calls = []
     for info in (each for each in op_db if each.name == name):
-        dtypes = [torch.float32, torch.bfloat16][: 1 + bool(real_gpu() and name != "stft")]
+        dtypes = [torch.float32, torch.bfloat16][: 1 + bool(real_gpu() and "stft" not in name)]
         samples = [each for dtype in dtypes for each in info.sample_inputs(device, dtype)]
         samples += (
             [each.sample_input for each in info.error_inputs(device)]

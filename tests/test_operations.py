@@ -33,7 +33,8 @@ class Stored:
         steps = zip(tensor.shape[: tensor.rank], tensor.strides, strict=False)
         self.places = sum(np.ix_(*(np.arange(size) * stride for size, stride in steps)))
         flat = np.full((self.places.max() + 1, 1 + self.is_complex), np.nan)
-        flat[self.places, 0] = values
+        flat[self.places, 0] = np.real(values)
+        flat[self.places, 1:] = np.imag(values)[..., None] if np.iscomplexobj(values) else np.nan
         self.memory = library.upload(encode(flat, TYPES[tensor.dtype_name.decode()]))
 
     def read(self):

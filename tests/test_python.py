@@ -403,6 +403,41 @@ def test_a_transposed_layer_with_its_epilogue_and_gradients(package, learn, torc
         package.matmul(residual, residual, activation="leaky_relu")
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        dict(n_fft=16, normalized=True),
+        dict(n_fft=21, hop_length=4, win_length=15, onesided=False),
+        dict(n_fft=16, center=False),
+    ],
+    ids=str,
+)
+def test_a_masked_round_trip_and_its_gradients(package, learn, torch, settings):
+    x = torch.randn(2, 40, requires_grad=True)
+    settings = settings | dict(window=torch.rand(settings.get("win_length", 16)) + 0.1)
+    mask = torch.rand_like(torch.stft(x, **settings, return_complex=True).abs()).requires_grad_()
+
+    def ours():
+        return package.istft(package.stft(x, **settings), **settings, length=38, mask=mask)
+
+    def theirs():
+        spectrum = torch.stft(x, **settings, return_complex=True)
+        return torch.istft(spectrum * mask, **settings, length=38)
+
+    def results(model):
+        with torch.no_grad():
+            fused = model()
+        return [fused, *torch.autograd.grad(model().square().sum(), [x, mask])]
+
+    torch.testing.assert_close(results(ours), results(theirs), atol=1e-4, rtol=1e-4)
+    learn(lambda: results(ours))
+    torch.testing.assert_close(results(ours), results(theirs), atol=1e-4, rtol=1e-4)
+    assert package.counts == {"tuned": 6}
+    with torch.no_grad(), pytest.raises(package.Error, match="overlaps sum to zero"):
+        settings["window"].zero_()
+        ours()
+
+
 def test_gradients_of_broadcast_products_and_their_own_gradients(package, torch):
     for shapes in [((3,), (3, 2)), ((2, 1, 2, 3), (4, 3, 2)), ((2, 3), (2, 3, 2)), ((2, 3), (3,))]:
         leaves = [torch.randn(shape, dtype=torch.double, requires_grad=True) for shape in shapes]

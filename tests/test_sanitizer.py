@@ -11,6 +11,7 @@ ODD = dict(m=67, n=75, k=131, bias=1, residual=1, beta=0.5)
 SIGNAL = dict(batch=2, length=701, taps=19, pad="7,2", bias=1)
 DEPTHWISE = SIGNAL | dict(cin=24, cout=24, groups=24, dtype="f16")
 DENSE = SIGNAL | dict(cin=72, cout=40, taps=3, stride=2)
+FRAMED = dict(batch=2, length=3001, nfft=80, hop=32)
 CASES = [
     ("gemm", "family=simt,block_z=2,split_k=2", ODD),
     ("gemm", "family=simt,stream_k=1", SQUARE),
@@ -19,6 +20,10 @@ CASES = [
     ("gemm", "family=mma_f64,warps_k=2,staggered=true", ODD),
     ("gemm", "family=wgmma_shifted", ODD | dict(dtype="bf16")),
     ("stft", "lanes=frames", dict(length=3000, nfft=80, hop=32, layout="frequency_major")),
+    ("stft", "family=stockham_inverse", FRAMED | dict(direction="inverse", mask="real")),
+    ("stft", "family=stockham_inverse", FRAMED | dict(direction="input_grad", hop=7, win=50)),
+    ("stft", "family=bluestein_inverse", FRAMED | dict(direction="input_grad", nfft=83)),
+    ("stft", "family=stockham", FRAMED | dict(direction="inverse_grad", extra_frames=2)),
     ("gemm", "family=mma_repacked", ODD | dict(dtype="f64")),
     ("gemm", "family=wgmma,cluster_n=1", SQUARE | dict(m="1..40", dtype="f16")),
     ("gemm", "family=skinny,warps_k=4", SQUARE | dict(m=20, dtype="bf16", layout="nt")),

@@ -8,7 +8,7 @@ from ops.stft import (
     CHOICES,
     DEFAULTS,
     WINDOWS,
-    bins_from_numpy,
+    exact_bins,
     check_transform,
     is_smooth,
     named_window,
@@ -35,7 +35,7 @@ def test_the_ends_of_the_span(tune, library, nfft):
 
 
 def test_the_oracle_follows_the_conventions():
-    bins = bins_from_numpy(np.arange(1.0, 9)[None], named_window("hann", 4), 4, 2, 1, "reflect", 1)
+    bins = exact_bins(np.arange(1.0, 9)[None], named_window("hann", 4), DEFAULTS | dict(nfft=4, hop=2))
     np.testing.assert_allclose(bins[0, :, 0], [3, 6, 10, 14, 14])
 
 

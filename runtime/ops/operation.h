@@ -112,12 +112,17 @@ typedef struct tensor_spec {
     member member;
 } tensor_spec;
 
-/* A buffer that the library makes when a launch leaves it out, such as a Hann window. */
+/* A buffer that the library can make when a launch leaves it out, such as a Hann window. */
 typedef struct stock_buffer {
     const char *name; /* NULL if there is none */
-    int kind;
+    int kind;         /* negative if the launch must give it */
     size_t count;
     void (*make)(int kind, size_t count, float *values);
+    /* If not NULL, judges the buffer's values before each launch, whoever made them. It is given
+     * `sizes`, with the launch's own value of the size `varying` in place of the first. */
+    bool (*vet)(const int64_t *sizes, size_t count, const float *values, error *error);
+    const char *varying;
+    int64_t sizes[5];
 } stock_buffer;
 
 /* ---- Operations ---- */

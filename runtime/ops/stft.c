@@ -25,6 +25,13 @@ static const word_choice outputs[] = {{"complex", TUNE_COMPLEX}, {"magnitude", T
                                       {"log_mel", TUNE_LOG_MEL}, {0}};
 static const word_choice out_dtypes[] = {{"f32", TUNE_F32}, {"f16", TUNE_F16}, {0}};
 static const word_choice levels[] = {{"power", TUNE_POWER}, {"magnitude", TUNE_MAGNITUDE}, {0}};
+static const word_choice directions[] = {{"forward", TUNE_FORWARD},
+                                         {"inverse", TUNE_INVERSE},
+                                         {"input_grad", TUNE_INPUT_GRAD},
+                                         {"inverse_grad", TUNE_INVERSE_GRAD},
+                                         {0}};
+static const word_choice masks[] = {
+    {"none", TUNE_NO_MASK}, {"real", TUNE_REAL_MASK}, {"complex", TUNE_COMPLEX_MASK}, {0}};
 
 #define EXTENT(name, help, fallback)                                                               \
     SIZE_FIELD(#name, help, fallback, 1, LARGEST_SIZE), MEMBER(name)
@@ -40,9 +47,9 @@ static const field_spec fields[] = {
     {SWITCH_FIELD("center", "1 pads each end by nfft / 2", "1"), MEMBER(center), .main = true},
     {WORD_FIELD("pad_mode", "what it pads with", "reflect", pad_modes), MEMBER(pad_mode)},
     {SWITCH_FIELD("onesided", "1 keeps nfft / 2 + 1 bins", "1"), MEMBER(onesided)},
-    {WORD_FIELD("layout", "of the output", "frame_major", layouts), MEMBER(layout)},
+    {WORD_FIELD("layout", "of the spectrum", "frame_major", layouts), MEMBER(layout)},
     {WORD_FIELD("output", "what is written", "complex", outputs), MEMBER(output)},
-    {WORD_FIELD("out_dtype", "its type", "f32", out_dtypes), MEMBER(out_dtype)},
+    {WORD_FIELD("out_dtype", "the spectrum's type", "f32", out_dtypes), MEMBER(out_dtype)},
     {SIZE_FIELD("mels", "filters, for mel and log_mel", NULL, 0, 4096), MEMBER(mels),
      .headings = "n_mels"},
     {WORD_FIELD("mel_of", "what the filters weigh", "power", levels), MEMBER(mel_of)},
@@ -51,11 +58,19 @@ static const field_spec fields[] = {
     {REAL_FIELD("scale", "factor on the complex bins", "1"), MEMBER(scale)},
     {REAL_FIELD("log_base", "for log_mel", "10"), MEMBER(log_base)},
     {REAL_FIELD("clamp", "the least value whose logarithm is taken", "1e-10"), MEMBER(clamp)},
+    {WORD_FIELD("direction", "the transform, its inverse, or the gradient of either", "forward",
+                directions),
+     MEMBER(direction)},
+    {WORD_FIELD("mask", "factors on the spectrum that an inverse reads", "none", masks),
+     MEMBER(mask_type)},
+    {SIZE_FIELD("extra_frames", "of an inverse's spectrum, beyond those of a forward transform",
+                "0", -LARGEST_SIZE, LARGEST_SIZE),
+     MEMBER(extra_frames)},
     {0}};
 
 static const derived_size derived[] = {
     {"padding", "center * (nfft / 2)"}, /* at each end */
-    {"frames", "1 + (((length + (2 * padding)) - nfft) / hop)"},
+    {"frames", "(1 + extra_frames) + (((length + (2 * padding)) - nfft) / hop)"},
     {"bins", "(nfft / 2) + 1"},
     {"kept_bins", "nfft - (onesided * (nfft - bins))"},
     {"row", "max(mels, (kept_bins * (1 - mels)))"}, /* of a frame's output: its mels, or its bins */
@@ -73,19 +88,38 @@ static const tensor_spec tensors[] = {
      .alignment = 8,
      MEMBER(mel_bands)},
     {"mel_weights", TUNE_INPUT, "f32", {"bins", "mels"}, .when = "mels", MEMBER(mel_weights)},
+    {"spectrum", TUNE_INPUT, "out_dtype", {"batch", "frames", "row"}, MEMBER(spectrum)},
+    {"mask", TUNE_INPUT, "f32", {"batch", "frames", "row"}, .when = "mask", MEMBER(mask)},
     {0}};
 
+static bool writes_signal(int64_t direction) {
+    return direction == TUNE_INVERSE || direction == TUNE_INPUT_GRAD;
+}
+
+static bool divides_by_overlaps(const problem *problem) {
+    return problem_integer(problem, "direction") >= TUNE_INVERSE;
+}
+
 static void refine(const problem *problem, tensor_spec *spec) {
-    if (spec->role != TUNE_OUTPUT) return;
+    const bool synthesises = writes_signal(problem_integer(problem, "direction"));
+    spec->absent = strcmp(spec->name, synthesises ? "signal" : "spectrum") == 0;
+    if (synthesises && spec->role == TUNE_OUTPUT)
+        *spec = (tensor_spec){
+            spec->name, TUNE_OUTPUT, "f32", {"batch", "length"}, .member = spec->member};
+    if (!spec->shape[2]) return;
     spec->transposed = problem_integer(problem, "layout") == TUNE_FREQUENCY_MAJOR;
-    if (problem_integer(problem, "output") == TUNE_COMPLEX)
+    if (spec->when) {
+        spec->type = problem_integer(problem, "mask") == TUNE_COMPLEX_MASK ? "c64" : "f32";
+    } else if (problem_integer(problem, "output") == TUNE_COMPLEX) {
         spec->type = problem_integer(problem, "out_dtype") == TUNE_F16 ? "c32" : "c64";
+    }
 }
 
 static bool complete_framing(problem *problem, error *error) {
     const int64_t nfft = problem_integer(problem, "nfft"),
                   shortest = problem_field(problem, "length")->low;
-    const bool centred = problem_integer(problem, "center");
+    const bool centred = problem_integer(problem, "center"),
+               pads = centred && !divides_by_overlaps(problem);
     if (!problem_integer(problem, "win")) problem_put_integer(problem, "win", nfft);
     if (!problem_integer(problem, "hop")) problem_put_integer(problem, "hop", nfft / 4);
     if (problem_integer(problem, "win") > nfft)
@@ -95,14 +129,18 @@ static bool complete_framing(problem *problem, error *error) {
         return refuse(
             error, "the signal (length=%" PRId64 ") is shorter than one frame (nfft=%" PRId64 ")",
             shortest, nfft);
-    if (centred && problem_integer(problem, "pad_mode") == TUNE_REFLECT && shortest <= nfft / 2)
+    if (pads && problem_integer(problem, "pad_mode") == TUNE_REFLECT && shortest <= nfft / 2)
         return refuse(error,
                       "the signal (length=%" PRId64 ") is too short to reflect %" PRId64
                       " samples at each end; pad_mode=zeros has no such limit",
                       shortest, nfft / 2);
     if (problem_size(problem, "frames * batch") > LARGEST_SIZE)
         return refuse(error, "the batch has more than %d frames", LARGEST_SIZE);
-    return centred || problem_set(problem, "pad_mode", "reflect", error);
+    const int64_t usual = 1 + (shortest + problem_size(problem, "(2 * padding) - nfft")) /
+                                  problem_integer(problem, "hop");
+    if (usual + problem_integer(problem, "extra_frames") < 1)
+        return refuse(error, "extra_frames leaves none of the %" PRId64 " frames", usual);
+    return pads || problem_set(problem, "pad_mode", "reflect", error);
 }
 
 static bool complete_output(problem *problem, error *error) {
@@ -119,8 +157,29 @@ static bool complete_output(problem *problem, error *error) {
     return (base > 0 && base != 1) || refuse(error, "log_base must be positive, and not 1");
 }
 
+static bool check_direction(const problem *problem, error *error) {
+    const field *direction = problem_field(problem, "direction");
+    if (direction->low != TUNE_FORWARD && problem_integer(problem, "output") != TUNE_COMPLEX)
+        return refuse(error, "direction=%s needs output=complex", direction->word);
+    if (problem_integer(problem, "mask") && direction->low != TUNE_INVERSE)
+        return refuse(error, "a mask needs direction=inverse");
+    if (!divides_by_overlaps(problem))
+        return !problem_integer(problem, "extra_frames") ||
+               refuse(error, "extra_frames needs direction=inverse or inverse_grad");
+    if (problem_integer(problem, "hop") > problem_integer(problem, "win"))
+        return refuse(error,
+                      "an inverse needs windows that touch, but hop=%" PRId64
+                      " is more than win=%" PRId64,
+                      problem_integer(problem, "hop"), problem_integer(problem, "win"));
+    if (problem_size(problem, "(frames * hop) + nfft") > LARGEST_SIZE)
+        return refuse(error, "the frames span more than %d samples", LARGEST_SIZE);
+    return problem_field(problem, "scale")->real != 0 ||
+           refuse(error, "an inverse cannot undo scale=0");
+}
+
 static bool complete(problem *problem, error *error) {
-    return complete_framing(problem, error) && complete_output(problem, error);
+    return complete_framing(problem, error) && complete_output(problem, error) &&
+           check_direction(problem, error);
 }
 
 /* Periodic, as PyTorch makes them; and like PyTorch's, a window of one sample is 1. */
@@ -133,26 +192,65 @@ static void make_window(int kind, size_t count, float *values) {
     }
 }
 
-static stock_buffer named_window(const problem *problem) {
-    const int kind = (int)problem_integer(problem, "window");
-    return (stock_buffer){kind == TUNE_CUSTOM_WINDOW ? NULL : "window", kind,
-                          (size_t)problem_integer(problem, "win"), make_window};
+enum { LENGTH, NFFT, HOP, PADDING, EXTRA_FRAMES };
+
+/* An inverse divides each sample by the sum of the squared weights that cover it. Sample
+ * hop * q + phase of the windows' span has those of frames q, q - 1 and so on, where they exist.
+ * That sum is least at an end of the signal, unless the frames are too few to overlap fully. */
+static bool vet_window(const int64_t *sizes, size_t count, const float *window, error *error) {
+    const int64_t win = (int64_t)count, nfft = sizes[NFFT], hop = sizes[HOP], pad = sizes[PADDING];
+    const int64_t frames = 1 + sizes[EXTRA_FRAMES] + (sizes[LENGTH] + 2 * pad - nfft) / hop,
+                  start = (nfft - win) / 2;
+    const int64_t covered = nfft + hop * (frames - 1) - pad, first = pad - start,
+                  end = first + (sizes[LENGTH] < covered ? sizes[LENGTH] : covered);
+    const bool skips_middle = frames * hop >= win && end - first > 2 * hop;
+    for (int64_t at = first; at < end;
+         at = skips_middle && at + 1 == first + hop ? end - hop : at + 1) {
+        const int64_t beyond = at / hop - (frames - 1);
+        float sum = 0;
+        for (int64_t i = at % hop + (beyond > 0 ? beyond * hop : 0); i >= 0 && i < win && i <= at;
+             i += hop)
+            sum += window[i] * window[i];
+        if (sum < 1e-11F)
+            return refuse(error,
+                          "the window's overlaps sum to zero at sample %" PRId64
+                          ", so it has no inverse",
+                          at - first);
+    }
+    return true;
 }
 
-const operation stft_operation = {.name = "stft",
-                                  .summary = "the short-time Fourier transform of real f32 signals",
-                                  .fields = fields,
-                                  .derived = derived,
-                                  .tensors = tensors,
-                                  .complete = complete,
-                                  .refine = refine,
-                                  .stock = named_window};
+static stock_buffer window_of(const problem *problem) {
+    const int kind = (int)problem_integer(problem, "window");
+    return (stock_buffer){"window",
+                          kind == TUNE_CUSTOM_WINDOW ? -1 : kind,
+                          (size_t)problem_integer(problem, "win"),
+                          make_window,
+                          problem_integer(problem, "direction") == TUNE_INVERSE ? vet_window : NULL,
+                          "length",
+                          {problem_size(problem, "length"), problem_integer(problem, "nfft"),
+                           problem_integer(problem, "hop"), problem_size(problem, "padding"),
+                           problem_integer(problem, "extra_frames")}};
+}
+
+const operation stft_operation = {
+    .name = "stft",
+    .summary = "the short-time Fourier transform of real f32 signals, and its inverse",
+    .fields = fields,
+    .derived = derived,
+    .tensors = tensors,
+    .complete = complete,
+    .refine = refine,
+    .stock = window_of};
 
 /* ---- The typed call ---- */
 
 static bool read_args(const tune_stft_args *given, tune_stft_args *args, error *error) {
     if (!ARGS_READ(tune_stft_args, given, args, error)) return false;
     if (!args->win) args->win = args->nfft;
+    if (writes_signal(args->direction)) args->signal = NULL;
+    if (!writes_signal(args->direction)) args->spectrum = NULL;
+    if (!args->mask_type) args->mask = NULL;
     if (!args->mels) args->mel_bands = NULL;
     if (!args->mels) args->mel_weights = NULL;
     return (args->window == TUNE_CUSTOM_WINDOW) == (args->custom_window != NULL) ||

@@ -52,6 +52,15 @@ bool device_memory_create(size_t bytes, const void *data, size_t filled, CUdevic
     return swap_capture_mode(&mode, error) && ok;
 }
 
+bool device_memory_read(CUdeviceptr memory, void *data, size_t bytes, CUstream stream,
+                        error *error) {
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    if (!swap_capture_mode(&mode, error)) return false;
+    const bool ok = CU(error, cuMemcpyDtoHAsync, data, memory, bytes, stream) &&
+                    CU(error, cuStreamSynchronize, stream);
+    return swap_capture_mode(&mode, error) && ok;
+}
+
 /* Freeing fails only when the context is gone, and then so is what it would free. */
 void device_memory_free(CUdeviceptr memory) {
     CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;

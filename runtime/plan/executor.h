@@ -27,5 +27,9 @@ bool executor_run_on_any(executor *executor, const binding *binding, CUdeviceptr
 bool device_memory_create(size_t bytes, const void *data, size_t filled, CUdeviceptr *memory,
                           error *error);
 
+/* Waits for the stream. */
+bool device_memory_read(CUdeviceptr memory, void *data, size_t bytes, CUstream stream,
+                        error *error);
+
 /* Frees without disturbing any capture. 0 is allowed. */
 void device_memory_free(CUdeviceptr memory);

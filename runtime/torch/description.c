@@ -16,7 +16,8 @@ static const char *const flag_names[] = {"tf32",
                                          "cublaslt",
                                          "f16_accumulation",
                                          "full_f16_reduction",
-                                         "full_bf16_reduction"};
+                                         "full_bf16_reduction",
+                                         "backward"};
 
 /* As in "aten::addmm(1,2,2c) tf32": the rank of each tensor, with a c if it is copied. */
 static void write_form(const translation *t, char form[256]) {

@@ -14,6 +14,8 @@
 #include <atomic>
 #include <cstdio>
 #include <cstring>
+#include <deque>
+#include <mutex>
 
 namespace {
 
@@ -22,6 +24,8 @@ using c10::DispatchKeySet;
 
 // aoti_torch_get_current_cuda_stream. Taking it as a pointer spares the build CUDA's headers.
 using StreamGetter = int32_t (*)(int32_t device, void **stream);
+
+constexpr size_t MOST_STAMPED = 64;
 
 std::atomic<tune_router *> current_router;
 std::atomic<unsigned> own_flags;
@@ -55,6 +59,7 @@ tune_dtype dtype_of(const at::Tensor &tensor) {
     case at::kHalf: return TUNE_F16;
     case at::kBFloat16: return TUNE_BF16;
     case at::kDouble: return TUNE_F64;
+    case at::kComplexFloat: return TUNE_C64;
     default: return TUNE_AUTO;
     }
 }
@@ -69,7 +74,23 @@ bool are_plain(DispatchKeySet keys, DispatchKey device_key) {
 }
 
 bool needs_gradient(const at::Tensor &tensor) {
-    return (tensor.requires_grad() && c10::GradMode::is_enabled()) || tensor._fw_grad(0).defined();
+    return tensor.requires_grad() && c10::GradMode::is_enabled();
+}
+
+// As route.h asks. A weak reference keeps a dead tensor's address from going to another.
+uint64_t stamp_of(const at::Tensor &tensor) {
+    using Weak = c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
+    static std::mutex mutex;
+    static auto *const known = new std::deque<std::pair<Weak, uint64_t>>;
+    static uint64_t numbers;
+    const uint64_t version = tensor.is_inference() ? 0 : uint32_t(tensor._version());
+    const std::scoped_lock lock(mutex);
+    for (const auto &[weak, number] : *known)
+        if (weak._unsafe_get_target() == tensor.unsafeGetTensorImpl())
+            return number << 32 | version;
+    if (known->size() == MOST_STAMPED) known->pop_back();
+    known->emplace_front(Weak(tensor.getIntrusivePtr()), ++numbers);
+    return numbers << 32 | version;
 }
 
 // A call's arguments, as route.h describes them.
@@ -130,13 +151,21 @@ class Hook : public c10::OperatorKernel {
         : original(op.getComputedKernelForDispatchKey(key)), number(number),
           argument_count(op.schema().arguments().size()), device_key(device_key),
           is_above_autograd(key != device_key),
-          has_mask(op.schema().arguments().back().name() == "output_mask") {}
+          has_mask(op.schema().arguments().back().name() == "output_mask"),
+          with_gradient(c10::Dispatcher::singleton().findSchema(
+              {"libtune" + op.schema().name().substr(4) + "_with_gradient", ""})) {}
 
     void operator()(const c10::OperatorHandle &op, DispatchKeySet keys, torch::jit::Stack *stack) {
         if (has_mask) return serve_in_parts(op, keys, stack);
+        const c10::IValue *arguments = &*(stack->end() - ptrdiff_t(argument_count));
         at::Tensor result;
-        if (!is_above_autograd || are_plain(keys, device_key))
-            result = serve(&*(stack->end() - ptrdiff_t(argument_count))).first;
+        if (!is_above_autograd || are_plain(keys, device_key)) {
+            if (!is_above_autograd || !needs_gradient(arguments[0].toTensor())) {
+                result = serve(arguments).first;
+            } else if (serves_gradient(arguments)) {
+                return with_gradient.value().callBoxed(stack);
+            }
+        }
         if (!result.defined()) return original.callBoxed(op, keys, stack);
         torch::jit::drop(*stack, argument_count);
         stack->emplace_back(std::move(result));
@@ -147,6 +176,8 @@ class Hook : public c10::OperatorKernel {
     const size_t number, argument_count;
     const DispatchKey device_key;
     const bool is_above_autograd, has_mask;
+    // Of a composite operator, from the package's _hooks_gradients.py.
+    const std::optional<c10::OperatorHandle> with_gradient;
 
     // PyTorch's kernel is then asked for whatever no winner has made.
     void serve_in_parts(const c10::OperatorHandle &op, DispatchKeySet keys,
@@ -172,28 +203,47 @@ class Hook : public c10::OperatorKernel {
             if (made[i]->defined()) torch::jit::peek(*stack, i, 3) = *made[i];
     }
 
-    bool is_servable(const c10::IValue &value, c10::Device device) const {
+    // Only the first argument may need a gradient.
+    bool is_servable(size_t place, const c10::IValue &value, c10::Device device) const {
         if (!value.isTensor()) return false;
         const at::Tensor &tensor = value.toTensor();
         return are_plain(tensor.key_set(), device_key) && tensor.device() == device &&
-               tensor.dim() <= TUNE_MOST_RANK && !(is_above_autograd && needs_gradient(tensor));
+               tensor.dim() <= TUNE_MOST_RANK &&
+               !(is_above_autograd &&
+                 ((place > 0 && needs_gradient(tensor)) || tensor._fw_grad(0).defined()));
     }
 
     // Each operator's first argument is a tensor.
-    Results serve(const c10::IValue *arguments) const {
+    bool describe(const c10::IValue *arguments, Words &call) const {
         const at::Tensor &first = arguments[0].toTensor();
-        if (!first.defined() || !are_plain(first.key_set(), device_key)) return {};
-        Words call;
+        if (!first.defined() || !are_plain(first.key_set(), device_key)) return false;
         call.words[0] = int64_t(number);
         call.words[1] = std::max<int64_t>(first.device().index(), 0);
         call.words[2] = read_switches() | own_flags;
         for (size_t i = 0; i < argument_count; i++) {
-            if (is_servable(arguments[i], first.device())) {
+            if (is_servable(i, arguments[i], first.device())) {
                 call.add_tensor(i, arguments[i].toTensor());
             } else {
                 call.add_other(i, arguments[i]);
             }
         }
+        return true;
+    }
+
+    // If none does, PyTorch's operator runs whole, so this also records the forward call.
+    bool serves_gradient(const c10::IValue *arguments) const {
+        Words call;
+        if (!describe(arguments, call)) return false;
+        call.words[2] ^= TUNE_FLAG_BACKWARD;
+        if (tune_route_serves(current_router, call.words, call.count)) return true;
+        call.words[2] ^= TUNE_FLAG_BACKWARD;
+        tune_route_serves(current_router, call.words, call.count);
+        return false;
+    }
+
+    Results serve(const c10::IValue *arguments) const {
+        Words call;
+        if (!describe(arguments, call)) return {};
         tune_router *router = current_router;
         tune_route route;
         tune_route_find(router, call.words, call.count, call.values, &route);
@@ -220,14 +270,16 @@ class Hook : public c10::OperatorKernel {
         } else {
             const size_t rank = size_t(route.rank);
             result = at::empty_strided({route.shape, rank}, {route.strides, rank},
-                                       route.dtype == TUNE_C64 ? options.dtype(at::kComplexFloat)
-                                                               : options);
+                                       route.dtype == TUNE_C64   ? options.dtype(at::kComplexFloat)
+                                       : route.dtype == TUNE_F32 ? options.dtype(at::kFloat)
+                                                                 : options);
         }
         if (route.second_length) {
             second = at::empty_strided({route.second_length}, {1}, options);
             call.values[TUNE_SECOND_RESULT] =
                 reinterpret_cast<uintptr_t>(second.mutable_data_ptr());
         }
+        if (route.stamped >= 0) route.stamp = stamp_of(arguments[route.stamped].toTensor());
         if (route.addend >= 0) result.copy_(arguments[route.addend].toTensor());
         if (route.workspace_bytes)
             workspace =

@@ -259,6 +259,20 @@ tune_status tune_route_find(tune_router *router, const int64_t *words, size_t co
     return failed && !is_hooked(words[0]) ? error->status : TUNE_OK;
 }
 
+int tune_route_serves(tune_router *router, const int64_t *words, size_t count) {
+    error *error = error_of_thread();
+    const question question = {router, (int)words[1], words, count * sizeof *words};
+    const char *notice = NULL;
+    answer *found = library_recall(router->db, &question);
+    if (!found) found = learn(router, &question, &notice, error);
+    if (notice) fprintf(stderr, "tune: %s\n", notice);
+    const tune_outcome outcome = found ? outcome_of(found) : TUNE_OUTCOME_MISS;
+    if (outcome != TUNE_OUTCOME_TUNED) router->counts[outcome]++;
+    if (found && (outcome == TUNE_OUTCOME_TUNED || library_accept(router->db, found, error)))
+        library_unlock(router->db);
+    return outcome == TUNE_OUTCOME_TUNED;
+}
+
 const char *tune_route_describe(tune_router *router, const int64_t *words, size_t count) {
     static _Thread_local char *text;
     error *error = error_of_thread();
@@ -292,6 +306,7 @@ tune_status tune_route_launch(tune_router *router, tune_route *route, const uint
     error *error = error_of_thread();
     launch launch;
     memcpy(&launch, route->internal, sizeof launch);
+    launch.kernel.stamp = route->stamp;
     binding *binding = &launch.kernel.binding;
     for (size_t i = 0; i < launch.count; i++) {
         const int input = (int)launch.inputs[i], source = (int)launch.sources[i];
@@ -309,6 +324,8 @@ tune_status tune_route_launch(tune_router *router, tune_route *route, const uint
         ok = kernel_launch(&launch.kernel, workspace, stream, error);
         ok = (is_current || CU(error, cuCtxPopCurrent, &popped)) && ok;
     }
-    route->notice = ok ? NULL : notice_of_failure(router, error);
+    /* Values that fail their check are the program's error, which PyTorch's kernel then reports. */
+    route->notice =
+        ok || error->status == TUNE_BAD_ARGUMENT ? NULL : notice_of_failure(router, error);
     return status_of(ok);
 }

@@ -54,9 +54,12 @@ enum tune_route_flag {
     TUNE_FLAG_F16_ACCUMULATION = 1 << 9,
     TUNE_FLAG_FULL_F16_REDUCTION = 1 << 10,
     TUNE_FLAG_FULL_BF16_REDUCTION = 1 << 11,
+    /* Asks for the route of the first argument's gradient. At its launch, the result's gradient
+     * takes that argument's place among the values. */
+    TUNE_FLAG_BACKWARD = 1 << 12,
     /* For timing a call each way. */
-    TUNE_FLAG_ALWAYS = 1 << 12,
-    TUNE_FLAG_NEVER = 1 << 13
+    TUNE_FLAG_ALWAYS = 1 << 13,
+    TUNE_FLAG_NEVER = 1 << 14
 };
 
 typedef enum tune_outcome {
@@ -81,8 +84,12 @@ typedef struct tune_route {
     /* Of a second result, or 0. That is a new vector of the same type, and its address goes among
      * the values at TUNE_SECOND_RESULT. */
     int64_t second_length;
-    int addend;             /* an argument to broadcast into the result before the launch, or -1 */
-    uint64_t internal[112]; /* for tune_route_launch */
+    int addend; /* an argument to broadcast into the result before the launch, or -1 */
+    /* An argument whose values the launch may read back to check them, or -1. The caller then sets
+     * `stamp` to a number, not 0, that changes whenever those values may have. */
+    int stamped;
+    uint64_t stamp;
+    uint64_t internal[128]; /* for tune_route_launch */
 } tune_route;
 
 typedef struct tune_router tune_router;
@@ -102,6 +109,10 @@ TUNE_API void tune_router_tally(tune_router *router, uint64_t counts[TUNE_OUTCOM
  * failure is a miss, with a notice. */
 TUNE_API tune_status tune_route_find(tune_router *router, const int64_t *words, size_t count,
                                      const uint64_t *values, tune_route *route);
+
+/* Whether a winner serves. If one does, the call is not counted or recorded, since it is yet to be
+ * made. */
+TUNE_API int tune_route_serves(tune_router *router, const int64_t *words, size_t count);
 
 /* Launches in the primary context of the call's GPU. `values` has the copies' addresses by now. */
 TUNE_API tune_status tune_route_launch(tune_router *router, tune_route *route,

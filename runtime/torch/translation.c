@@ -23,11 +23,13 @@ const array_operator array_operators[] = {
     {"aten::baddbmm.out", translate_baddbmm, OF_PRODUCTS},
     {"aten::convolution", translate_aten_convolution, OF_CONVOLUTIONS},
     {"aten::convolution_backward", translate_aten_convolution_backward, OF_CONVOLUTIONS},
-    {"aten::stft", translate_aten_stft, TUNE_FLAG_DETERMINISTIC},
+    {"aten::stft", translate_aten_stft, TUNE_FLAG_DETERMINISTIC | TUNE_FLAG_BACKWARD},
+    {"aten::istft", translate_aten_istft, TUNE_FLAG_DETERMINISTIC | TUNE_FLAG_BACKWARD},
     {"libtune::product", translate_product, OF_PRODUCTS},
     {"libtune::convolution", translate_convolution, OF_CONVOLUTIONS},
     {"libtune::convolution_gradient", translate_convolution_gradient, OF_CONVOLUTIONS},
     {"libtune::spectrogram", translate_spectrogram, 0},
+    {"libtune::transform", translate_transform, 0},
     {0}};
 
 const char *tune_route_operator(size_t number) {
@@ -84,7 +86,7 @@ bool translate(const int64_t *words, size_t count, translation *t, error *error)
     t->array_operator = &array_operators[take(&reader, 0, COUNT_OF(array_operators) - 2)];
     t->device = (int)take(&reader, 0, INT32_MAX);
     t->flags = (unsigned)take(&reader, 0, INT32_MAX);
-    t->route.out = t->route.addend = -1;
+    t->route.out = t->route.addend = t->route.stamped = -1;
     while (reader.ok && reader.next < reader.end && t->operand_count < TUNE_MOST_OPERANDS) {
         t->operands[t->operand_count].number = t->operand_count;
         read_operand(&reader, &t->operands[t->operand_count++]);

@@ -1,5 +1,6 @@
 #include "runtime/winners/kernel.h"
 
+#include "runtime/winners/vetting.h"
 #include "runtime/winners/workspace.h"
 
 #include <pthread.h>
@@ -114,7 +115,7 @@ static instance *current_instance(code *code, error *error) {
 static bool add_stock(tune_kernel *kernel, instance *instance, error *error) {
     const stock_buffer *stock = &kernel->stock;
     const int input = stock->name ? plan_input_named(kernel->code->plan, stock->name) : -1;
-    if (input < 0 || kernel->binding.given >> input & 1) return true;
+    if (input < 0 || stock->kind < 0 || kernel->binding.given >> input & 1) return true;
     CUdeviceptr *memory = &instance->stock[stock->kind];
     if (!*memory) {
         const size_t bytes = stock->count * sizeof(float);
@@ -130,10 +131,22 @@ static bool add_stock(tune_kernel *kernel, instance *instance, error *error) {
     return true;
 }
 
+/* The binding is complete by now. */
+static bool vet_stock(const tune_kernel *kernel, bool was_given, tune_stream stream, error *error) {
+    const stock_buffer *stock = &kernel->stock;
+    const int input = plan_input_named(kernel->code->plan, stock->name),
+              varying = plan_input_named(kernel->code->plan, stock->varying);
+    return vet_buffer(stock, varying < 0 ? stock->sizes[0] : kernel->binding.values[varying],
+                      was_given ? (uint64_t)kernel->binding.values[input] : 0, kernel->stamp,
+                      stream, error);
+}
+
 bool kernel_launch(tune_kernel *copy, void *callers, tune_stream stream, error *error) {
     const CUdeviceptr memory = (uintptr_t)callers;
     code *code = copy->code;
     workspace *own = NULL;
+    const int vetted = copy->stock.vet ? plan_input_named(code->plan, copy->stock.name) : -1;
+    const bool was_given = vetted >= 0 && copy->binding.given >> vetted & 1;
     pthread_mutex_lock(&code->lock);
     instance *instance = current_instance(code, error);
     bool ok = instance && add_stock(copy, instance, error) &&
@@ -143,7 +156,7 @@ bool kernel_launch(tune_kernel *copy, void *callers, tune_stream stream, error *
         ok = own;
     }
     pthread_mutex_unlock(&code->lock);
-    if (!ok) return false;
+    if (!ok || (vetted >= 0 && !vet_stock(copy, was_given, stream, error))) return false;
     if (!own) return executor_run_on_any(instance->executor, &copy->binding, memory, stream, error);
     pthread_mutex_lock(&own->in_use);
     ok = executor_run(instance->executor, &copy->binding, own->memory, stream, error);

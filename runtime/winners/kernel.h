@@ -17,6 +17,7 @@ struct tune_kernel {
     code *code;
     binding binding; /* at first, of the scalars that a launch may leave out */
     stock_buffer stock;
+    uint64_t stamp; /* of the buffer that is vetted, as in vetting.h */
 };
 
 /* `defaults` may be NULL. */

@@ -1,7 +1,7 @@
 -- An STFT as four launches, fused a step at a time. It needs --layout frequency_major.
 local function applies(p)
   return p.layout == "frequency_major" and p.output == "complex" and p.out_dtype == "f32" and p.onesided == 1
-    and p.pad_mode == "reflect" and p.nfft & (p.nfft - 1) == 0 and p.win == p.nfft
+    and p.pad_mode == "reflect" and p.nfft & (p.nfft - 1) == 0 and p.win == p.nfft and p.direction == "forward"
 end
 
 local function rung(name, entries)

@@ -25,12 +25,33 @@ function common.derive(derived, c, p)
   return derived
 end
 
--- PROBLEM_PARAMETERS, then any arguments that are given.
-function common.arguments(p, ...)
-  return {
-    "signal", "window", "out", p.mels > 0 and "mel_bands" or u64(0), p.mels > 0 and "mel_weights" or u64(0),
-    f32(p.scale), f32(p.log_base), f32(p.clamp), i32(p.length), i32(p.batch), ...
-  }
+function common.writes_signal(p)
+  return p.direction == "inverse" or p.direction == "input_grad"
+end
+
+local LEVELLING_THREADS = 256
+
+-- The inverse's gradient first levels its signal, into the start of the workspace.
+function common.workspace(_, p)
+  return p.direction == "inverse_grad" and round_up(4 * largest(p.batch * p.length), 256) or 0
+end
+
+-- The launches, given the transform's. That takes PROBLEM_PARAMETERS, and then any further arguments.
+function common.launch(p, step, ...)
+  local function arguments(signal, ...)
+    return {
+      signal, "window", "out", p.mels > 0 and "mel_bands" or u64(0), p.mels > 0 and "mel_weights" or u64(0),
+      f32(p.scale), f32(p.log_base), f32(p.clamp), i32(p.length), i32(p.batch), ...
+    }
+  end
+  local levels = p.direction == "inverse_grad"
+  step.entry, step.args = "stft", arguments(levels and workspace() or "signal", ...)
+  if not levels then
+    return { step }
+  end
+  local blocks = p.batch * ceil_div(p.length, LEVELLING_THREADS)
+  local args = arguments("signal", workspace())
+  return { { entry = "level", grid = blocks, block = LEVELLING_THREADS, args = args }, step }
 end
 
 return common

@@ -34,6 +34,9 @@ template <int RANK> struct Corner {
 
 INLINE unsigned shared_address(const void *pointer) { return __cvta_generic_to_shared(pointer); }
 
+// Starts bringing the memory at an address into the L2 cache.
+INLINE void prefetch_line(const void *address) { asm volatile("prefetch.global.L2 [%0];" :: "l"(address) : "memory"); }
+
 // N elements from any address that is aligned to WIDTH of them. Those from `valid` on are zero.
 template <int N, int WIDTH, typename T> INLINE Vector<T, N> read_run(const T *address, int valid) {
     Vector<T, N> run = {};

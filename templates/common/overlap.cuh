@@ -14,9 +14,6 @@ INLINE void await_previous_kernel() {
     //% end
 }
 
-// Starts bringing the memory at an address into the L2 cache.
-INLINE void prefetch_line(const void *address) { asm volatile("prefetch.global.L2 [%0];" :: "l"(address) : "memory"); }
-
 // Starts bringing whole 16-byte units into the L2 cache.
 INLINE void prefetch_bytes(const void *address, unsigned bytes) {
 #if __CUDA_ARCH__ >= 900

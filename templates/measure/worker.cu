@@ -30,6 +30,7 @@ struct Tensor {
     __device__ explicit operator bool() const { return data != nullptr; }
     __device__ long long place(long long i, long long j, long long k) const { return i * strides[0] + j * strides[1] + k * strides[2]; }
     __device__ double operator()(long long i, long long j = 0, long long k = 0) const { return load(data, type, place(i, j, k)); }
+    __device__ double imaginary(long long i, long long j = 0, long long k = 0) const { return load(data, type, place(i, j, k) + 1); }
 };
 
 struct OutputTensor : Tensor {

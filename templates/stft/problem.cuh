@@ -1,19 +1,14 @@
-// What the STFT families share: the problem, where a frame's samples are, and how bins become output.
+// What the families that write a spectrum share: the problem, where a frame's samples are, and how bins become output.
 // A block takes FRAMES consecutive frames, counted through all the signals of the batch; with
 // ONE_SIGNAL, no block has frames of two.
-// Reads: frames, block, mel_frames, whole_blocks, one_signal, p.mels, p.out_dtype, p.nfft, p.win, p.hop, p.padding,
-//   p.onesided, p.pad_mode, p.layout, p.output, p.mel_of, p.length, p.frames, p.batch.
+//
+// The inverse's gradient is a forward transform too. Its signal has been levelled first, and is zero beyond its ends.
+// Reads: mel_frames, whole_blocks, one_signal, p.mels, p.output, p.mel_of, p.length, p.frames, p.batch.
 #pragma once
-#include "../common/fft.cuh"
-#include "../common/narrow.cuh"
+#include "framing.cuh"
 
-typedef @(types[p.out_dtype].cuda) T;
-
-constexpr int NFFT = @(p.nfft), WIN = @(p.win), HOP = @(p.hop), PAD = @(p.padding);
-constexpr int WINDOW_START = (NFFT - WIN) / 2, HALF_BINS = NFFT / 2 + 1, BINS = @(p.onesided == 1 and "HALF_BINS" or "NFFT");
-constexpr int MELS = @(p.mels), FRAMES = @(frames), BLOCK = @(block);
-constexpr bool ONE_SIGNAL = @(one_signal);
-constexpr bool REFLECT = @(p.pad_mode == "reflect"), FRAME_MAJOR = @(p.layout == "frame_major");
+constexpr int MELS = @(p.mels);
+constexpr bool ONE_SIGNAL = @(one_signal), OVERHANGS = PAD > 0 || INVERTS; // whether a frame can reach beyond the signal
 constexpr bool COMPLEX = @(p.output == "complex"), LOGARITHM = @(p.output == "log_mel");
 constexpr bool MAGNITUDE = @(p.output == "magnitude" or p.mels > 0 and p.mel_of == "magnitude");
 constexpr int ROW = MELS > 0 ? MELS : BINS; // values for each frame
@@ -47,10 +42,6 @@ INLINE Run run_of(const Problem &problem, unsigned group) {
     return {group / groups_each * problem.frames_each + before, problem.frames_each - before};
 }
 
-INLINE float window_at(const Problem &problem, int i) {
-    return WIN == NFFT || unsigned(i - WINDOW_START) < WIN ? __ldg(problem.window + (i - WINDOW_START)) : 0;
-}
-
 // A frame beyond the last repeats the last, so that no thread has to sit out a barrier.
 struct Frame {
     const float *signal;
@@ -62,36 +53,15 @@ struct Frame {
         start = int(index % problem.frames_each) * HOP - PAD;
     }
 
-    INLINE bool is_inside() const { return PAD == 0 || (start >= 0 && start <= length - NFFT); }
+    INLINE bool is_inside() const { return !OVERHANGS || (start >= 0 && start <= length - NFFT); }
 
     INLINE float sample(int i) const {
         i += start;
-        if (PAD > 0 && !REFLECT) return unsigned(i) < unsigned(length) ? __ldg(signal + i) : 0;
+        if (OVERHANGS && !REFLECT) return unsigned(i) < unsigned(length) ? __ldg(signal + i) : 0;
         if (PAD > 0) i = i < length ? abs(i) : length - 1 - (i - (length - 1));
         return __ldg(signal + i);
     }
 };
-
-// Calls work(frame, i) for each of a block's frames and each i below COUNT. Neighbouring threads
-// take what are neighbours where the bins go.
-template <int COUNT, bool BY_FRAME = FRAME_MAJOR && MELS == 0, int OF_FRAMES = FRAMES, typename Work>
-INLINE void for_each(Work work) {
-    constexpr int ITEMS = OF_FRAMES * COUNT, ROUNDS = ceil_div(ITEMS, BLOCK), UNROLL = least(ROUNDS, 16);
-    __builtin_assume(threadIdx.x < BLOCK);
-#pragma unroll UNROLL
-    for (int round = 0; round < ROUNDS; round++) {
-        const unsigned item = round * BLOCK + threadIdx.x;
-        if (ITEMS % BLOCK != 0 && item >= ITEMS) break;
-        if (BY_FRAME && BLOCK % COUNT == 0) // spelt out, so that i is the same in every round
-            work(round * (BLOCK / COUNT) + threadIdx.x / COUNT, threadIdx.x % COUNT);
-        else if (BY_FRAME && COUNT % BLOCK == 0)
-            work(round * BLOCK / COUNT, round * BLOCK % COUNT + threadIdx.x);
-        else if (BY_FRAME)
-            work(item / COUNT, item % COUNT);
-        else
-            work(item % OF_FRAMES, item / OF_FRAMES);
-    }
-}
 
 // The larger of the two, or NaN if `value` is; then its logarithm. Below 1e-38 it counts as zero.
 INLINE float log2_above(float value, float clamp) {
@@ -115,7 +85,7 @@ struct Output {
 
     // What bins must be multiplied by before they are put. A mel bank has fewer values to scale
     // afterwards, and asks for 2, which cancels the halving in a real FFT.
-    INLINE float gain() const { return MELS > 0 ? 2 : problem.scale; }
+    INLINE float gain() const { return MELS > 0 ? 2 : INVERTS ? 2 / (NFFT * problem.scale) : problem.scale; }
 
     // A bin or mel of a frame. Others of the same frame are a constant step away, which costs no
     // arithmetic.
@@ -146,8 +116,9 @@ struct Output {
         if (MELS > 0) {
             place.level[step * LEVEL_STRIDE] = level;
         } else {
-            store(place, step, bin, level);
-            if (BINS > HALF_BINS && k > 0 && 2 * k < NFFT) store(place, NFFT - k - place.row, conjugate(bin), level);
+            // An inverse counts the two real bins once and the others twice, and ignores the upper half.
+            store(place, step, INVERTS && (k == 0 || 2 * k == NFFT) ? 0.5f * bin : bin, level);
+            if (BINS > HALF_BINS && k > 0 && 2 * k < NFFT) store(place, NFFT - k - place.row, INVERTS ? Complex{} : conjugate(bin), level);
         }
     }
 
@@ -187,3 +158,12 @@ struct Output {
         //% end
     }
 };
+//% if p.direction == "inverse_grad" then
+
+extern "C" __global__ void level(PROBLEM_PARAMETERS, float *__restrict__ levelled) {
+    const Problem problem = PROBLEM;
+    const unsigned per_signal = ceil_div(problem.length, blockDim.x), position = blockIdx.x % per_signal * blockDim.x + threadIdx.x;
+    const long long at = (long long)(blockIdx.x / per_signal) * problem.length + position;
+    if (position < problem.length) levelled[at] = signal[at] * levelling(window, problem.frames_each, position + PAD - WINDOW_START);
+}
+//% end

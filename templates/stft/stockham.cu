@@ -8,27 +8,12 @@
 // ACROSS_FRAMES, the block's stretch of the signal is staged in shared memory first. Then no access there
 // has a bank conflict, and a warp reads each weight of the window and each twiddle once for all its frames.
 #include "../common/async_copy.cuh"
+#include "butterflies.cuh"
 #include "problem.cuh"
 
-constexpr int POINTS = @(points), THREADS = @(threads);
-constexpr bool HALVED = POINTS < NFFT, PRODUCTS = @(twiddles == "products"), ACROSS_FRAMES = @(lanes == "frames");
-
-// The frame that this thread works on, and its place among that frame's threads.
-INLINE unsigned own_frame() { return ACROSS_FRAMES ? threadIdx.x % FRAMES : threadIdx.x / THREADS; }
-INLINE unsigned own_place() { return ACROSS_FRAMES ? threadIdx.x / FRAMES : threadIdx.x % THREADS; }
-
-// With two passes that end in registers, the first writes the upper half of its results backwards,
-// so that the second finds its mirrored butterflies in the same banks as the others.
-constexpr bool FOLDED = @(store == "registers" and #passes == 2);
-
-//% local shared_bytes, levels_offset = lay_out(c, p)
-constexpr int SHARED_BYTES = @(shared_bytes), LEVELS_OFFSET = @(levels_offset);
 static_assert(LEVELS_OFFSET + Output::LEVEL_BYTES <= SHARED_BYTES, "the mel bank's levels fit");
 
 //% local last = passes[#passes]
-//% for _, pass in ipairs(passes) do
-//%   define_dft(pass.radix)
-//% end
 // With z the FFT of the points, bin k is even + odd and bin POINTS - k is conjugate(even - odd).
 // `turn` is exp(-2 pi i k / NFFT).
 struct Halves {
@@ -89,7 +74,7 @@ struct Stretch {
 
     INLINE void fetch(const Frame &first) const {
         const float *const samples = first.signal + first.start;
-        const int last = first.length - first.start - 1 + PAD; // frames that do not exist repeat this sample
+        const int last = first.length - first.start - 1 + PAD + INVERTS; // frames that do not exist repeat this sample
         if (first.start >= 0 && first.start <= first.length - 2 * COUNT && misalignment(samples) % 2 == 0) {
             each([&](Complex *place, unsigned j, int step) { copy_async<1>(place, reinterpret_cast<const Complex *>(samples) + j + step, 1); });
             commit_copies();
@@ -105,110 +90,38 @@ struct Stretch {
     }
 };
 
-// A thread's butterflies in one pass. MIRRORED deals them out in twos, j with COUNT - j and 0 with
-// COUNT / 2, so that after the last pass a thread holds point POINTS - k along with each point k.
-template <int RADIX, int SPAN, bool MIRRORED> struct Butterflies {
-    typedef Pass<POINTS, RADIX, SPAN> Base;
-    static constexpr int GROUP = MIRRORED ? 2 : 1, GROUPS = Base::COUNT / GROUP, ROUNDS = ceil_div(GROUPS, THREADS);
-    Complex points[ROUNDS][GROUP][RADIX];
+template <int RADIX, bool MIRRORED> INLINE void load(Butterflies<RADIX, 1, MIRRORED> &first, const Stretch &stretch) {
+    first.fill([&](Complex, int j, int step) { return stretch.at<POINTS / RADIX>(own_frame(), j, step); });
+}
 
-    template <typename Work> INLINE void each_group(Work work) {
+template <int RADIX, bool MIRRORED> INLINE void load(Butterflies<RADIX, 1, MIRRORED> &first, const Frame &frame) {
+    const float *samples = frame.signal + frame.start;
+    if (!HALVED)
+        first.fill([&](Complex, int j, int step) { return Complex{frame.sample(j + step), 0}; });
+    else if (!frame.is_inside())
+        first.fill([&](Complex, int j, int step) { return Complex{frame.sample(2 * (j + step)), frame.sample(2 * (j + step) + 1)}; });
+    else if ((unsigned long long)samples % sizeof(Complex) == 0)
+        first.fill([&](Complex, int j, int step) { return __ldg(reinterpret_cast<const Complex *>(samples) + j + step); });
+    else
+        first.fill([&](Complex, int j, int step) { return Complex{__ldg(samples + 2 * j + 2 * step), __ldg(samples + 2 * j + 2 * step + 1)}; });
+}
+
+// Butterflies 0 and COUNT / 2 each mirror themselves, so their thread picks other pairs.
+template <int RADIX, int SPAN> INLINE void untangle(Butterflies<RADIX, SPAN, true> &last, const Output &output, const Complex *turns) {
+    const unsigned frame = own_frame();
+    last.each_group([&](Complex (&group)[2][RADIX], unsigned j) {
+        const Complex *low = group[0], *high = group[1];
+        const Pairs early(output, frame, j == 0 ? POINTS / RADIX / 2 : j, turns), late(output, frame, j, turns);
 #pragma unroll
-        for (int i = 0; i < ROUNDS; i++) {
-            const unsigned j = i * THREADS + own_place();
-            if ((i + 1) * THREADS <= GROUPS || j < GROUPS) work(points[i], j);
+        for (int r = 0; r < RADIX; r++) {
+            if (2 * r < RADIX)
+                early.put(r, either(j == 0, high[r], low[r]), high[RADIX - 1 - r]);
+            else
+                late.put(r, low[r], either(j == 0, low[RADIX - r], high[RADIX - 1 - r]));
         }
-    }
-
-    template <typename Work> INLINE void each(Work work) {
-        each_group([&](Complex (&group)[GROUP][RADIX], unsigned j) {
-            work(group[0], j);
-            if constexpr (MIRRORED) work(group[1], j == 0 ? GROUPS : Base::COUNT - j);
-        });
-    }
-
-    // Sets each point from its position in the frame.
-    template <typename Point> INLINE void fill(Point point) {
-        each([&](Complex (&v)[RADIX], unsigned j) {
-#pragma unroll
-            for (int r = 0; r < RADIX; r++) v[r] = point(v[r], j, r * Base::COUNT);
-        });
-    }
-
-    INLINE void load(const Stretch &stretch) {
-        fill([&](Complex, int j, int step) { return stretch.at<Base::COUNT>(own_frame(), j, step); });
-    }
-
-    INLINE void load(const Frame &frame) {
-        const float *samples = frame.signal + frame.start;
-        if (!HALVED)
-            fill([&](Complex, int j, int step) { return Complex{frame.sample(j + step), 0}; });
-        else if (!frame.is_inside())
-            fill([&](Complex, int j, int step) { return Complex{frame.sample(2 * (j + step)), frame.sample(2 * (j + step) + 1)}; });
-        else if ((unsigned long long)samples % sizeof(Complex) == 0)
-            fill([&](Complex, int j, int step) { return __ldg(reinterpret_cast<const Complex *>(samples) + j + step); });
-        else
-            fill([&](Complex, int j, int step) { return Complex{__ldg(samples + 2 * j + 2 * step), __ldg(samples + 2 * j + 2 * step + 1)}; });
-    }
-
-    INLINE void apply_window(const Problem &problem) {
-        fill([&](Complex point, int j, int step) {
-            if (!HALVED) return Complex{point.x * window_at(problem, j + step), 0};
-            Complex weights = {0, 0};
-            if (WINDOW_START % 2 != 0 || WIN % 2 != 0)
-                weights = {window_at(problem, 2 * (j + step)), window_at(problem, 2 * (j + step) + 1)};
-            else if (WIN == NFFT || unsigned(j + step - WINDOW_START / 2) < WIN / 2)
-                weights = __ldg(reinterpret_cast<const Complex *>(problem.window) + j + (step - WINDOW_START / 2));
-            return Complex{point.x * weights.x, point.y * weights.y};
-        });
-    }
-
-    // In shared memory, frames are STRIDE points apart.
-    template <int STRIDE, int GAP> INLINE void read(const Complex *exchange) {
-        exchange += own_frame() * STRIDE;
-        if constexpr (FOLDED)
-            each_group([&](Complex (&group)[GROUP][RADIX], unsigned j) {
-                Base::template read<GAP>(group[0], exchange, j);
-                Base::template read<GAP>(group[GROUP - 1], exchange + GROUPS, j);
-            });
-        else
-            each([&](Complex (&v)[RADIX], unsigned j) { Base::template read<GAP>(v, exchange, j); });
-    }
-
-    template <int STRIDE, int GAP> INLINE void write(Complex *exchange) {
-        static_assert(POINTS + (POINTS / (SPAN * RADIX) - 1) * GAP <= STRIDE && FRAMES * STRIDE * sizeof(Complex) <= SHARED_BYTES, "the exchange fits");
-        each([&](Complex (&v)[RADIX], unsigned j) {
-            Complex ordered[RADIX];
-#pragma unroll
-            for (int r = 0; r < RADIX; r++) ordered[r] = v[FOLDED && 2 * r > RADIX ? RADIX / 2 + RADIX - r : r];
-            Base::template write<GAP>(ordered, exchange + own_frame() * STRIDE, j);
-        });
-    }
-
-    INLINE void transform(const Complex *table) {
-        each([&](Complex (&v)[RADIX], unsigned j) {
-            Base::template twiddle<PRODUCTS>(v, table, j);
-            dft(v);
-        });
-    }
-
-    // Butterflies 0 and COUNT / 2 each mirror themselves, so their thread picks other pairs.
-    INLINE void untangle(const Output &output, const Complex *turns) {
-        const unsigned frame = own_frame();
-        each_group([&](Complex (&group)[GROUP][RADIX], unsigned j) {
-            const Complex *low = group[0], *high = group[GROUP - 1];
-            const Pairs early(output, frame, j == 0 ? GROUPS : j, turns), late(output, frame, j, turns);
-#pragma unroll
-            for (int r = 0; r < RADIX; r++) {
-                if (2 * r < RADIX)
-                    early.put(r, either(j == 0, high[r], low[r]), high[RADIX - 1 - r]);
-                else
-                    late.put(r, low[r], either(j == 0, low[RADIX - r], high[RADIX - 1 - r]));
-            }
-            if (j == 0) put_ends(output, frame, low[0]);
-        });
-    }
-};
+        if (j == 0) put_ends(output, frame, low[0]);
+    });
+}
 
 template <int STRIDE> INLINE void untangle(const Output &output, const Complex *exchange, const Complex *turns) {
     const float scale = output.gain();
@@ -245,11 +158,11 @@ extern "C" __global__ void __launch_bounds__(BLOCK, @(resident)) stft(PROBLEM_PA
         const Stretch stretch = {exchange};
         stretch.fetch(Frame(problem, run.first));
         __syncthreads();
-        pass1.load(stretch);
+        load(pass1, stretch);
     } else {
-        pass1.load(Frame(problem, run.first + own_frame()));
+        load(pass1, Frame(problem, run.first + own_frame()));
     }
-    pass1.apply_window(problem);
+    pass1.apply_window(problem.window);
     //%   else
     pass@(i).read<@(passes[i - 1].stride), @(passes[i - 1].gap)>(exchange);
     //%   end
@@ -264,7 +177,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK, @(resident)) stft(PROBLEM_PA
 
     //% end
     //% if store == "registers" then
-    pass@(#passes).untangle(output, table + @(turns));
+    untangle(pass@(#passes), output, table + @(turns));
     //% else
     untangle<@(last.stride)>(output, exchange, table + @(turns));
     //% end

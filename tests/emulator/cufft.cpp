@@ -58,6 +58,20 @@ cufftResult transform(Plan plan, const Real *frames, Bin *out) {
         });
 }
 
+template <typename Bin, typename Real>
+cufftResult transform_back(Plan plan, const Bin *bins, Real *frames) {
+    const long long n = plan.points, half = n / 2 + 1;
+    return transform_rows(
+        plan,
+        [=](long long row, long long k) {
+            const Bin bin = bins[row * half + std::min(k, n - k)];
+            return std::complex<double>(bin.x, k < half ? -bin.y : bin.y);
+        },
+        [=](long long row, const Points &points) {
+            for (long long j = 0; j < n; j++) frames[row * n + j] = Real(points[j].real());
+        });
+}
+
 } // namespace
 
 cufftResult cufftGetVersion(int *version) {
@@ -87,14 +101,21 @@ cufftResult cufftExecD2Z(cufftHandle plan, double *frames, cufftDoubleComplex *b
     return transform(plans[plan], frames, bins);
 }
 cufftResult cufftExecC2R(cufftHandle plan, cufftComplex *bins, float *frames) {
-    const long long n = plans[plan].points, half = n / 2 + 1;
+    return transform_back(plans[plan], bins, frames);
+}
+cufftResult cufftExecZ2D(cufftHandle plan, cufftDoubleComplex *bins, double *frames) {
+    return transform_back(plans[plan], bins, frames);
+}
+cufftResult cufftExecC2C(cufftHandle plan, cufftComplex *from, cufftComplex *to, int direction) {
+    const long long n = plans[plan].points;
+    if (direction != CUFFT_FORWARD) return CUFFT_NOT_SUPPORTED;
     return transform_rows(
         plans[plan],
-        [=](long long row, long long k) {
-            const cufftComplex bin = bins[row * half + std::min(k, n - k)];
-            return std::complex<double>(bin.x, k < half ? -bin.y : bin.y);
+        [=](long long row, long long j) {
+            return std::complex<double>(from[row * n + j].x, from[row * n + j].y);
         },
-        [=](long long row, const Points &points) {
-            for (long long j = 0; j < n; j++) frames[row * n + j] = float(points[j].real());
+        [=](long long row, const Points &bins) {
+            for (long long k = 0; k < n; k++)
+                to[row * n + k] = {float(bins[k].real()), float(bins[k].imag())};
         });
 }

@@ -5,6 +5,11 @@
 #include <string.h>
 
 enum { CLAMP_BELOW_TYPICAL = 64 };
+#define LEAST_WEIGHT 0.25 /* of a random window */
+
+static bool writes_signal(const problem *problem) {
+    return problem_tensor(problem, "spectrum").place >= 0;
+}
 
 static bool takes_magnitudes(const problem *problem) {
     return problem_integer(problem, "output") == TUNE_MAGNITUDE ||
@@ -36,7 +41,7 @@ static void make_bands(const buffer_spec *spec, data_pass pass, double *values) 
 
 /* The window is random, since a winner must serve any. */
 static void choose_data(const problem *problem, buffer_spec *spec) {
-    if (strcmp(spec->name, "window") == 0) spec->start.low = 0.25;
+    if (strcmp(spec->name, "window") == 0) spec->start.low = LEAST_WEIGHT;
     if (strcmp(spec->name, "mel_weights") == 0) spec->start.low = 0.125;
     if (strcmp(spec->name, "mel_bands") != 0) return;
     spec->start.kind = START_MADE;
@@ -49,9 +54,12 @@ static work count_work(const problem *problem) {
     const double nfft = (double)problem_integer(problem, "nfft");
     const double frames = (double)problem_size(problem, "batch * frames");
     const double samples = (double)problem_size(problem, "batch * min(length, (frames * win))");
-    const double written = frames * (double)problem_size(problem, "row") *
-                           (double)type_bytes(problem_tensor(problem, "out").type);
-    return (work){frames * 2.5 * nfft * log2(nfft), sizeof(float) * samples + written, UNIT_F32};
+    const double skipped =
+        writes_signal(problem) ? 0 : (double)problem_size(problem, "batch * length") - samples;
+    const double bytes =
+        op_traffic(problem) -
+        sizeof(float) * (skipped + (double)problem_size(problem, "win + (mels * (bins + 2))"));
+    return (work){frames * 2.5 * nfft * log2(nfft), bytes, UNIT_F32};
 }
 
 /* A bin's typical power or magnitude. */
@@ -77,6 +85,24 @@ static bool has_small_factors(int64_t n) {
     return n == 1;
 }
 
+static double overlapping_frames(const problem *problem) {
+    return (double)problem_size(problem, "min(frames, ceil_div(win, hop))");
+}
+
+/* A sample is allowed a share of the typical size of those in a frame, whose bins are at most
+ * about 2 in size. An inverse magnifies that by up to the reciprocal of the least weight, and a
+ * gradient adds up the overlaps. */
+static tolerance error_of_signal(const problem *problem, double bound) {
+    const double nfft = (double)problem_integer(problem, "nfft"),
+                 scale = fabs(problem_field(problem, "scale")->real);
+    const double overlaps = sqrt(overlapping_frames(problem));
+    const double gain = problem_integer(problem, "direction") == TUNE_INVERSE
+                            ? 1 / (LEAST_WEIGHT * scale * nfft)
+                            : scale * overlaps;
+    return (tolerance){.relative = bound + 0x1p-22 * overlaps,
+                       .absolute = 4 * bound * gain * sqrt(nfft)};
+}
+
 /* An FFT spreads its error evenly over a frame's bins, so a frame is judged by its norm. A mel band
  * may hold a single faint bin, so it is allowed a share of the typical level instead. */
 static tolerance allowed_error(const problem *problem, const buffer_spec *out, data_pass pass) {
@@ -85,6 +111,10 @@ static tolerance allowed_error(const problem *problem, const buffer_spec *out, d
     const bool narrow = out->type == TUNE_F16;
     const double rounding = narrow ? types[TUNE_F16].roundoff : 0, subnormal = narrow ? 0x1p-25 : 0;
     const double bound = has_small_factors(problem_integer(problem, "nfft")) ? 1e-6 : 3e-6;
+    if (writes_signal(problem)) return error_of_signal(problem, bound);
+    const double of_envelope = problem_integer(problem, "direction") == TUNE_INVERSE_GRAD
+                                   ? 0x1p-23 * sqrt(overlapping_frames(problem))
+                                   : 0;
     if (output == TUNE_LOG_MEL) {
         /* The lower the clamp, the fainter the bins whose error the logarithm magnifies. */
         const double depth = fmax(1, typical_level(problem) / CLAMP_BELOW_TYPICAL /
@@ -97,7 +127,7 @@ static tolerance allowed_error(const problem *problem, const buffer_spec *out, d
     if (output == TUNE_MEL)
         return (tolerance){.relative = rounding + 20 * bound,
                            .absolute = 4 * bound * typical_level(problem) + subnormal};
-    return (tolerance){.relative = rounding + bound * (output == TUNE_POWER ? 2 : 1),
+    return (tolerance){.relative = rounding + of_envelope + bound * (output == TUNE_POWER ? 2 : 1),
                        .absolute = subnormal,
                        .frame = {problem_size(problem, "row"), output == TUNE_COMPLEX ? 2 : 1,
                                  problem_integer(problem, "layout") == TUNE_FRAME_MAJOR

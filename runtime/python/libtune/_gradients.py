@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from . import _plain
+from ._native import INPUT_GRAD, INVERSE, INVERSE_GRAD
 
 Runner = Callable[[str, Sequence[Any]], Tensor]
 
@@ -68,12 +69,56 @@ class Convolution(torch.autograd.Function):  # type: ignore[misc]
         return dx, dw, dbias, None, None
 
 
+class Transform(torch.autograd.Function):  # type: ignore[misc]
+    """An STFT or its inverse. `backward_settings` are those of `transform`, from its direction on."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, window: Tensor, settings: Any, backward_settings: Any, run: Runner
+    ) -> Tensor:
+        ctx.save_for_backward(window)
+        ctx.settings, ctx.run = backward_settings, run
+        name = "spectrogram" if backward_settings[0] == INPUT_GRAD else "transform"
+        return run(name, (x.detach(), window, None, *settings)).detach()
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+        dy = dy.resolve_conj().contiguous()
+        dx = ctx.run("transform", (dy, *ctx.saved_tensors, None, *ctx.settings))
+        return dx, None, None, None, None
+
+
+def has_rule(name: str, arguments: Sequence[Any]) -> bool:
+    """A transform has one only for a real signal and a fixed window, without a mel bank."""
+    if name not in _plain.TRANSFORMS:
+        return name in ("product", "convolution")
+    x, window, *rest = arguments
+    if window is not None and (window.requires_grad or window.is_complex()):
+        return False
+    if name == "transform":
+        return bool(rest[1] == INVERSE and not rest[-1])
+    is_plain = rest[0] is None and rest[7] in ("reflect", "constant") and not any(rest[13:])
+    return is_plain and not x.is_complex()
+
+
+def run_transform(name: str, arguments: Sequence[Any], runner: Runner) -> Tensor:
+    x, window, mask, *settings = arguments
+    if name == "spectrogram":
+        backward = INPUT_GRAD, *settings[2:9], x.shape[-1], 0
+    else:
+        x = x if mask is None else x * mask
+        backward = INVERSE_GRAD, *settings[1:9], x.shape[-2]
+    return Transform.apply(x, window, tuple(settings), backward, runner)
+
+
 def detached(x: Tensor | None) -> Tensor | None:
     return None if x is None else x.detach()
 
 
 def run(name: str, arguments: Sequence[Any], runner: Runner) -> Tensor:
     """`runner` runs an operator in whatever way its arguments need."""
+    if name in _plain.TRANSFORMS:
+        return run_transform(name, arguments, runner)
     x, w, bias, *settings = arguments
     if name == "convolution":
         *layer, activation, fft, transposed, out_pad, slope, residual = settings

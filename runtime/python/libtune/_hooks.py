@@ -76,6 +76,7 @@ def choose_hooks() -> Hooks | None:
     if KEY == "CUDA" and not torch.version.cuda:
         say("this PyTorch was built without CUDA; its own kernels run")
         return None
+    importlib.import_module("libtune._hooks_gradients")
     compiler = os.environ.get("CXX") or "c++"
     if shutil.which(shlex.split(compiler)[0]):
         from ._hooks_native import NativeHooks

@@ -11,22 +11,9 @@ from torch import Tensor
 from torch._C import DispatchKey
 
 from . import _switches
-from ._arrays import UnsupportedError, View
+from ._hooks_gradients import backward_call, with_gradient
 from ._route import Call, operators, tell
-from ._torch import TorchArrays, is_watched, needs_gradient, needs_tangent
-
-
-def aten_operator(name: str) -> Any:
-    """By a name such as aten::mm.out."""
-    base, _, overload = name.removeprefix("aten::").partition(".")
-    return getattr(getattr(torch.ops.aten, base), overload or "default")
-
-
-class HookedArrays(TorchArrays):
-    def view(self, array: Tensor) -> View:
-        if array.has_names() or array._is_zerotensor():
-            raise UnsupportedError
-        return super().view(array)
+from ._torch import HookedArrays, aten_operator, is_watched, needs_gradient, needs_tangent
 
 
 class PythonHooks:
@@ -50,6 +37,14 @@ class PythonHooks:
         tell(route.notice)
         return (None, None) if status else (result, second)
 
+    def serves_gradient(self, name: str, arguments: list[Any]) -> bool:
+        """If no winner does, PyTorch's operator runs whole, so this records the forward call too."""
+        flags = _switches.read() | self.flags
+        if backward_call(name, arguments, flags).is_served(self.router):
+            return True
+        Call(name, self.arrays, arguments, flags).is_served(self.router)
+        return False
+
     def hook(self, name: str, key: str) -> Callable[..., Any]:
         operator = aten_operator(name)
         original = torch.library.get_kernel(operator, key)
@@ -59,10 +54,12 @@ class PythonHooks:
         def kernel(keys: Any, *given: Any, **named: Any) -> Tensor:
             arguments = [*given, *(named.get(*each) for each in defaults[len(given) :])]
             result = None
-            if not is_above_autograd or not (
-                needs_gradient(given) or needs_tangent() or is_watched()
-            ):
+            if is_above_autograd and (needs_gradient(given[1:]) or needs_tangent() or is_watched()):
+                pass
+            elif not is_above_autograd or not needs_gradient(given):
                 result, _ = self.serve(name, arguments)
+            elif self.serves_gradient(name, arguments):
+                result = with_gradient(name, *arguments)
             return original.call_boxed(keys, *given, **named) if result is None else result
 
         def kernel_in_parts(keys: Any, *given: Any) -> Any:

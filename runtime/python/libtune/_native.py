@@ -26,6 +26,9 @@ class Status(enum.IntEnum):
     VENDOR_FASTER = 12
 
 
+INPUT_GRAD, INVERSE, INVERSE_GRAD = 1, 3, 4  # as in tune_direction
+
+
 class Error(RuntimeError):
     def __init__(self, message: str, status: Status = Status.BAD_ARGUMENT) -> None:
         super().__init__(message)
@@ -88,8 +91,9 @@ class CRoute(ctypes.Structure):
         *((name, c_int) for name in ("out", "dtype", "rank")),
         *((name, c_int64 * 8) for name in ("shape", "strides")),
         ("second_length", c_int64),
-        ("addend", c_int),
-        ("internal", c_int64 * 112),
+        *((name, c_int) for name in ("addend", "stamped")),
+        ("stamp", ctypes.c_uint64),
+        ("internal", c_int64 * 128),
     )
 
 
@@ -108,8 +112,9 @@ class Flag(enum.IntEnum):
     F16_ACCUMULATION = 1 << 9
     FULL_F16_REDUCTION = 1 << 10
     FULL_BF16_REDUCTION = 1 << 11
-    ALWAYS = 1 << 12
-    NEVER = 1 << 13
+    BACKWARD = 1 << 12
+    ALWAYS = 1 << 13
+    NEVER = 1 << 14
 
 
 STRICT, YIELD_TO_VENDOR = 1, 2
@@ -142,6 +147,7 @@ def library() -> ctypes.CDLL:
     loaded.tune_route_operator.restype = loaded.tune_route_describe.restype = c_char_p
     loaded.tune_route_operator.argtypes = (c_size_t,)
     loaded.tune_route_describe.argtypes = (c_void_p, c_void_p, c_size_t)
+    loaded.tune_route_serves.argtypes = (c_void_p, c_void_p, c_size_t)
     loaded.tune_route_find.argtypes = (c_void_p, c_void_p, c_size_t, c_void_p, c_void_p)
     loaded.tune_route_launch.argtypes = (c_void_p,) * 6
     return loaded

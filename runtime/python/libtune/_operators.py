@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeVar, cast
 from . import _cupy
 from ._arrays import Array, UnsupportedError
 from ._call import call_with
-from ._native import check, library
+from ._native import INVERSE, check, library
 
 A = TypeVar("A")
 Activation = Literal["relu", "gelu", "gelu_tanh", "silu"] | None
@@ -177,6 +177,38 @@ def stft(
     if _cupy.is_array(bins):
         return cast(A, bins[..., None].view(bins.real.dtype).swapaxes(-2, -3))
     return cast(A, sys.modules["torch"].view_as_real(bins.swapaxes(-1, -2)))
+
+
+def istft(
+    input: A,
+    n_fft: int,
+    hop_length: int | None = None,
+    win_length: int | None = None,
+    window: A | None = None,
+    center: bool = True,
+    normalized: bool = False,
+    onesided: bool | None = None,
+    length: int | None = None,
+    return_complex: bool = False,
+    *,
+    mask: A | None = None,
+) -> A:
+    """`torch.istft` of `input * mask`. A winner applies a real or complex mask as it reads the
+    spectrum, if the two have the same shape and the same order in memory."""
+    spectrum: Array = input
+    if spectrum.ndim not in (2, 3):
+        raise ValueError(f"a spectrum has 2 or 3 dimensions, not {spectrum.ndim}")
+    bins, frames = spectrum.shape[-2:]
+    nfft, hop, win = framing(n_fft, hop_length, win_length)
+    if length is None:
+        length = nfft + hop * (frames - 1) - (nfft // 2 * 2 if center else 0)
+    onesided = bins != nfft if onesided is None else onesided
+    factors: Array = mask
+    if factors is not None:
+        factors = factors[(None,) * (2 - factors.ndim)].swapaxes(-1, -2)
+    settings = center, "constant", normalized, onesided, length, frames, return_complex
+    turned = spectrum.swapaxes(-1, -2)
+    return cast(A, run("transform", turned, window, factors, INVERSE, nfft, hop, win, *settings))
 
 
 class MelBank(NamedTuple):

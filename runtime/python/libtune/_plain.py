@@ -11,9 +11,12 @@ import torch
 from torch import Tensor
 
 from ._database import settings
+from ._native import INPUT_GRAD, INVERSE
 
 aten = torch.ops.aten
 switching = threading.RLock()
+
+TRANSFORMS = "spectrogram", "transform"  # which always work in f32
 
 
 @contextlib.contextmanager
@@ -39,7 +42,7 @@ def precision_of(name: str, x: Tensor) -> contextlib.AbstractContextManager[None
         return contextlib.nullcontext()
     cudnn = getattr(torch.backends.cudnn, "conv", torch.backends.cudnn)
     flags = cudnn if name.startswith("convolution") else torch.backends.cuda.matmul
-    return tf32_set(flags, settings.f32_precision == "tf32" and name != "spectrogram")
+    return tf32_set(flags, settings.f32_precision == "tf32" and name not in TRANSFORMS)
 
 
 def run(name: str, arguments: Sequence[Any]) -> Tensor:
@@ -149,6 +152,55 @@ def spectrogram(
     return mel if log_base is None else mel.clamp(min=clamp).log() / math.log(log_base)
 
 
+def overlapped(frames: Tensor, hop: int, length: int) -> Tensor:
+    """Adds up frames that start `hop` apart, and cuts or pads the sum to a length."""
+    *batch, count, nfft = frames.shape
+    span = nfft + hop * (count - 1)
+    whole = aten.unfold_backward(frames, [*batch, span], len(batch), nfft, hop)
+    return aten.constant_pad_nd(whole, (0, length - span))
+
+
+def transform(
+    x: Tensor,
+    window: Tensor | None,
+    mask: Tensor | None,
+    direction: int,
+    nfft: int,
+    hop: int,
+    win: int,
+    center: bool,
+    pad_mode: str,
+    normalized: bool,
+    onesided: bool,
+    length: int,
+    frames: int,
+    is_complex: bool = False,
+) -> Tensor:
+    """The inverse of `spectrogram`, or the gradient of either. A spectrum is frames by bins. Of
+    `length` and `frames`, only the result's counts."""
+    if direction == INVERSE:
+        bins = (x if mask is None else x * mask).mT
+        rest = center, normalized, onesided, length, is_complex
+        return aten.istft(bins, nfft, hop, win, window, *rest)
+    weights = x.real.new_ones(win) if window is None else window
+    weights = aten.constant_pad_nd(weights, ((nfft - win) // 2, (nfft - win + 1) // 2))
+    scale, pad = nfft**-0.5 if normalized else 1, nfft // 2 * center
+    if direction == INPUT_GRAD:
+        pieces = torch.fft.ifft(x, nfft, norm="forward").real * (scale * weights)
+        padded = overlapped(pieces, hop, length + 2 * pad)
+        if pad_mode == "constant" or not pad:
+            return padded[..., pad : pad + length]
+        like = padded[..., None, :length]
+        return aten.reflection_pad1d_backward(padded[..., None, :], like, (pad, pad))[..., 0, :]
+    span = nfft + hop * (frames - 1)
+    squares = overlapped(weights.square().expand(frames, nfft), hop, span)
+    levelled = aten.constant_pad_nd(x, (pad, span - pad - x.shape[-1])) / squares.clamp(min=1e-11)
+    bins = torch.fft.rfft(levelled.unfold(-1, nfft, hop) * (weights / (scale * nfft)))
+    twice = torch.arange(nfft // 2 + 1, device=x.device) * 2 % nfft > 0
+    return aten.constant_pad_nd(bins * (1 + twice), (0, 0 if onesided else (nfft - 1) // 2))
+
+
 OPERATORS: dict[str, Any] = {
-    each.__name__: each for each in (product, convolution, convolution_gradient, spectrogram)
+    each.__name__: each
+    for each in (product, convolution, convolution_gradient, spectrogram, transform)
 }

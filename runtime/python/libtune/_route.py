@@ -6,6 +6,7 @@ import functools
 import itertools
 import numbers
 import sys
+import weakref
 from array import array
 from collections.abc import Sequence
 from typing import Any
@@ -55,6 +56,19 @@ def words_of_setting(value: object) -> Sequence[int]:
     if isinstance(value, list | tuple) and len(value) <= MOST_RANK:
         return LIST, len(value), *value
     return (OTHER,)
+
+
+identities: dict[int, int] = {}
+next_identity = itertools.count(1 << 31)  # the C++ hooks count from 1
+
+
+def stamp_of(array: Array) -> int:
+    """As route.h asks. Only PyTorch counts an array's changes, and not in inference mode."""
+    if id(array) not in identities:
+        identities[id(array)] = next(next_identity)
+        weakref.finalize(array, identities.pop, id(array), None)
+    is_counted = hasattr(array, "is_inference") and not array.is_inference()
+    return identities[id(array)] << 32 | (array._version if is_counted else 0)
 
 
 class Call:
@@ -108,6 +122,9 @@ class Call:
         tell(route.notice)
         return route
 
+    def is_served(self, through: ctypes.c_void_p) -> bool:
+        return bool(library().tune_route_serves(through, *self.words.buffer_info()))
+
     def follow(self, through: ctypes.c_void_p, route: CRoute) -> tuple[Array, Array | None, int]:
         """Both results, and the launch's status. Only PyTorch's own operators have copies."""
         arrays, arguments, values = self.arrays, self.arguments, self.values
@@ -124,6 +141,8 @@ class Call:
         if route.second_length:
             second = arrays.empty(like, (route.second_length,))
             values[SECOND_RESULT] = arrays.address(second)
+        if route.stamped >= 0:
+            route.stamp = stamp_of(arguments[route.stamped])
         if route.addend >= 0:
             result.copy_(arguments[route.addend])
         if route.workspace_bytes:

@@ -17,8 +17,8 @@ import torch
 from torch import Tensor
 
 from . import _hooks, _route, _switches
-from ._hooks_python import HookedArrays, aten_operator
 from ._native import Error, Flag, Status, check, library
+from ._torch import HookedArrays, aten_operator
 
 SOCKET = 3
 ROUNDS, ROUND_US, MOST_LAUNCHES, MOST_SETS = 5, 500, 16, 8
@@ -33,6 +33,7 @@ AXES = {
     "convolution": ("batch - length",),
     "convolution_backward": ("batch - outputs", "batch - length"),
     "stft": ("batch length",),
+    "istft": ("batch - frames",),
 }
 
 # How far the two results may be apart, in L2 norm. It would catch a call that was misread.
@@ -87,10 +88,25 @@ def read_arguments(request: dict[str, Any]) -> list[Any]:
         elif kind == _route.LIST:
             arguments.append([whole(next(words)) for _ in range(next(words))])
         elif kind == _route.INTEGER:
-            arguments.append(whole(next(words)))
+            arguments.append(request.get("sizes", {}).get(formal.name, whole(next(words))))
         else:
             arguments.append(float(next(words)) if kind == _route.REAL else None)
+    if name == "istft" and arguments[4] is not None:
+        arguments[4].uniform_(0.25, 1)  # a window must have an inverse
     return arguments
+
+
+def backward_launcher(name: str, arguments: Sequence[Any]) -> Launch:
+    """Autograd's graph depends on the way that the hooks are set to take, so each has its own."""
+    x, forward = arguments[0].requires_grad_(), launcher(name, arguments)
+    dy = torch.randn_like(forward())
+
+    @functools.cache
+    def recorded(way: int) -> Tensor:
+        with torch.enable_grad():
+            return forward()
+
+    return lambda: torch.autograd.grad(recorded(_hooks.state.flags), x, dy, retain_graph=True)
 
 
 def launcher(name: str, arguments: Sequence[Any]) -> Launch:
@@ -109,7 +125,8 @@ def launchers(request: dict[str, Any], first: list[Any]) -> list[Launch]:
     cache = torch.cuda.get_device_properties().L2_cache_size
     held = sum(each.untyped_storage().nbytes() for each in first if isinstance(each, Tensor))
     more = [read_arguments(request) for _ in range(min(2 * cache // held, MOST_SETS - 1))]
-    return [launcher(request["operator"], each) for each in (first, *more)]
+    make = backward_launcher if request["words"][2] & Flag.BACKWARD else launcher
+    return [make(request["operator"], each) for each in (first, *more)]
 
 
 # ---- Timing ----
@@ -139,7 +156,8 @@ def spacer_us() -> float:
 
 def take(way: Flag, flags: int) -> None:
     assert _hooks.state.hooks
-    _hooks.state.hooks.configure(_hooks.state.routers[-1], way | flags & Flag.ALLOW_FFT)
+    _hooks.state.flags = way | flags & Flag.ALLOW_FFT
+    _hooks.state.hooks.configure(_hooks.state.routers[-1], _hooks.state.flags)
 
 
 def race(launches: list[Launch], ways: dict[str, Flag], flags: int) -> dict[str, float]:

@@ -45,7 +45,20 @@ class TorchArrays:
         return int(raw_stream(device))
 
 
+class HookedArrays(TorchArrays):
+    def view(self, array: Tensor) -> View:
+        if array.has_names() or array._is_zerotensor():
+            raise UnsupportedError
+        return super().view(array)
+
+
 arrays = TorchArrays()
+
+
+def aten_operator(name: str) -> Any:
+    """By a name such as aten::mm.out."""
+    base, _, overload = name.removeprefix("aten::").partition(".")
+    return getattr(getattr(torch.ops.aten, base), overload or "default")
 
 
 def tuned_or_plain(name: str, arguments: Sequence[Any]) -> Tensor:
@@ -98,7 +111,7 @@ def autocast(name: str, arguments: Sequence[Any]) -> Tensor:
 
     def cast(x: Any) -> Any:
         is_cast = isinstance(x, Tensor) and x.is_floating_point() and x.dtype != torch.float64
-        return x.to(narrow) if is_cast and name != "spectrogram" else x
+        return x.to(narrow) if is_cast and name not in _plain.TRANSFORMS else x
 
     with torch.autocast(device, enabled=False):
         return run(name, [cast(each) for each in arguments])
@@ -110,8 +123,9 @@ def run(name: str, arguments: Sequence[Any]) -> Tensor:
         return autocast(name, arguments)
     traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
     gradient = needs_gradient(arguments)
-    has_rule = name in ("product", "convolution") and not torch.jit.is_tracing()
-    has_none = needs_tangent() or (gradient and not has_rule)
+    has_none = needs_tangent() or (
+        gradient and (torch.jit.is_tracing() or not _gradients.has_rule(name, arguments))
+    )
     if has_none or (not traced and is_watched()):
         if not traced:
             counts["gradient" if has_none else "unsupported"] += 1
