@@ -267,7 +267,7 @@ typedef struct tune_conv1d_args {
     size_t size; /* sizeof(tune_conv1d_args), so that the struct can grow */
     int64_t batch, cin, cout, stride, dilation, groups;
     int64_t length, taps, pad_left, pad_right;
-    tune_dtype dtype; /* TUNE_F32, TUNE_TF32, TUNE_F16 or TUNE_BF16 */
+    tune_dtype dtype; /* TUNE_F32, TUNE_TF32, TUNE_F16, TUNE_BF16 or TUNE_C64 */
     tune_conv1d_layout layout;
     tune_activation activation;
     int flip; /* whether to reverse the filter, for true convolution */
@@ -291,13 +291,15 @@ typedef struct tune_conv1d_args {
     const void *dy;
     void *dx, *dw, *dbias;
     tune_direction direction;
+    int real_taps; /* whether a TUNE_C64 signal's taps are f32, as with w_dtype=f32 */
+    int64_t up;    /* puts up - 1 zeros between the samples first; 0 means 1 */
 } tune_conv1d_args;
 
 #define TUNE_CONV1D_DEFAULTS                                                                       \
     {                                                                                              \
         sizeof(tune_conv1d_args), 1, 1, 1, 1, 1, 1, 0, 0, 0, 0, TUNE_F32, TUNE_NCL,                \
             TUNE_NO_ACTIVATION, 0, NULL, NULL, NULL, NULL, {NULL, 0, NULL}, 0, 0, 0, 0, 0, 0.01,   \
-            NULL, NULL, NULL, NULL, NULL, TUNE_FORWARD                                             \
+            NULL, NULL, NULL, NULL, NULL, TUNE_FORWARD, 0, 1                                       \
     }
 
 /* Finds the kernel for these settings and pointers and queues it, or returns TUNE_MISS. An empty

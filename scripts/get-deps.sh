@@ -134,6 +134,7 @@ get_group() {
         need_module pytest 'pytest>=8,<10'
         need_module xdist 'pytest-xdist>=3,<4'
         need_module numpy 'numpy>=1.24,<3'
+        need_module scipy 'scipy>=1.10,<2'
         [ -e /usr/share/i18n/locales/de_DE ] || [ -d "$deps/usr/share/i18n" ] || missing="$missing locales"
         [ -d "$deps/python/nvidia/cuda_nvrtc" ] || modules="$modules nvidia-cuda-nvrtc-cu12==12.4.*"
         need_nvdisasm

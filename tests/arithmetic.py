@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 DTYPES = ["f32", "f16", "bf16", "tf32", "f64", "e4m3", "f32x3"]
+CODES = {name: code for code, name in enumerate(DTYPES)} | {"c64": 15}
 ROUNDOFF = {"f32": 2**-24, "f16": 2**-11, "bf16": 2**-8, "f64": 2**-53}
 OUT_DTYPE = {"tf32": "f32", "f32x3": "f32", "e4m3": "bf16"}
 
@@ -29,7 +30,9 @@ def encode(values, dtype):
         return np.where(np.isnan(values), 127, nearest + 128 * (values < 0)).astype(np.uint8)
     if dtype != "bf16":
         return values.astype(
-            {"f16": np.float16, "f64": np.float64, "i32": np.int32}.get(dtype, np.float32)
+            {"f16": np.float16, "f64": np.float64, "i32": np.int32, "c64": np.complex64}.get(
+                dtype, np.float32
+            )
         )
     bits = values.astype(np.float32).view(np.uint32)
     return ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16)
@@ -40,11 +43,13 @@ def decode(stored):
         return E4M3[stored % 128] * np.where(stored < 128, 1, -1)
     if stored.dtype == np.uint16:
         stored = (stored.astype(np.uint32) << 16).view(np.float32)
-    return stored.astype(np.float64)
+    return stored.astype(np.complex128 if np.iscomplexobj(stored) else np.float64)
 
 
 def uniform(generator, shape, dtype):
-    return decode(encode(generator.uniform(-1, 1, shape), dtype))
+    values = generator.uniform(-1, 1, shape)
+    values = values + 1j * generator.uniform(-1, 1, shape) if dtype == "c64" else values
+    return decode(encode(values, dtype))
 
 
 def assert_sums(got, expected, terms, dtype, out_dtype):

@@ -126,6 +126,22 @@ def package(tune, monkeypatch):
 
 
 @pytest.fixture
+def learn(package, tune, monkeypatch):
+    """learn(call) records what the call misses, and tunes that."""
+
+    def record_and_tune(call):
+        monkeypatch.setenv("TUNE_RECORD", str(tune.folder / "missed"))
+        package.use_database(yield_to_vendor=False)
+        with contextlib.suppress(package.Error):
+            call()
+        results = package.tune(missed=tune.folder / "missed", max_trials=1, timeout="60s")
+        package.counts.clear()
+        return results
+
+    return record_and_tune
+
+
+@pytest.fixture
 def cupy(monkeypatch):
     if not real_gpu():
         monkeypatch.setitem(sys.modules, "cupy", numpy_as_cupy())

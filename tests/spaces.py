@@ -19,6 +19,9 @@ FAMILIES = [
     ("stft", "stockham_inverse", {"direction": "inverse"}),
     ("stft", "bluestein_inverse", {"direction": "input_grad", "nfft": 101, "length": 100000}),
     ("conv1d", "fir", {}),
+    ("conv1d", "overlap_save_long", {"length": 100000, "taps": 20000}),
+    ("conv1d", "resample", {"length": 100000, "taps": 61, "up": 3, "stride": 2}),
+    ("conv1d", "direct", {"length": 100000, "taps": 9, "dtype": "c64"}),
     ("conv1d", "overlap_save", {"length": 100000, "taps": 255}),
     *(
         ("conv1d", family, {"cin": 64, "cout": 64, "length": 4096, "taps": 3, **more})

@@ -22,7 +22,7 @@ class Array(np.ndarray):
 def numpy_as_cupy():
     module = types.ModuleType("cupy")
     module.ndarray = Array
-    module.asarray = lambda values: np.array(values, order="K").view(Array)
+    module.asarray = lambda values, dtype=None: np.array(values, dtype, order="K").view(Array)
     module.asnumpy = np.asarray
     module.empty = lambda shape, dtype: np.empty(shape, dtype).view(Array)
     module.from_dlpack = lambda other: np.from_dlpack(other).view(Array)

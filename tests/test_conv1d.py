@@ -232,6 +232,7 @@ def test_the_real_cudnn_takes_the_workloads_and_several_engines_get_a_try():
         problems = [
             " ".join(["conv1d", *(f"{name}={row[name]}" for name in list(row)[2:])])
             for row in csv.DictReader(table)
+            if row["group"] not in ("complex", "resample", "long")
         ]
     done = subprocess.run([BUILD / "programs/cudnn_plans", *problems], capture_output=True)
     if done.returncode == 3:

@@ -17,9 +17,9 @@ from spaces import planted, unruly
 
 NAMES = [module.name for module in pkgutil.iter_modules(ops.__path__)]
 PASSES = [
-    (name, direction)
+    (name, kind)
     for name in NAMES
-    for direction in getattr(importlib.import_module(f"ops.{name}"), "DIRECTIONS", [None])
+    for kind in getattr(importlib.import_module(f"ops.{name}"), "KINDS", [None])
 ]
 TYPES = {"float32": "f32", "float16": "f16", "bfloat16": "bf16", "float64": "f64"}
 TYPES |= {"float8_e4m3fn": "e4m3", "int32": "i32", "complex64": "f32", "complex32": "f16"}
@@ -47,7 +47,8 @@ def check_generic_call(library, op, text, p):
     chosen = op.choose_inputs(p, library, generator) if hasattr(op, "choose_inputs") else {}
     stored, inputs = {}, {}
     for name, tensor in tensors.items():
-        values = uniform(generator, tensor.shape[: tensor.rank], TYPES[tensor.dtype_name.decode()])
+        dtype = "c64" if tensor.dtype_name == b"complex64" else TYPES[tensor.dtype_name.decode()]
+        values = uniform(generator, tensor.shape[: tensor.rank], dtype)
         values = np.nan if tensor.role == OUTPUT else chosen.get(name, values)
         stored[name] = Stored(library, tensor, values)
         if tensor.role != OUTPUT:
@@ -68,10 +69,10 @@ def test_each_operation_has_a_module_and_no_new_one_can_take_a_users_name(offlin
 
 
 @pytest.mark.parametrize("seeds", random_problems(12), ids=str)
-@pytest.mark.parametrize(("name", "direction"), PASSES)
-def test_random_candidates_of_random_problems(tune, library, needs, name, direction, seeds):
+@pytest.mark.parametrize(("name", "kind"), PASSES)
+def test_random_candidates_of_random_problems(tune, library, needs, name, kind, seeds):
     op, group = importlib.import_module(f"ops.{name}"), seeds[0] // len(seeds)
-    problems = [op.random_problem(seed, *[direction] * bool(direction)) for seed in seeds]
+    problems = [op.random_problem(seed, *[kind] * bool(kind)) for seed in seeds]
     needs(89 if group % 3 == 0 else 90)
     reference = "plain" if group % 5 in (1, 2) else "vendor"
     results = tune.try_table(name, problems, 4 if real_gpu() else 2, seeds[0], reference)

@@ -1,6 +1,5 @@
 """The Python package. What needs PyTorch is skipped without it."""
 
-import contextlib
 import ctypes
 import os
 import runpy
@@ -13,22 +12,6 @@ import pytest
 from libtune import _command, _native, _route
 
 from command import ROOT
-
-
-@pytest.fixture
-def learn(package, tune, monkeypatch):
-    """learn(call) records what the call misses, and tunes that."""
-
-    def record_and_tune(call):
-        monkeypatch.setenv("TUNE_RECORD", str(tune.folder / "missed"))
-        package.use_database(yield_to_vendor=False)
-        with contextlib.suppress(package.Error):
-            call()
-        results = package.tune(missed=tune.folder / "missed", max_trials=1, timeout="60s")
-        package.counts.clear()
-        return results
-
-    return record_and_tune
 
 
 def whole(*shape, dtype=np.float32):

@@ -8,8 +8,8 @@ from ops.stft import (
     CHOICES,
     DEFAULTS,
     WINDOWS,
-    exact_bins,
     check_transform,
+    exact_bins,
     is_smooth,
     named_window,
     to_args,
@@ -35,7 +35,9 @@ def test_the_ends_of_the_span(tune, library, nfft):
 
 
 def test_the_oracle_follows_the_conventions():
-    bins = exact_bins(np.arange(1.0, 9)[None], named_window("hann", 4), DEFAULTS | dict(nfft=4, hop=2))
+    bins = exact_bins(
+        np.arange(1.0, 9)[None], named_window("hann", 4), DEFAULTS | dict(nfft=4, hop=2)
+    )
     np.testing.assert_allclose(bins[0, :, 0], [3, 6, 10, 14, 14])
 
 

@@ -14,8 +14,10 @@ typedef tune_conv1d_args typed_args;
 #define LARGEST_SIZE 2000000000
 #define LARGEST_STRIDE 65536
 
-static const word_choice dtypes[] = {
-    {"f32", TUNE_F32}, {"f16", TUNE_F16}, {"bf16", TUNE_BF16}, {"tf32", TUNE_TF32}, {0}};
+static const word_choice dtypes[] = {{"f32", TUNE_F32},   {"f16", TUNE_F16}, {"bf16", TUNE_BF16},
+                                     {"tf32", TUNE_TF32}, {"c64", TUNE_C64}, {0}};
+/* The codes are those of `real_taps`. */
+static const word_choice tap_types[] = {{"auto", 0}, {"f32", 1}, {0}};
 static const word_choice layouts[] = {{"ncl", TUNE_NCL}, {"nlc", TUNE_NLC}, {0}};
 static const word_choice activations[] = {ACTIVATION_CHOICES, {"leaky_relu", TUNE_LEAKY_RELU}, {0}};
 static const word_choice directions[] = {{"forward", TUNE_FORWARD},
@@ -74,15 +76,21 @@ static const field_spec fields[] = {
     {SWITCH_FIELD("residual", "1 adds a tensor like y after the activation", "0")},
     {REAL_FIELD("slope", "of leaky_relu, below zero", "0.01"), MEMBER(slope), .is_used = is_leaky,
      .headings = "negative_slope"},
+    {WORD_FIELD("w_dtype", "type of the taps; f32 gives a c64 signal real ones", "auto", tap_types),
+     MEMBER(real_taps)},
+    {SIZE_FIELD("up", "1 more than the zeros put between the samples first", "1", 1,
+                LARGEST_STRIDE),
+     MEMBER(up), .beyond_vendor = true},
     {0}};
 
-/* A plain layer has a sample for each `stride` places of its filter, and a transposed one has
- * `spread` = `stride` places for each sample. `margin` is what the two ends add to those. */
+/* The filter has `spread` places for each sample, and an output is taken from every `skip`-th.
+ * `margin` is what the two ends add to those places. */
 static const derived_size derived[] = {
     {"span", "((taps - 1) * dilation) + 1"},
-    {"spread", "1 + (transposed * (stride - 1))"},
+    {"skip", "stride - (transposed * (stride - 1))"},
+    {"spread", "up * (stride / skip)"},
     {"margin", "((1 - (2 * transposed)) * (((pad_left + pad_right) - span) + 1)) + out_pad"},
-    {"outputs", "(((length * spread) + (margin - spread)) / (stride / spread)) + 1"},
+    {"outputs", "(((length * spread) + (margin - spread)) / skip) + 1"},
     {"group_cin", "cin / groups"},
     {"group_cout", "cout / groups"},
     {0}};
@@ -117,6 +125,7 @@ static void refine(const problem *problem, tensor_spec *spec) {
                is_filter = !is_signal && spec->shape[1];
     spec->absent = !direction_uses(problem_integer(problem, "direction"), spec->name);
     spec->transposed = is_signal && problem_integer(problem, "layout") == TUNE_NLC;
+    if (is_filter && problem_integer(problem, "w_dtype")) spec->type = "f32";
     if (is_filter && problem_integer(problem, "transposed")) {
         spec->shape[0] = "cin";
         spec->shape[1] = "group_cout";
@@ -130,8 +139,9 @@ static void refine(const problem *problem, tensor_spec *spec) {
 /* A family of another space may use an FFT, for all that is known. */
 static void relax(problem *problem, const char *config) {
     static const char *const direct[] = {
-        "fir",       "depthwise", "depthwise_nlc", "simt",         "mma",           "wgmma", "halo",
-        "polyphase", "toeplitz",  "weights_simt",  "weights_rows", "weights_wgmma", NULL};
+        "fir",    "depthwise",    "depthwise_nlc", "simt",          "mma",
+        "wgmma",  "halo",         "polyphase",     "toeplitz",      "resample",
+        "direct", "weights_simt", "weights_rows",  "weights_wgmma", NULL};
     char family[WORD_SIZE];
     if (sscanf(config, "family=%63[^,]", family) == 1 && word_index(direct, family) >= 0)
         problem_put_integer(problem, "fft", 0);
@@ -183,8 +193,9 @@ static bool complete_padding(problem *problem, error *error) {
 
 static bool check_plain_length(const problem *problem, error *error) {
     const int64_t span = problem_size(problem, "span"),
-                  padded = problem_field(problem, "length")->low +
-                           problem_size(problem, "pad_left + pad_right");
+                  padded =
+                      (problem_field(problem, "length")->low - 1) * problem_integer(problem, "up") +
+                      1 + problem_size(problem, "pad_left + pad_right");
     if (problem_integer(problem, "out_pad")) return refuse(error, "out_pad needs transposed=1");
     return span <= padded ||
            refuse(error,
@@ -226,7 +237,26 @@ static bool check_sizes(const problem *problem, error *error) {
                       "the padded length, the batch's channels and a filter's weights may each "
                       "number %d at most",
                       LARGEST_SIZE);
+    if (problem_size(problem, "outputs") > LARGEST_SIZE)
+        return refuse(error, "a channel may have %d outputs at most", LARGEST_SIZE);
     return rows * padded <= 1LL << 48 || refuse(error, "a buffer has more than 2^48 elements");
+}
+
+/* With taps of the signal's own type, w_dtype is "auto", so that a problem has one key. */
+static bool complete_filtering(problem *problem, error *error) {
+    const int64_t dtype = problem_integer(problem, "dtype");
+    if (dtype == TUNE_F32 && !problem_set(problem, "w_dtype", "auto", error)) return false;
+    if (dtype != TUNE_C64 && problem_integer(problem, "w_dtype"))
+        return refuse(error, "w_dtype=f32 needs dtype=c64");
+    if ((dtype == TUNE_C64 || problem_integer(problem, "up") > 1) &&
+        problem_size(problem, "direction + transposed"))
+        return refuse(error, "%s is for the forward pass of a plain layer",
+                      dtype == TUNE_C64 ? "dtype=c64" : "up");
+    if (dtype != TUNE_C64) return true;
+    if (problem_size(problem, "(bias + activation) + residual"))
+        return refuse(error, "dtype=c64 takes no bias, activation or residual");
+    return problem_integer(problem, "cin") == problem_integer(problem, "groups") ||
+           refuse(error, "dtype=c64 needs one input channel in each group");
 }
 
 /* A bias changes nothing in the input's gradient, so that has one key with or without. */
@@ -271,7 +301,8 @@ static bool complete_strides(problem *problem, error *error) {
 
 static bool complete(problem *problem, error *error) {
     return complete_padding(problem, error) && check_sizes(problem, error) &&
-           complete_strides(problem, error) && complete_direction(problem, error);
+           complete_strides(problem, error) && complete_direction(problem, error) &&
+           complete_filtering(problem, error);
 }
 
 const operation conv1d_operation = {
@@ -299,6 +330,7 @@ tune_status tune_conv1d(tune_db *db, const tune_conv1d_args *given, tune_stream 
     tune_conv1d_args args;
     if (!ARGS_READ(tune_conv1d_args, given, &args, error)) return error->status;
     forget_unused_buffers(&args);
+    if (!args.up) args.up = 1;
     return status_of(call_typed(db, &conv1d_operation, &args, &args.workspace, stream, error));
 }
 
@@ -308,6 +340,7 @@ tune_status tune_conv1d_shape(const tune_conv1d_args *given, int64_t *outputs) {
     problem problem;
     if (!ARGS_READ(tune_conv1d_args, given, &args, error)) return error->status;
     args.batch = 1;
+    if (!args.up) args.up = 1;
     if (!problem_of_args(&conv1d_operation, &args, &problem, error)) return error->status;
     if (outputs) *outputs = problem_size(&problem, "outputs");
     return TUNE_OK;

@@ -6,6 +6,8 @@ typedef struct layer {
     const operand *x, *w, *bias, *residual, *slope, *dy; /* the last four may be NULL */
     tune_direction direction;
     bool channels_last, tf32, fft, transposed, has_dbias;
+    bool flip;
+    int64_t up; /* 0 means 1 */
     int64_t stride, pad_left, pad_right, out_pad, dilation, groups, activation;
 } layer;
 
@@ -31,8 +33,8 @@ static bool pass_fields(translation *t, const layer *layer, int64_t shape[3]) {
     const operand *x = layer->x, *w = layer->w;
     const int channels = layer->channels_last ? 2 : 1, positions = 3 - channels;
     const int64_t cin = x->shape[channels], groups = layer->groups;
-    if ((x->dtype != TUNE_F32 && x->dtype != TUNE_F16 && x->dtype != TUNE_BF16) ||
-        w->dtype != x->dtype)
+    const bool has_real_taps = x->dtype == TUNE_C64 && w->dtype == TUNE_F32;
+    if ((x->dtype > TUNE_BF16 && x->dtype != TUNE_C64) || (w->dtype != x->dtype && !has_real_taps))
         return decline(t, UNUSUAL_TYPES);
     if (groups < 1 || groups > w->shape[0] ||
         (layer->transposed ? w->shape[0] : w->shape[1] * groups) != cin)
@@ -56,6 +58,9 @@ static bool pass_fields(translation *t, const layer *layer, int64_t shape[3]) {
     pass_integer(t, "direction", layer->direction);
     pass_integer(t, "transposed", layer->transposed);
     pass_integer(t, "out_pad", layer->out_pad);
+    pass_integer(t, "w_dtype", has_real_taps);
+    pass_integer(t, "flip", layer->flip);
+    pass_integer(t, "up", layer->up ? layer->up : 1);
     if (!pose(t, &conv1d_operation)) return false;
     shape[positions] = problem_size(&t->problem, "outputs");
     return true;
@@ -65,7 +70,7 @@ static bool pass_forward(translation *t, const layer *layer, const int64_t *like
     const operand *x = layer->x, *w = layer->w;
     pass_result(t, "y");
     give_result(t, x->dtype, 3, like_y);
-    return pass_signal(t, x) && pass_packed(t, "w", w, x->dtype, 3, w->shape) &&
+    return pass_signal(t, x) && pass_packed(t, "w", w, w->dtype, 3, w->shape) &&
            pass_packed(t, "bias", layer->bias, x->dtype, 1,
                        &like_y[layer->channels_last ? 2 : 1]) &&
            (!layer->residual || pass_packed(t, "residual", layer->residual, x->dtype, 3, like_y)) &&
@@ -132,6 +137,26 @@ bool translate_convolution_gradient(translation *t) {
     return translate_layer(t, &layer);
 }
 
+/* And these are those of `resampling`. */
+bool translate_resampling(translation *t) {
+    static const operand none;
+    const operand *in = t->operands;
+    if (!is_tensor(&in[0], 3) || !is_tensor(&in[1], 3) || in[2].integer < 1)
+        return decline(t, UNUSUAL_ARGUMENTS);
+    const layer layer = {.x = &in[0],
+                         .w = &in[1],
+                         .bias = &none,
+                         .fft = true,
+                         .flip = true,
+                         .up = in[2].integer,
+                         .stride = in[3].integer,
+                         .pad_left = in[4].integer,
+                         .pad_right = in[5].integer,
+                         .dilation = 1,
+                         .groups = 1};
+    return translate_layer(t, &layer);
+}
+
 /* ---- PyTorch's operators ---- */
 
 /* As PyTorch guesses it, which gives its result the same order. */
@@ -147,6 +172,7 @@ static bool looks_channels_last(const operand *x) {
 static bool translate_aten_layer(translation *t, operand *in, layer layer) {
     operand *x = &in[0], *w = &in[1];
     if (!is_tensor(x, 3) || !is_tensor(w, 3)) return decline(t, "it is not 1-D");
+    if (x->dtype == TUNE_C64) return decline(t, UNUSUAL_TYPES);
     if (in[3].rank != 1 || in[4].rank != 1 || in[5].rank != 1 || in[7].rank != 1)
         return decline(t, UNUSUAL_ARGUMENTS);
     if (looks_channels_last(w) || (is_packed(x) && looks_channels_last(x)))

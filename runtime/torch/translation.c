@@ -28,6 +28,7 @@ const array_operator array_operators[] = {
     {"libtune::product", translate_product, OF_PRODUCTS},
     {"libtune::convolution", translate_convolution, OF_CONVOLUTIONS},
     {"libtune::convolution_gradient", translate_convolution_gradient, OF_CONVOLUTIONS},
+    {"libtune::resampling", translate_resampling, 0},
     {"libtune::spectrogram", translate_spectrogram, 0},
     {"libtune::transform", translate_transform, 0},
     {0}};

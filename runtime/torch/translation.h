@@ -46,7 +46,7 @@ extern const array_operator array_operators[];
 translator translate_mm, translate_addmm, translate_bmm, translate_baddbmm, translate_product,
     translate_aten_convolution, translate_aten_convolution_backward, translate_convolution,
     translate_convolution_gradient, translate_aten_stft, translate_aten_istft,
-    translate_spectrogram, translate_transform;
+    translate_spectrogram, translate_transform, translate_resampling;
 
 /* Fails if the words are damaged. Otherwise it leaves a refusal, or a problem and a route. */
 bool translate(const int64_t *words, size_t count, translation *t, error *error);

@@ -39,14 +39,16 @@ local function as_layer(problem)
 end
 
 -- The problem, with what follows from its fields. Returns nil for the weights' gradient.
-function common.view(problem)
+function common.any_view(problem)
   if problem.direction == "weight_grad" then
     return nil
   end
-  local p = as_layer(problem)
+  local p, complex = as_layer(problem), problem.dtype == "c64"
   local last = p.layout == "nlc" and (p.cin * p.cout > 1 or p.strided == 1)
   return product.copy(p, {
     type = product.type_named(p.dtype), bias = p.bias == 1, residual = p.residual == 1, channels_last = last,
+    -- The real numbers in an element of the signal, and in a weight.
+    complex = complex, parts = complex and 2 or 1, weight_parts = complex and p.w_dtype == "auto" and 2 or 1,
     -- In elements: between the rows of x, and between its signals.
     x_row_stride = p.strided == 1 and p.row_stride or last and p.cin or p.length,
     x_batch_stride = p.strided == 0 and p.cin * p.length or largest(p.batch) > 1 and p.batch_stride or 0,
@@ -57,9 +59,14 @@ function common.view(problem)
   })
 end
 
+-- The same, for families that take only real signals, with no zeros between their samples.
+function common.view(problem)
+  return problem.dtype ~= "c64" and problem.up == 1 and common.any_view(problem) or nil
+end
+
 -- Whether each output channel is a plain filter of one signal that lies in one piece.
 function common.filters_rows(p)
-  return p.group_cin == 1 and p.phases == 1 and not p.channels_last
+  return p.group_cin == 1 and p.phases * p.up == 1 and not p.channels_last
 end
 
 local function append(list, more)
@@ -85,6 +92,15 @@ end
 
 function common.launch(c, p)
   return { common.step(c, p, "conv1d", c.blocks) }
+end
+
+-- The number below `period` that undoes a multiplication by `factor`, modulo that period. They have no common divisor.
+function common.inverse(factor, period)
+  local inverse = 0
+  while (inverse * factor - 1) % period ~= 0 do
+    inverse = inverse + 1
+  end
+  return inverse
 end
 
 -- The divisors of a number, up to a limit.

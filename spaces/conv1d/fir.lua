@@ -15,7 +15,7 @@ local function halo_units(window, team, run, repeats, p)
 end
 
 local function team_bytes(window, taps_in, team, run, repeats, p)
-  return 16 * halo_units(window, team, run, repeats, p) + (taps_in == "shared" and round_up(4 * p.taps, 16) or 0)
+  return 16 * halo_units(window, team, run, repeats, p) + (taps_in == "shared" and round_up(4 * p.weight_parts * p.taps, 16) or 0)
 end
 
 -- A row whose output is not aligned starts early.
@@ -26,7 +26,7 @@ end
 return {
   name = "fir",
   template = "../../templates/conv1d/fir.cu",
-  view = common.view,
+  view = common.any_view,
   applies = function(p)
     return common.filters_rows(p) and p.cout == 1 and p.stride <= common.MOST_WINDOW_STRIDE
   end,
@@ -44,7 +44,8 @@ return {
 
   constraints = {
     ["the windows fit the registers"] = function(run, repeats, chunk, p)
-      return width(run, chunk, p) <= 512 and repeats * (run + 4 * vectors(run, chunk, p)) + chunk <= 200
+      return width(run, chunk, p) <= 512
+        and repeats * (p.parts * run + 4 * vectors(run, chunk, p)) + p.weight_parts * chunk <= 200
     end,
     ["a block is whole teams"] = function(team, threads)
       return team <= threads
@@ -93,7 +94,7 @@ return {
     local staging = c.halo_units / c.team * COST.halo_copy
       + p.taps * (c.taps_in == "shared" and COST.shared_tap or COST.global_tap)
     local writes = COST.write * (c.run // per_vector(p)) ^ 2
-    local products = c.run * (p.taps + COST.epilogue)
+    local products = c.run * (p.parts * p.weight_parts * p.taps + COST.epilogue)
     return common.estimate(c, p, gpu, COST.start + staging + c.repeats * (products + reads + writes))
   end,
 

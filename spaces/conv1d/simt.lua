@@ -8,19 +8,15 @@ local COST = { start = 100, step = 50, copy = 4, read = 2, write = 3 } -- in ins
 
 local gcd = common.gcd
 
--- A spread filter is seen a phase at a time. A phase has every `period`-th tap, and `inverse` undoes a multiplication
--- by the phase's dilation, modulo that period.
+-- A spread filter is seen a phase at a time. A phase has every `period`-th tap.
 local function view(problem)
   local p = common.view(problem)
   if not p then
     return nil
   end
   local shared_factor = gcd(p.phases, p.dilation)
-  p.period, p.dilation, p.inverse = p.phases // shared_factor, p.dilation // shared_factor, 0
-  p.taps = ceil_div(p.taps, p.period)
-  while (p.inverse * p.dilation - 1) % p.period ~= 0 do
-    p.inverse = p.inverse + 1
-  end
+  p.period, p.dilation = p.phases // shared_factor, p.dilation // shared_factor
+  p.taps, p.inverse = ceil_div(p.taps, p.period), common.inverse(p.dilation, p.period)
   return p
 end
 

@@ -2,7 +2,7 @@
 local function applies(p)
   return p.dtype == "f32" and p.cin * p.cout * p.stride * p.dilation == 1 and p.taps <= 4096
     and p.flip == 0 and p.bias == 0 and p.activation == "none"
-    and p.direction == "forward" and p.transposed == 0 and p.residual == 0
+    and p.direction == "forward" and p.transposed == 0 and p.residual == 0 and p.up == 1
 end
 
 local function rung(name, has_constant_taps, runs)

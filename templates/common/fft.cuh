@@ -1,18 +1,6 @@
-// Complex arithmetic, generated DFT codelets, and the passes of a Stockham FFT.
+// Generated DFT codelets, and the passes of a Stockham FFT.
 #pragma once
-#include "basics.cuh"
-
-typedef float2 Complex;
-
-INLINE Complex operator+(Complex a, Complex b) { return {a.x + b.x, a.y + b.y}; }
-INLINE Complex operator-(Complex a, Complex b) { return {a.x - b.x, a.y - b.y}; }
-INLINE Complex operator*(float a, Complex b) { return {a * b.x, a * b.y}; }
-INLINE Complex operator*(Complex a, Complex b) { return {a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x}; }
-INLINE Complex conjugate(Complex a) { return {a.x, -a.y}; }
-INLINE Complex times_minus_i(Complex a) { return {a.y, -a.x}; }
-
-// By value, because choosing between two array elements would move the array out of registers.
-INLINE Complex either(bool first, Complex a, Complex b) { return {first ? a.x : b.x, first ? a.y : b.y}; }
+#include "complex.cuh"
 
 //% -- define_dft(n) writes dft(Complex (&)[n]), once for each n.
 //% local dft_statements, defined = include_lua("dft.lua"), {}

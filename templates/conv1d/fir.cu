@@ -14,7 +14,7 @@ constexpr bool HALO = @(window == "halo"), SHARED_TAPS = @(taps_in == "shared");
 constexpr bool X_ALIGNED = @(p.x_row_align == 16), Y_ALIGNED = @(p.y_row_align == 16);
 constexpr int HALO_UNITS = @(halo_units), TEAM_BYTES = @(team_bytes);
 static_assert(RUN % N == 0, "a run is whole vectors");
-static_assert(16 * HALO_UNITS + (SHARED_TAPS ? 4 * TAPS : 0) <= TEAM_BYTES && THREADS / TEAM * TEAM_BYTES == SHARED_BYTES, "each team's halo and taps fit");
+static_assert(16 * HALO_UNITS + (SHARED_TAPS ? sizeof(Weight) * TAPS : 0) <= TEAM_BYTES && THREADS / TEAM * TEAM_BYTES == SHARED_BYTES, "each team's halo and taps fit");
 static_assert(!HALO || HALO_UNITS * N >= (SEGMENT - 1) * STRIDE + (TAPS - 1LL) * DILATION + N, "the halo holds a segment's inputs at any skew");
 
 // Threads whose windows are an even number of vectors apart would meet in the same banks.
@@ -27,11 +27,11 @@ struct Segment {
     int first_output;
     int origin, skew; // the first input is at origin + skew, and origin is aligned
     Unit *halo;
-    float *taps;
+    Weight *taps;
 
     INLINE Segment(const Problem &problem, unsigned row_number, unsigned number, unsigned char *shared)
         : problem(problem), row(problem, row_number), member(threadIdx.x % TEAM),
-          halo(reinterpret_cast<Unit *>(shared)), taps(reinterpret_cast<float *>(halo + HALO_UNITS)) {
+          halo(reinterpret_cast<Unit *>(shared)), taps(reinterpret_cast<Weight *>(halo + HALO_UNITS)) {
         const int early = Y_ALIGNED ? 0 : int(misalignment(row.y));
         first_output = number * SEGMENT - early;
         skew = ((X_ALIGNED ? 0 : int(misalignment(row.x))) - early * STRIDE - PAD) & (N - 1);
@@ -52,7 +52,7 @@ struct Segment {
     INLINE int run_start(int repeat) const { return (repeat * TEAM + member) * RUN; }
 
     // All the windows are asked for before any is used, to keep more bytes in flight.
-    template <int COUNT> INLINE void apply(int first_tap, float (&accumulators)[REPEAT][RUN]) const {
+    template <int COUNT> INLINE void apply(int first_tap, Sum (&accumulators)[REPEAT][RUN]) const {
         const unsigned offset = skew + first_tap * DILATION, shift = offset % N;
         Window<(RUN - 1) * STRIDE + (COUNT - 1) * DILATION + 1> windows[REPEAT];
 #pragma unroll
@@ -61,7 +61,7 @@ struct Segment {
             const int length = first_output + run_start(repeat) < problem.outputs ? problem.length : 0;
             windows[repeat].read(shift, [&](int i) { return HALO ? halo[halo_place(first + i)] : read_unit(row.x, origin + (first + i) * N, length); });
         }
-        float weights[COUNT];
+        Weight weights[COUNT];
 #pragma unroll
         for (int t = 0; t < COUNT; t++) weights[t] = SHARED_TAPS ? taps[first_tap + t] : problem.weight(row.channel, first_tap + t);
 #pragma unroll
@@ -70,13 +70,13 @@ struct Segment {
 #pragma unroll
             for (int t = 0; t < COUNT; t++) {
 #pragma unroll
-                for (int i = 0; i < RUN; i++) accumulators[repeat][i] += weights[t] * windows[repeat].at(i * STRIDE + t * DILATION);
+                for (int i = 0; i < RUN; i++) add_product(accumulators[repeat][i], weights[t], windows[repeat].at(i * STRIDE + t * DILATION));
             }
         }
     }
 
-    INLINE void store(int at, const float *accumulators) const {
-        float values[N];
+    INLINE void store(int at, const Sum *accumulators) const {
+        Sum values[N];
 #pragma unroll
         for (int i = 0; i < N; i++) values[i] = problem.finish(accumulators[i], row.channel);
         if (at >= 0 && at <= problem.outputs - N) {
@@ -102,7 +102,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) conv1d(PROBLEM_PARAMETERS)
     }
     if (!exists) return;
 
-    float accumulators[REPEAT][RUN] = {};
+    Sum accumulators[REPEAT][RUN] = {};
 #pragma unroll @(p.taps * run * repeats <= 1024 and p.taps or 1)
     for (int tap = 0; tap + CHUNK <= TAPS; tap += CHUNK) segment.apply<CHUNK>(tap, accumulators);
     //% if p.taps % chunk > 0 then

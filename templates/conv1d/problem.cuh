@@ -3,11 +3,16 @@
 // Reads: shared_bytes, p.type, p.bias, p.batch, p.length, p.outputs, p.activation, p.residual, p.strided, p.align.
 #pragma once
 #include "../common/activation.cuh"
+#include "../common/complex.cuh"
 #include "../common/narrow.cuh"
 #include "../common/overlap.cuh"
 #include "layer.cuh"
 
-typedef @(p.type.cuda) T;
+// How the signals and the weights are stored, and what they are multiplied and summed as.
+typedef @(p.complex and "Complex" or p.type.cuda) T;
+typedef @(p.w_dtype == "f32" and "float" or "T") W;
+typedef decltype(widened(T())) Sum;
+typedef decltype(widened(W())) Weight;
 
 constexpr int SHARED_BYTES = @(shared_bytes); // that the launch gives a block
 constexpr bool BIAS = @(p.bias), RESIDUAL = @(p.residual), STRIDED = @(p.strided == 1);
@@ -22,11 +27,13 @@ constexpr bool BIAS = @(p.bias), RESIDUAL = @(p.residual), STRIDED = @(p.strided
 //%   parameters = parameters .. (each[1] and ", " .. each[2] or "")
 //%   values = values .. ", " .. (each[1] and each[2]:match("[%w_]+$") or "{}")
 //% end
-#define PROBLEM_PARAMETERS const T *x, const T *w, const T *bias, T *y, int batch, int length@(parameters)
+#define PROBLEM_PARAMETERS const T *x, const W *w, const T *bias, T *y, int batch, int length@(parameters)
 #define PROBLEM {x, w, bias, y, @(p.batch), int(@(p.length)), int(@(p.outputs))@(values)}
 
 struct Problem {
-    const T *x, *w, *bias;
+    const T *x;
+    const W *w;
+    const T *bias;
     T *y;
     int batch, length, outputs;
     int row_stride; // these two only if STRIDED
@@ -39,24 +46,28 @@ struct Problem {
     INLINE const T *signal(long long index) const { return x + (STRIDED ? index * batch_stride : index * CIN * length); }
 
     // A tap of a filter that has one input channel.
-    INLINE float weight(int channel, int tap) const { return to_float(read_constant(w + weight_index(channel, 0, tap))); }
+    INLINE Weight weight(int channel, int tap) const { return widened(@(p.complex and "*" or "read_constant")(w + weight_index(channel, 0, tap))); }
 
-    // The epilogue, up to the residual.
+    // The epilogue, up to the residual. A complex signal has none.
+    //% if p.complex then
+    INLINE Complex finish(Complex sum, int) const { return sum; }
+    //% else
     INLINE float finish(float sum, int channel) const {
         return activate(Activation::@(p.activation), BIAS ? sum + to_float(read_constant(bias + channel)) : sum, slope);
     }
+    //% end
 
     // Adds the residual to finished values, and stores the first `valid`. `out` is aligned to WIDTH elements.
-    template <int WIDTH, int N> INLINE void store(T *out, float (&values)[N], int valid) const {
+    template <int WIDTH, int N> INLINE void store(T *out, Sum (&values)[N], int valid) const {
         if constexpr (RESIDUAL) {
             const Vector<T, N> added = read_run<N, gcd(WIDTH, @(p.align) / sizeof(T))>(residual + (out - y), valid);
 #pragma unroll
-            for (int i = 0; i < N; i++) values[i] += to_float(added.at[i]);
+            for (int i = 0; i < N; i++) values[i] = values[i] + widened(added.at[i]);
         }
         write_run<WIDTH>(out, narrowed<T>(values), valid);
     }
 
-    INLINE void store(T *out, float value) const { *out = from_float<T>(RESIDUAL ? value + to_float(residual[out - y]) : value); }
+    INLINE void store(T *out, Sum value) const { *out = narrowed<T>(RESIDUAL ? value + widened(residual[out - y]) : value); }
 };
 
 // A signal and the output channel that reads it, where each has one input channel and lies in one piece.

@@ -5,7 +5,8 @@
 //
 // A weight joins position i of the layer's narrow side with position i * stride + tap * dilation - pad_left
 // of its wide side. A plain layer's input is the wide side, and a transposed layer's is the narrow one.
-// Either way, the weights' first index is the narrow side's channel.
+// Either way, the weights' first index is the narrow side's channel. With `up`, the wide side's samples lie that many
+// positions apart.
 #include "../measure/activations.cuh"
 
 struct Layer {
@@ -15,15 +16,35 @@ struct Layer {
 
     __device__ long long offset(long long tap) const { return (p.flip ? p.taps - 1 - tap : tap) * p.dilation - p.pad_left; }
 
+    // Calls work(tap, sample) for each tap that joins position i of the narrow side with a sample of the wide one.
+    template <typename Work> __device__ void for_each_tap(long long i, Work work) const {
+        for (long long tap = 0; tap < p.taps; tap++) {
+            const long long position = i * p.stride + offset(tap);
+            if (p.up == 1 && position >= 0 && position < wide_length) work(tap, position);
+            if (p.up > 1 && position >= 0 && position % p.up == 0 && position / p.up < wide_length) work(tap, position / p.up);
+        }
+    }
+
     // An element of the narrow side, from the wide one.
     __device__ double gather(const Tensor &wide, const Tensor &w, long long batch, long long channel, long long i) const {
         double sum = 0;
-        for (long long tap = 0; tap < p.taps; tap++) {
-            const long long position = i * p.stride + offset(tap);
-            if (position < 0 || position >= wide_length) continue;
-            for (long long c = 0; c < wide_group; c++) sum += w(channel, c, tap) * wide(batch, channel / narrow_group * wide_group + c, position);
-        }
+        for_each_tap(i, [&](long long tap, long long sample) {
+            for (long long c = 0; c < wide_group; c++) sum += w(channel, c, tap) * wide(batch, channel / narrow_group * wide_group + c, sample);
+        });
         return sum;
+    }
+
+    // An element of a complex y.
+    __device__ void filter(const Tensors &t, long long batch, long long channel, long long i) const {
+        double real = 0, imaginary = 0;
+        for_each_tap(i, [&](long long tap, long long sample) {
+            const double a = t.w(channel, 0, tap), b = p.w_dtype == WDtype::f32 ? 0 : t.w.imaginary(channel, 0, tap);
+            const double c = t.x(batch, channel / narrow_group, sample), d = t.x.imaginary(batch, channel / narrow_group, sample);
+            real += a * c - b * d;
+            imaginary += a * d + b * c;
+        });
+        t.y(batch, channel, i) = real;
+        t.y.imaginary(batch, channel, i) = imaginary;
     }
 
     // An element of the wide side, from the narrow one.
@@ -53,6 +74,10 @@ extern "C" __global__ void reference(Problem p, Tensors t) {
     const Layer layer = {p};
     FOR_EACH(element, u64(t.y ? p.batch * p.cout * p.outputs : 0)) {
         const long long batch = element / p.outputs / p.cout, channel = element / p.outputs % p.cout, at = element % p.outputs;
+        if (p.dtype == Dtype::c64) {
+            layer.filter(t, batch, channel, at);
+            continue;
+        }
         const double sum = p.transposed ? layer.scatter(t.x, t.w, batch, channel, at) : layer.gather(t.x, t.w, batch, channel, at);
         t.y(batch, channel, at) = activated(sum + (t.bias ? t.bias(channel) : 0), p.activation, p.slope) + (t.residual ? t.residual(batch, channel, at) : 0);
     }

@@ -35,7 +35,7 @@ template <int WIDTH> struct Window {
 #pragma unroll
         for (int i = 0; i < WORDS; i++) words[i] = select(bytes & 8, words[i + 2], words[i]);
 #pragma unroll
-        for (int i = 0; i < WORDS; i++) words[i] = select(bytes & 4, words[i + 1], words[i]);
+        for (int i = 0; i < WORDS && sizeof(T) < 8; i++) words[i] = select(bytes & 4, words[i + 1], words[i]);
 #pragma unroll
         for (int i = 0; i < WORDS && sizeof(T) == 2; i++) words[i] = __funnelshift_r(words[i], words[i + 1], bytes * 8);
     }
@@ -43,5 +43,11 @@ template <int WIDTH> struct Window {
     // By value, because choosing between two array elements would move the array out of registers.
     static INLINE unsigned select(bool first, unsigned a, unsigned b) { return first ? a : b; }
 
-    INLINE float at(int i) const { return to_float(bits_as<Vector<T, N / 4>>(words[i / (N / 4)]).at[i % (N / 4)]); }
+    INLINE decltype(widened(T())) at(int i) const {
+        constexpr int PER_WORD = ceil_div(4, sizeof(T)), EACH = ceil_div(sizeof(T), 4);
+        Vector<unsigned, EACH> own;
+#pragma unroll
+        for (int j = 0; j < EACH; j++) own.at[j] = words[i / PER_WORD * EACH + j];
+        return widened(bits_as<Vector<T, PER_WORD>>(own).at[i % PER_WORD]);
+    }
 };

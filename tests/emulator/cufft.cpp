@@ -108,14 +108,14 @@ cufftResult cufftExecZ2D(cufftHandle plan, cufftDoubleComplex *bins, double *fra
 }
 cufftResult cufftExecC2C(cufftHandle plan, cufftComplex *from, cufftComplex *to, int direction) {
     const long long n = plans[plan].points;
-    if (direction != CUFFT_FORWARD) return CUFFT_NOT_SUPPORTED;
+    const float sign = direction == CUFFT_FORWARD ? 1 : -1;
     return transform_rows(
         plans[plan],
         [=](long long row, long long j) {
-            return std::complex<double>(from[row * n + j].x, from[row * n + j].y);
+            return std::complex<double>(from[row * n + j].x, sign * from[row * n + j].y);
         },
         [=](long long row, const Points &bins) {
             for (long long k = 0; k < n; k++)
-                to[row * n + k] = {float(bins[k].real()), float(bins[k].imag())};
+                to[row * n + k] = {float(bins[k].real()), sign * float(bins[k].imag())};
         });
 }

@@ -7,7 +7,7 @@ from ctypes import byref, c_double, c_int, c_int64, c_size_t, c_void_p
 
 import numpy as np
 
-from arithmetic import ACTIVATIONS, DTYPES, OUT_DTYPE, assert_sums, decode, encode, uniform
+from arithmetic import ACTIVATIONS, CODES, OUT_DTYPE, assert_sums, decode, encode, uniform
 from command import real_gpu
 from library import OK
 
@@ -15,14 +15,19 @@ SIZES = dict(batch=1, cin=1, cout=1, stride=1, dilation=1, groups=1)
 SIZES |= dict(length=0, taps=0, pad_left=0, pad_right=0)
 DEFAULTS = SIZES | dict(dtype="f32", layout="ncl", activation="none", flip=0, align=16, fft=1)
 DEFAULTS |= dict(strided=0, row_stride=0, batch_stride=0, bias=0, residual=0)
-DEFAULTS |= dict(direction="forward", transposed=0, out_pad=0, slope=0.01)
+DEFAULTS |= dict(direction="forward", transposed=0, out_pad=0, slope=0.01, up=1, w_dtype="auto")
 DIRECTIONS = ["forward", "input_grad", "weight_grad"]
+KINDS = [*DIRECTIONS, "filters"]  # of random problems
 SIGNALS = ("x", "y", "residual", "dy", "dx")
 
 
 def sums(p, x, w):
     functional = importlib.import_module("torch.nn.functional")
     w = w.flip(-1) if p["flip"] else w
+    x = functional.pad(x[..., None], (0, p["up"] - 1)).flatten(2)[
+        ..., : (x.shape[2] - 1) * p["up"] + 1
+    ]
+    w = w.to(x.dtype)
     steps = {name: p[name] for name in ("stride", "dilation", "groups")}
     if not p["transposed"]:
         return functional.conv1d(functional.pad(x, (p["pad_left"], p["pad_right"])), w, **steps)
@@ -56,7 +61,8 @@ def assert_close(p, got, expected):
     if p["direction"] == "weight_grad":
         places = p["length"] + p["pad_left"] + p["pad_right"]
         terms = p["batch"] * places * (p["stride"] if p["transposed"] else 1)
-    assert_sums(got, expected, terms, p["dtype"], OUT_DTYPE.get(p["dtype"], p["dtype"]))
+    dtype = "f32" if p["dtype"] == "c64" else p["dtype"]
+    assert_sums(got, expected, terms, dtype, OUT_DTYPE.get(dtype, dtype))
 
 
 class Conv1dArgs(ctypes.Structure):
@@ -71,16 +77,18 @@ class Conv1dArgs(ctypes.Structure):
         ("out_pad", c_int64),
         ("slope", c_double),
         *((name, c_void_p) for name in ("residual", "dy", "dx", "dw", "dbias")),
-        ("direction", c_int),
+        *((name, c_int) for name in ("direction", "real_taps")),
+        ("up", c_int64),
     )
 
 
 def args_of(p):
-    plain = (*SIZES, "flip", "batch_stride", "transposed", "out_pad", "slope")
+    plain = (*SIZES, "flip", "batch_stride", "transposed", "out_pad", "slope", "up")
     columns = p["cin" if p["layout"] == "nlc" else "length"]
     return Conv1dArgs(
         size=ctypes.sizeof(Conv1dArgs),
-        dtype=DTYPES.index(p["dtype"]),
+        dtype=CODES[p["dtype"]],
+        real_taps=p["w_dtype"] == "f32",
         layout=p["layout"] == "nlc",
         activation=[*ACTIVATIONS, "leaky_relu"].index(p["activation"]),
         row_stride=p["row_stride"] or (columns + 8) * p["strided"],
@@ -96,9 +104,13 @@ def spread_out(x, args):
     down = args.row_stride or columns
     starts = np.arange(signals) * (args.batch_stride or rows * down)
     places = sum(np.ix_(starts, np.arange(rows) * down, range(columns)))
-    stored = np.full(places.max() + 1, np.nan)
+    stored = np.full(places.max() + 1, np.nan, x.dtype)
     stored[places] = x
     return stored
+
+
+def type_of(p, name):
+    return "f32" if name == "w" and p["w_dtype"] == "f32" else p["dtype"]
 
 
 def call(library, p, tensors):
@@ -111,7 +123,7 @@ def call(library, p, tensors):
     for name, values in tensors.items():
         stored = spread_out(turned(name, values), args) if name == "x" else turned(name, values)
         offset = p["align"] % 16 * (name in SIGNALS)
-        memory[name] = library.upload(encode(stored, p["dtype"]), offset)
+        memory[name] = library.upload(encode(stored, type_of(p, name)), offset)
         setattr(args, name, memory[name].address)
     status = library.c.tune_conv1d(library.db, byref(args), None)
     return status, {name: turned(name, decode(memory[name].read())) for name in set(memory) - {"x"}}
@@ -147,7 +159,7 @@ def check_convolution(library, **problem):
     if p["residual"]:
         shapes["residual"] = like_y
     generator = np.random.default_rng(p["length"])
-    inputs = {name: uniform(generator, shape, p["dtype"]) for name, shape in shapes.items()}
+    inputs = {name: uniform(generator, shape, type_of(p, name)) for name, shape in shapes.items()}
     blanks = {name: np.full(shape, np.nan) for name, shape in results.items()}
     status, after = call(library, p, inputs | blanks)
     assert status == OK, library.message
@@ -181,7 +193,21 @@ def random_layer(seed, transposed):
     return layer
 
 
+def random_filter(seed):
+    """A complex signal, or one with zeros between its samples, or both."""
+    draw, is_complex = random.Random(f"filter {seed}"), seed % 3 > 0
+    problem = random_layer(draw.randrange(10**6) * 4 + seed % (2 if is_complex else 4), False)
+    problem |= dict(dtype="c64" if is_complex else draw.choice(["f32", "f32", "f16", "bf16"]))
+    problem |= dict(layout=draw.choice(["ncl"] * 3 + ["nlc"]), flip=draw.randint(0, 1))
+    problem |= (
+        dict(w_dtype=draw.choice(["auto", "f32"]), align=draw.choice([8, 16])) if is_complex else {}
+    )
+    return problem | ({"up": draw.choice([2, 3, 4, 7, 16])} if seed % 3 < 2 else {})
+
+
 def random_problem(seed, direction="forward"):
+    if direction == "filters":
+        return random_filter(seed)
     draw = random.Random(f"{direction} {seed}")
     problem = random_layer(draw.randrange(10**6) * 4 + seed % 4, transposed=draw.random() < 0.4)
     problem |= dict(

@@ -92,7 +92,7 @@ DEFAULTS = dict(
     batch=1, center=1, onesided=1, scale=1, log_base=10, clamp=1e-10, mels=0, mel_of="power"
 )
 DEFAULTS |= {name: values[0] for name, values in CHOICES.items() if name != "mel_of"}
-DIRECTIONS = ["forward", "inverse", "input_grad", "inverse_grad"]
+KINDS = ["forward", "inverse", "input_grad", "inverse_grad"]  # of random problems
 LATER_CHOICES = {
     "direction": ["forward", "input_grad", None, "inverse", "inverse_grad"],
     "mask": ["none", "real", "complex"],

@@ -11,8 +11,12 @@ static double filter_places(const problem *problem) {
         problem, problem_integer(problem, "transposed") ? "batch * length" : "batch * outputs");
 }
 
-/* The most terms in an element of this output. Where a filter is spread over the result, an element
- * meets only the taps of its own phase. */
+static bool has_complex_taps(const problem *problem) {
+    return problem_integer(problem, "dtype") == TUNE_C64 && !problem_integer(problem, "w_dtype");
+}
+
+/* The most terms in an element of this output. Where a filter is spread over the result or the
+ * signal has inserted zeros, an element meets only the taps of its own phase. */
 static double terms_of(const problem *problem, const char *output) {
     if (strcmp(output, "dbias") == 0) return (double)problem_size(problem, "batch * outputs");
     if (strcmp(output, "dw") == 0) return filter_places(problem);
@@ -22,7 +26,8 @@ static double terms_of(const problem *problem, const char *output) {
     int64_t period = 1;
     if (is_gradient != problem_integer(problem, "transposed"))
         while (period * problem_integer(problem, "dilation") % stride) period++;
-    const int64_t met = (taps + period - 1) / period;
+    while (period * problem_integer(problem, "dilation") % problem_integer(problem, "up")) period++;
+    const int64_t met = (has_complex_taps(problem) ? 2 : 1) * ((taps + period - 1) / period);
     return (double)(met * problem_size(problem, is_gradient ? "group_cout" : "group_cin"));
 }
 
@@ -37,9 +42,13 @@ static bool suits_tensor_cores(const problem *problem) {
  * can pass. */
 static work count_work(const problem *problem) {
     const double weights = (double)problem_size(problem, "(cout * group_cin) * taps");
+    const double real_products = has_complex_taps(problem)                       ? 4
+                                 : problem_integer(problem, "dtype") == TUNE_C64 ? 2
+                                                                                 : 1;
     const arithmetic_unit unit = unit_of((tune_dtype)problem_integer(problem, "dtype"));
-    return (work){2 * weights * filter_places(problem), op_traffic(problem),
-                  suits_tensor_cores(problem) ? unit : UNIT_F32};
+    return (work){2 * real_products * weights * filter_places(problem) /
+                      (double)problem_integer(problem, "up"),
+                  op_traffic(problem), suits_tensor_cores(problem) ? unit : UNIT_F32};
 }
 
 /* The exact pass has a slope that keeps it exact. */
@@ -56,7 +65,8 @@ static tolerance allowed_error(const problem *problem, const buffer_spec *output
     const double steepness =
         activation == TUNE_LEAKY_RELU ? fmax(1, fabs(problem_field(problem, "slope")->real)) : 1;
     const int64_t added = direction == TUNE_FORWARD ? problem_size(problem, "bias + residual") : 0;
-    const sum_of_products sum = {.dtype = (tune_dtype)problem_integer(problem, "dtype"),
+    const tune_dtype dtype = (tune_dtype)problem_integer(problem, "dtype");
+    const sum_of_products sum = {.dtype = dtype == TUNE_C64 ? TUNE_F32 : dtype,
                                  .out_type = output->type,
                                  .activation = activation,
                                  .terms = terms_of(problem, output->name),

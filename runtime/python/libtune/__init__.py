@@ -21,6 +21,7 @@ from ._operators import (
     mel_spectrogram,
     stft,
 )
+from ._resampling import resample_poly, upfirdn
 from ._tune_for import tune_for
 
 __all__ = [
@@ -41,10 +42,12 @@ __all__ = [
     "matmul",
     "mel_bank",
     "mel_spectrogram",
+    "resample_poly",
     "set_f32_precision",
     "stft",
     "tune",
     "tune_for",
+    "upfirdn",
     "use_database",
 ]
 

@@ -37,6 +37,11 @@ class CuPyArrays:
 arrays = CuPyArrays()
 
 
+def converted(array: Array, dtype: str) -> Array:
+    """Contiguous and of this type. It is a copy only if it must be."""
+    return array.astype(dtype, order="C", copy=False)
+
+
 def forwards(array: Array) -> Array:
     """PyTorch has no negative strides, and ends the process if DLPack brings it one."""
     return array.copy() if any(stride < 0 for stride in array.strides) else array

@@ -91,7 +91,7 @@ class Transform(torch.autograd.Function):  # type: ignore[misc]
 def has_rule(name: str, arguments: Sequence[Any]) -> bool:
     """A transform has one only for a real signal and a fixed window, without a mel bank."""
     if name not in _plain.TRANSFORMS:
-        return name in ("product", "convolution")
+        return name in ("product", "convolution") and not arguments[0].is_complex()
     x, window, *rest = arguments
     if window is not None and (window.requires_grad or window.is_complex()):
         return False

@@ -2,7 +2,7 @@
 
 import ctypes
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 from . import _cupy
@@ -27,6 +27,15 @@ def backend_of(array: object) -> Any:
 
 def run(name: str, *arguments: Any) -> Any:
     return backend_of(arguments[0]).run(name, arguments)
+
+
+def upload(like: Array, values: Iterable[complex], dtype: str) -> Array:
+    """A new vector of the same kind as `like`, on its device."""
+    if _cupy.is_array(like):
+        with like.device:
+            return sys.modules["cupy"].asarray(list(values), dtype)
+    torch = sys.modules["torch"]
+    return torch.tensor(list(values), dtype=getattr(torch, dtype), device=like.device)
 
 
 def call(problem: str, /, **arguments: Any) -> Any:
@@ -227,15 +236,7 @@ def mel_bank(filters: Array) -> MelBank:
     dense = (ctypes.c_float * (mels * bins))(*filters.flatten().tolist())
     bands, weights = (ctypes.c_int32 * (2 * mels))(), type(dense)()
     check(library().tune_pack_mel_bank(dense, mels, bins, bands, weights))
-    if _cupy.is_array(filters):
-        with filters.device:
-            packed = [sys.modules["cupy"].asarray(each) for each in (bands, weights)]
-    else:
-        torch = sys.modules["torch"]
-        pairs = ((bands, torch.int32), (weights, torch.float32))
-        packed = [
-            torch.tensor(list(each), dtype=kind, device=filters.device) for each, kind in pairs
-        ]
+    packed = upload(filters, bands, "int32"), upload(filters, weights, "float32")
     return MelBank(filters, packed[0].reshape(mels, 2), packed[1].reshape(bins, mels))
 
 

@@ -16,7 +16,8 @@ from ._native import INPUT_GRAD, INVERSE
 aten = torch.ops.aten
 switching = threading.RLock()
 
-TRANSFORMS = "spectrogram", "transform"  # which always work in f32
+TRANSFORMS = "spectrogram", "transform"
+FULL_PRECISION = *TRANSFORMS, "resampling"  # which follow neither autocast nor TF32
 
 
 @contextlib.contextmanager
@@ -38,11 +39,11 @@ def tf32_set(flags: Any, allowed: bool) -> Iterator[None]:
 
 def precision_of(name: str, x: Tensor) -> contextlib.AbstractContextManager[None]:
     """Sets the f32 precision that a winner would have."""
-    if x.dtype != torch.float32 or torch.compiler.is_compiling():
+    if x.dtype not in (torch.float32, torch.complex64) or torch.compiler.is_compiling():
         return contextlib.nullcontext()
     cudnn = getattr(torch.backends.cudnn, "conv", torch.backends.cudnn)
-    flags = cudnn if name.startswith("convolution") else torch.backends.cuda.matmul
-    return tf32_set(flags, settings.f32_precision == "tf32" and name not in TRANSFORMS)
+    flags = cudnn if name.startswith(("convolution", "resampling")) else torch.backends.cuda.matmul
+    return tf32_set(flags, settings.f32_precision == "tf32" and name not in FULL_PRECISION)
 
 
 def run(name: str, arguments: Sequence[Any]) -> Tensor:
@@ -83,7 +84,7 @@ def convolution(
     residual: Tensor | None = None,
 ) -> Tensor:
     """A transposed layer has the same padding at both ends."""
-    x = x.mT if channels_last else x
+    x, w = x.mT if channels_last else x, w.to(x.dtype) if x.is_complex() else w
     if pad_left != pad_right:
         x, pad_left = aten.constant_pad_nd(x, (pad_left, pad_right)), 0
     if transposed:
@@ -119,6 +120,23 @@ def convolution_gradient(
         return dw
     dx = dx if is_even else dx[..., pad_left : pad_left + x.shape[-1]]
     return dx.mT if channels_last else dx
+
+
+def resampling(x: Tensor, h: Tensor, up: int, down: int, pad_left: int, pad_right: int) -> Tensor:
+    """Puts zeros between the samples, pads, convolves, and keeps every `down`-th output. The weights
+    repeat after a cycle of outputs, so each place in the cycle is a channel of a strided layer."""
+    taps, common = h.shape[-1], math.gcd(up, down)
+    count = ((x.shape[-1] - 1) * up + 1 + pad_left + pad_right - taps) // down + 1
+    outputs, inputs, last_tap = up // common, down // common, taps - 1 - pad_left
+    first, last = -(pad_left // up), ((outputs - 1) * down + last_tap) // up
+    places, samples = (
+        torch.arange(*each, device=x.device) for each in [(outputs,), (first, max(first, last) + 1)]
+    )
+    tap = places[:, None] * down + last_tap - samples * up
+    w = h.flatten()[tap.clamp(0, taps - 1)].where((tap >= 0) & (tap < taps), 0).to(x.dtype)
+    needed = (count - 1) // outputs * inputs + len(samples)
+    padded = aten.constant_pad_nd(x, (-first, needed + first - x.shape[-1]))
+    return aten.conv1d(padded, w[:, None], None, [inputs]).mT.flatten(1)[:, None, :count]
 
 
 def spectrogram(
@@ -202,5 +220,5 @@ def transform(
 
 OPERATORS: dict[str, Any] = {
     each.__name__: each
-    for each in (product, convolution, convolution_gradient, spectrogram, transform)
+    for each in (product, convolution, convolution_gradient, resampling, spectrogram, transform)
 }

@@ -55,6 +55,11 @@ class HookedArrays(TorchArrays):
 arrays = TorchArrays()
 
 
+def converted(array: Tensor, dtype: str) -> Tensor:
+    """Contiguous and of this type. It is a copy only if it must be."""
+    return array.to(getattr(torch, dtype)).contiguous()
+
+
 def aten_operator(name: str) -> Any:
     """By a name such as aten::mm.out."""
     base, _, overload = name.removeprefix("aten::").partition(".")
@@ -111,7 +116,7 @@ def autocast(name: str, arguments: Sequence[Any]) -> Tensor:
 
     def cast(x: Any) -> Any:
         is_cast = isinstance(x, Tensor) and x.is_floating_point() and x.dtype != torch.float64
-        return x.to(narrow) if is_cast and name not in _plain.TRANSFORMS else x
+        return x.to(narrow) if is_cast and name not in _plain.FULL_PRECISION else x
 
     with torch.autocast(device, enabled=False):
         return run(name, [cast(each) for each in arguments])

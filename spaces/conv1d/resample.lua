@@ -1,0 +1,93 @@
+-- Polyphase resampling: `up` with any stride, where a group has one input channel.
+local common = include("common.lua")
+local direct = include("direct.lua")
+
+local ARRANGING_CLOCKS = 3000
+local COST = { start = 80, copy = 4, read = 2, write = 14 } -- in instructions
+
+-- A cycle is `periods` of the shortest stretch after which the weights repeat.
+local function cycle_outputs(periods, p)
+  return periods * p.up // common.gcd(p.up, p.stride)
+end
+
+local function window(run, p)
+  return ((run - 1) * p.stride + p.span - 1) // p.up + 1
+end
+
+local function halo(periods, run, p)
+  local last_run = ceil_div(cycle_outputs(periods, p), run) - 1
+  return ceil_div(last_run * run * p.stride - p.pad_left % p.up, p.up) + window(run, p)
+end
+
+local function shared_bytes(periods, run, repeats, p)
+  return round_up(32 * repeats * (halo(periods, run, p) | 1) * p.type.bytes, 16)
+    + 32 * repeats * (cycle_outputs(periods, p) | 1) * 4 * p.parts
+end
+
+local function arranged_weights(periods, run, p)
+  return p.cout * round_up(cycle_outputs(periods, p), run) * window(run, p)
+end
+
+return {
+  name = "resample",
+  template = "../../templates/conv1d/resample.cu",
+  view = direct.view,
+  applies = function(p, gpu)
+    return p.up > 1 and p.group_cin == 1 and not p.channels_last and arranged_weights(1, 16, p) < 1 << 26
+      and shared_bytes(1, 2, 1, p) <= gpu.max_shared_per_block
+  end,
+
+  params = {
+    { "periods", powers_of_two(1, 64) },
+    { "run", { 2, 4, 8, 16 } }, -- a thread's neighbouring outputs
+    { "repeats", { 1, 2, 4 } }, -- and in how many cycles it makes them
+    { "threads", { 64, 128, 160, 256, 320, 512, 640 } },
+    { "overlap", common.overlaps },
+  },
+
+  constraints = {
+    ["the accumulators fit the registers"] = function(run, repeats, p)
+      return run * repeats * p.parts <= 64
+    end,
+    ["the weights are counted in 31 bits"] = function(periods, run, p)
+      return arranged_weights(periods, run, p) < 1 << 28
+    end,
+    ["shared memory fits"] = function(periods, run, repeats, p, gpu)
+      return shared_bytes(periods, run, repeats, p) <= gpu.max_shared_per_block
+    end,
+  },
+
+  preferences = {
+    ["every warp has a run"] = function(periods, run, threads, p)
+      return threads == 64 or threads // 32 * run <= cycle_outputs(periods, p)
+    end,
+  },
+
+  derive = function(c, p)
+    local outputs = cycle_outputs(c.periods, p)
+    return {
+      cycle_outputs = outputs, window = window(c.run, p), halo = halo(c.periods, c.run, p),
+      shared_bytes = shared_bytes(c.periods, c.run, c.repeats, p),
+      blocks = p.batch * p.cout * ceil_div(p.outputs, 32 * c.repeats * outputs),
+    }
+  end,
+
+  estimate = function(c, p, gpu)
+    local warps, products = c.threads // 32, c.run * c.repeats * p.parts * p.weight_parts
+    local each_run = c.window * (products + COST.read * (c.repeats + c.run / 4))
+    local moving = c.repeats * (COST.copy * c.halo + COST.write * c.cycle_outputs) / warps
+    local instructions = COST.start + moving + ceil_div(c.cycle_outputs, c.run * warps) * each_run
+    return ARRANGING_CLOCKS + common.estimate(c, p, gpu, instructions)
+  end,
+
+  workspace = function(c, p)
+    return 4 * p.weight_parts * arranged_weights(c.periods, c.run, p)
+  end,
+
+  launch = function(c, p)
+    local blocks = ceil_div(arranged_weights(c.periods, c.run, p), c.threads)
+    local arranging = common.step(c, p, "arrange", blocks, workspace())
+    arranging.shared = 0
+    return { arranging, common.step(c, p, "conv1d", c.blocks, workspace()) }
+  end,
+}
