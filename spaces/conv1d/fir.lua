@@ -15,7 +15,8 @@ local function halo_units(window, team, run, repeats, p)
 end
 
 local function team_bytes(window, taps_in, team, run, repeats, p)
-  return 16 * halo_units(window, team, run, repeats, p) + (taps_in == "shared" and round_up(4 * p.weight_parts * p.taps, 16) or 0)
+  return 16 * halo_units(window, team, run, repeats, p)
+    + (taps_in == "shared" and round_up(4 * p.weight_parts * p.taps, 16) or 0)
 end
 
 -- A row whose output is not aligned starts early.

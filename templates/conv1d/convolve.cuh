@@ -70,12 +70,13 @@ template <int LENGTH> struct Stretch {
         if (at % STRIDE == 0 && at / STRIDE < problem.outputs) problem.store(row.y + at / STRIDE, problem.finish(sum, row.channel));
     }
 
+    // Only the first KEPT points may be written.
     //% if p.complex then
     INLINE Complex read(int i) const { return input(first - PAD + i); }
-    INLINE void write(int i, Complex point) const { if (i < KEPT) output(first + i, conjugate(point)); }
+    INLINE void write(int i, Complex point) const { output(first + i, conjugate(point)); }
     //% else
     INLINE Complex read(int i) const { return {input(first - PAD + i), input(first - PAD + KEPT + i)}; }
-    INLINE void write(int i, Complex point) const { if (i < KEPT) output(first + i, point.x), output(first + KEPT + i, -point.y); }
+    INLINE void write(int i, Complex point) const { output(first + i, point.x), output(first + KEPT + i, -point.y); }
     //% end
 
     // What the response is the transform of. It carries the inverse transform's 1 / LENGTH.

@@ -23,5 +23,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, @(resident)) conv1d(PROBLE
     await_previous_kernel();
     correlate(points, responses + (long long)stretch.row.channel * SIZE, table);
 #pragma unroll
-    for (int i = 0; i < POINTS; i++) stretch.write(threadIdx.x + i * THREADS, points[i]);
+    for (int i = 0; i < POINTS; i++) {
+        if (threadIdx.x + i * THREADS >= Stretch<SIZE>::KEPT) break;
+        stretch.write(threadIdx.x + i * THREADS, points[i]);
+    }
 }

@@ -104,5 +104,5 @@ extern "C" __global__ void __launch_bounds__(COLUMN_THREADS) collect(PROBLEM_PAR
     column.read(matrices + (long long)COUT * LENGTH);
     column.twiddle();
     dft(column.points);
-    column.each([&](Complex &point, int i) { stretch.write(i, point); });
+    column.each([&](Complex &point, int i) { if (i < Long::KEPT) stretch.write(i, point); });
 }

@@ -147,7 +147,7 @@ def convolve(library, x, w, **fields):
 
 
 def check_convolution(library, **problem):
-    """The struct has the tensors of all three directions, and only this one's outputs may change."""
+    """The struct has every direction's tensors, and only this one's outputs may change."""
     p = DEFAULTS | problem
     status, like_y = output_shape(library, p)
     assert status == OK, library.message

@@ -70,7 +70,7 @@ class Convolution(torch.autograd.Function):  # type: ignore[misc]
 
 
 class Transform(torch.autograd.Function):  # type: ignore[misc]
-    """An STFT or its inverse. `backward_settings` are those of `transform`, from its direction on."""
+    """An STFT or its inverse. `backward_settings` are `transform`'s, from its direction on."""
 
     @staticmethod
     def forward(

@@ -38,7 +38,7 @@ class PythonHooks:
         return (None, None) if status else (result, second)
 
     def serves_gradient(self, name: str, arguments: list[Any]) -> bool:
-        """If no winner does, PyTorch's operator runs whole, so this records the forward call too."""
+        """If no winner does, PyTorch's operator runs whole, so this also records that call."""
         flags = _switches.read() | self.flags
         if backward_call(name, arguments, flags).is_served(self.router):
             return True

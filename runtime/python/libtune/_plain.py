@@ -123,8 +123,10 @@ def convolution_gradient(
 
 
 def resampling(x: Tensor, h: Tensor, up: int, down: int, pad_left: int, pad_right: int) -> Tensor:
-    """Puts zeros between the samples, pads, convolves, and keeps every `down`-th output. The weights
-    repeat after a cycle of outputs, so each place in the cycle is a channel of a strided layer."""
+    """Puts zeros between the samples, pads, convolves, and keeps every `down`-th output.
+
+    The weights repeat after a cycle of outputs, so each place in it is a channel of a layer.
+    """
     taps, common = h.shape[-1], math.gcd(up, down)
     count = ((x.shape[-1] - 1) * up + 1 + pad_left + pad_right - taps) // down + 1
     outputs, inputs, last_tap = up // common, down // common, taps - 1 - pad_left
