@@ -310,6 +310,7 @@ void add_hooks(torch::Library &library, size_t number, DispatchKey device_key) {
     if (op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd))
         keys.push_back(c10::getAutogradKeyFromBackend(c10::toBackendComponent(device_key)));
     std::vector<std::unique_ptr<Hook>> hooks;
+    hooks.reserve(keys.size());
     for (const DispatchKey key : keys)
         hooks.push_back(std::make_unique<Hook>(number, op, key, device_key));
     for (size_t i = keys.size(); i-- > 0;)
