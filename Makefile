@@ -201,7 +201,7 @@ bench: all
 
 bench-peers: all
 	@scripts/get-deps.sh peers
-	scripts/with-deps.sh scripts/peers.py
+	scripts/with-deps.sh scripts/peers.py $(ROWS)
 
 bench-programs: all
 	@scripts/get-deps.sh torch programs

@@ -77,12 +77,11 @@ static bool check_tensor(const tensor *t, error *error) {
                   t->plane_stride, spec->name);
 }
 
-/* Packed rows whose length is a range may start at any element. */
+/* Packed rows whose length is a range may start at any element. A derived length is never one. */
 static int alignment_of_rows(const problem *problem, const tensor *t) {
     const field *columns = problem_field(problem, t->columns_formula);
-    assert(columns);
     const bool varies =
-        !problem_integer(problem, t->spec.row_stride) && columns->low != columns->high;
+        columns && !problem_integer(problem, t->spec.row_stride) && columns->low != columns->high;
     const int64_t steps = (varies ? 1 : t->row_stride) | (t->planes > 1 ? t->plane_stride : 0);
     return alignment_of((uint64_t)steps * type_bytes(t->type) | (uint64_t)t->alignment);
 }

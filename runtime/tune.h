@@ -171,8 +171,10 @@ typedef enum tune_dtype {
     TUNE_U32,
     TUNE_I64,
     TUNE_U64,
-    TUNE_C64, /* a real and an imaginary f32 */
-    TUNE_C32  /* a real and an imaginary f16 */
+    TUNE_C64,  /* a real and an imaginary f32 */
+    TUNE_C32,  /* a real and an imaginary f16 */
+    TUNE_C128, /* a real and an imaginary f64 */
+    TUNE_C64X3 /* stored as TUNE_C64, and multiplied as TUNE_F32X3 is */
 } tune_dtype;
 
 typedef enum tune_role { TUNE_INPUT = 0, TUNE_OUTPUT, TUNE_IN_PLACE } tune_role;
@@ -202,14 +204,34 @@ typedef enum tune_activation {
     TUNE_LEAKY_RELU /* only for conv1d */
 } tune_activation;
 
-/* One scale for each operand, or one for each row of A and each column of B. */
-typedef enum tune_scales { TUNE_NO_SCALES = 0, TUNE_TENSOR_SCALES, TUNE_ROW_SCALES } tune_scales;
+/* One scale for each operand; or one for each row of A and each column of B; or one for each
+ * 1 x 128 block of A, stored k / 128 x m, and each 128 x 128 block of B, stored n / 128 x k / 128.
+ */
+typedef enum tune_scales {
+    TUNE_NO_SCALES = 0,
+    TUNE_TENSOR_SCALES,
+    TUNE_ROW_SCALES,
+    TUNE_BLOCK_SCALES
+} tune_scales;
+
+/* Whether B has the type of A, or is narrow weights as tune_pack_weights makes them. */
+typedef enum tune_b_dtype { TUNE_B_AUTO = 0, TUNE_B_I4, TUNE_B_I8, TUNE_B_E2M1 } tune_b_dtype;
 
 /* As a batch stride: each matrix starts rows * ld elements after the one before. */
 #define TUNE_PACKED (-1)
 
 /* Whether A, then B, is stored transposed: in TUNE_NT, A is m x k and B is stored n x k. */
-typedef enum tune_layout { TUNE_NN = 0, TUNE_NT = 1, TUNE_TN = 2, TUNE_TT = 3 } tune_layout;
+typedef enum tune_layout {
+    TUNE_NN = 0,
+    TUNE_NT = 1,
+    TUNE_TN = 2,
+    TUNE_TT = 3,
+    TUNE_NH, /* an H is the conjugate transpose */
+    TUNE_TH,
+    TUNE_HN,
+    TUNE_HT,
+    TUNE_HH
+} tune_layout;
 
 /* C = activation(alpha * scale_a * scale_b * A * B + beta * C + bias) + residual, row-major.
  * Start from TUNE_GEMM_DEFAULTS; pointers are to device memory. */
@@ -222,7 +244,7 @@ typedef struct tune_gemm_args {
     tune_dtype dtype;
     tune_layout layout;
     tune_activation activation;
-    tune_scales scales; /* for TUNE_E4M3 */
+    tune_scales scales; /* for TUNE_E4M3 and TUNE_I8 */
     int atomics;        /* whether to allow a kernel whose results vary in their last bits */
     int64_t m, n, k;
     int64_t lda, ldb, ldc; /* elements between stored rows; 0 means no padding */
@@ -232,21 +254,56 @@ typedef struct tune_gemm_args {
     const void *residual; /* laid out like C, or NULL */
     const float *scale_a, *scale_b;
     tune_workspace workspace;
+    /* With more than one, B, its scales and the bias are there for each. Expert i takes the rows of
+     * A from offsets[i - 1], or 0, up to offsets[i]. Rows that none takes are left alone. */
+    int64_t experts;
+    const int32_t *offsets;
+    int gate; /* whether B has 2n columns, and C = activation(first half) * second half + residual
+               */
+    tune_b_dtype b_dtype;
+    int64_t scale_group; /* terms that share a narrow weight's scale; 0 means 128 */
+    const void *b_scales, *b_offsets;
+    int symmetric; /* whether narrow weights have no offsets */
 } tune_gemm_args;
 
 #define TUNE_GEMM_DEFAULTS                                                                         \
     {                                                                                              \
         sizeof(tune_gemm_args), 1, 0, 1, TUNE_PACKED, TUNE_PACKED, TUNE_PACKED, TUNE_AUTO,         \
             TUNE_F32, TUNE_NN, TUNE_NO_ACTIVATION, TUNE_NO_SCALES, 0, 0, 0, 0, 0, 0, 0, NULL,      \
-            NULL, NULL, NULL, NULL, NULL, NULL, {                                                  \
-            NULL, 0, NULL                                                                          \
-        }                                                                                          \
+            NULL, NULL, NULL, NULL, NULL, NULL, {NULL, 0, NULL}, 1, NULL, 0, TUNE_B_AUTO, 128,     \
+            NULL, NULL, 0                                                                          \
     }
 
 /* Finds the kernel for these sizes, strides and pointers and queues it, or returns TUNE_MISS.
  * With beta = 0, C is not read. With k = 0 or alpha = 0, C becomes beta * C and needs no stored
  * kernel, unless there is an epilogue: then k = 0 is refused. An empty C launches nothing. */
 TUNE_API tune_status tune_gemm(tune_db *db, const tune_gemm_args *args, tune_stream stream);
+
+/* How a checkpoint stores a layer with `columns` outputs and k inputs. Its codes are packed into
+ * 32-bit words from the low bits up, and g is k / scale_group. */
+typedef enum tune_checkpoint {
+    TUNE_UNQUANTISED = 0, /* floats, columns x k, which are rounded to the nearest code */
+    TUNE_GPTQ,    /* codes packed along k x columns; scales g x columns; zeros g x packed columns */
+    TUNE_GPTQ_V2, /* the same, but its zeros are not stored less one */
+    TUNE_AWQ,     /* codes k x packed columns; scales g x columns; zeros g x packed columns */
+    TUNE_COMPRESSED_TENSORS, /* codes columns x packed k; scales columns x g; zeros packed columns x
+                                g */
+    TUNE_MXFP4 /* e2m1 codes columns x k / 2 bytes; e8m0 scales columns x k / 32 bytes */
+} tune_checkpoint;
+
+/* Start from zero, and set `size`. Every pointer is to host memory. */
+typedef struct tune_pack_args {
+    size_t size;
+    tune_checkpoint checkpoint;
+    tune_dtype float_dtype; /* of the checkpoint's floats: TUNE_F32, TUNE_F16 or TUNE_BF16 */
+    const void *weights, *scales, *zeros; /* `zeros` may be NULL if the weights are symmetric */
+    const int32_t *group_index;     /* GPTQ's g_idx, or NULL. One that permutes k is refused */
+    void *b, *b_scales, *b_offsets; /* the results; tune_shape gives their sizes */
+} tune_pack_args;
+
+/* Packs one expert's weights, in format 1, for the problems that have the b_dtype, dtype, n, k,
+ * gate, scale_group and symmetric of this text. Several experts' results follow one another. */
+TUNE_API tune_status tune_pack_weights(const char *problem, const tune_pack_args *args);
 
 /* Of x and y: batch x channels x length, or batch x length x channels. */
 typedef enum tune_conv1d_layout { TUNE_NCL = 0, TUNE_NLC } tune_conv1d_layout;

@@ -19,7 +19,9 @@ const type_row types[TYPE_COUNT] = {
     [TUNE_I64] = {"i64", 64, 1, TUNE_I64, 0, "long long", "i8", {"int64"}},
     [TUNE_U64] = {"u64", 64, 1, TUNE_U64, 0, "unsigned long long", "u8", {"uint64"}},
     [TUNE_C64] = {"c64", 64, 2, TUNE_F32, 0x1p-24, "float", NULL, {"complex64"}},
-    [TUNE_C32] = {"c32", 32, 2, TUNE_F16, 0x1p-11, "f16", NULL, {"complex32"}}};
+    [TUNE_C32] = {"c32", 32, 2, TUNE_F16, 0x1p-11, "f16", NULL, {"complex32"}},
+    [TUNE_C128] = {"c128", 128, 2, TUNE_F64, 0x1p-53, "double", NULL, {"complex128"}},
+    [TUNE_C64X3] = {"c64x3", 64, 2, TUNE_F32, 0x1p-24, "float", NULL, {"complex64"}}};
 
 tune_dtype type_named(const char *name) {
     for (int type = 0; type < TYPE_COUNT; type++) {

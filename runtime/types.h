@@ -3,7 +3,7 @@
 
 #include "runtime/base/error.h"
 
-enum { TYPE_COUNT = TUNE_C32 + 1, FULL_ALIGNMENT = 16 };
+enum { TYPE_COUNT = TUNE_C64X3 + 1, FULL_ALIGNMENT = 16 };
 
 typedef struct type_row {
     const char *name;

@@ -161,6 +161,9 @@ get_group() {
     peers)
         need_module torch torch
         need_module triton triton
+        need_module cupy cupy-cuda13x
+        need_module humming 'humming-kernels>=0.1.20,<0.2'
+        need_module tvm_ffi sgl-deep-gemm==0.1.4 # later ones do not load with PyTorch 2.11
         need_module kernel_tuner 'kernel-tuner>=1.3,<2'
         need_module cuda.bindings cuda-python
         ;;

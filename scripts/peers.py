@@ -1,37 +1,93 @@
 #!/usr/bin/env python3
-"""Puts Triton's autotuned matmul beside the GEMM winners of `make bench`, and Kernel Tuner's rate
-beside tune's on one space. It rewrites their table in docs/performance.md."""
+"""Times other people's kernels beside tune's winners, and Kernel Tuner's rate beside tune's. With
+no arguments it rewrites their table in docs/performance.md; with names of rows or groups, it prints
+only those. It tunes the rows that `make bench` has not."""
 
+import csv
+import importlib.metadata
 import os
+import statistics
+import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import kernel_tuner
 import numpy
-import triton
-from bench import ROOT, cells, microseconds, tune, with_table
+from bench import BUDGET, ROOT, Row, cells, microseconds, tune, with_table
 from chart import DOCS
-from triton_gemm import TYPES, triton_us
+from peer_kernels import TYPES, cupy_resampling_us, deep_gemm_us, humming_us, inductor_us
 
 STENCIL = ROOT / "spaces" / "examples" / "stencil.lua"
+PEERS = {"torch": "Inductor", "sgl-deep-gemm": "DeepGEMM", "humming-kernels": "Humming"}
 SECONDS = 12  # of each tuner's search
 
 
-def gemm_table() -> Iterator[str]:
-    shapes = ROOT / "spaces" / "workloads" / "gemm.csv"
-    yield cells("problem", "tune, µs", f"Triton {triton.__version__}, µs", "Triton over tune")
-    yield cells("---", "--:", "--:", "--:")
-    for row in tune(ROOT / "build" / "bench-gemm.db", "compare", "gemm", "--shapes", shapes):
-        if not row["time_us"]:
-            sys.exit("run `make bench OP=gemm` first")
-        if row["problem"]["dtype"] in TYPES:
-            ours, theirs = row["time_us"], triton_us(row["problem"])
-            yield cells(
-                row["name"], microseconds(ours), microseconds(theirs), f"{theirs / ours:.2f}"
-            )
+def rows_of(op: str, only: Sequence[str]) -> list[dict[str, str]]:
+    with (ROOT / "spaces" / "workloads" / f"{op}.csv").open() as table:
+        return [
+            row
+            for row in csv.DictReader(table)
+            if not only or {row["name"], row["group"]} & {*only}
+        ]
+
+
+def winner(op: str, row: dict[str, str]) -> Row:
+    """Timed afresh."""
+    db = ROOT / "build" / f"bench-{op}.db"
+    fields = [
+        f"--{name.replace('_', '-')}={x}"
+        for name, x in row.items()
+        if name not in ("name", "group")
+    ]
+    if subprocess.run(
+        [ROOT / "build/tune", "db", "check", op, *fields, "--db", db], capture_output=True
+    ).returncode:
+        tune(db, op, *fields, "--budget", BUDGET)
+    return tune(db, "compare", op, *fields)[0]
+
+
+def races(only: Sequence[str]) -> Iterator[tuple[str, str, float, float]]:
+    """The peer, the row, tune's time and the peer's. Beside Humming, weights have no offsets."""
+    for row in rows_of("gemm", only):
+        if row["b_dtype"] == "i4":
+            peer, timer, row = "humming-kernels", humming_us, row | {"symmetric": "1"}
+        elif row["scales"] == "block":
+            peer, timer = "sgl-deep-gemm", deep_gemm_us
+        elif row["dtype"] in TYPES and (row["b_dtype"], row["experts"], row["gate"]) == (
+            "auto",
+            "1",
+            "0",
+        ):
+            peer, timer = "torch", inductor_us
+        else:
+            continue
+        ours = winner("gemm", row)
+        yield (
+            f"{PEERS[peer]} {importlib.metadata.version(peer)}",
+            row["name"],
+            ours["time_us"],
+            timer(ours["problem"]),
+        )
+    for row in rows_of("conv1d", only):
+        if row["up"] != "1":
+            sizes = (int(row[name]) for name in ("batch", "length", "up", "stride"))
+            yield "CuPy", row["name"], winner("conv1d", row)["time_us"], cupy_resampling_us(*sizes)
+
+
+def table(only: Sequence[str]) -> Iterator[str]:
+    ratios: dict[str, list[float]] = {}
+    yield cells("problem", "peer", "tune, µs", "peer, µs", "peer over tune")
+    yield cells("---", "---", "--:", "--:", "--:")
+    for peer, name, ours, theirs in races(only):
+        ratios.setdefault(peer, []).append(theirs / ours)
+        yield cells(name, peer, microseconds(ours), microseconds(theirs), f"{theirs / ours:.2f}")
+    for peer, some in ratios.items():
+        yield cells(
+            "**geometric mean**", peer, "", "", f"**{statistics.geometric_mean(some):.2f}**"
+        )
 
 
 def kernel_tuner_rate(verifying: bool) -> float:
@@ -77,7 +133,15 @@ def rates() -> str:
     )
 
 
+def main() -> None:
+    lines = []
+    for line in table(sys.argv[1:]):
+        lines.append(line)
+        print(line, flush=True)
+    if not sys.argv[1:]:
+        page, text = DOCS / "performance.md", "\n".join([*lines, "", rates()])
+        page.write_text(with_table(page.read_text(), "peers", text))
+
+
 if __name__ == "__main__":
-    page, text = DOCS / "performance.md", "\n".join([*gemm_table(), "", rates()])
-    page.write_text(with_table(page.read_text(), "peers", text))
-    print(text)
+    main()

@@ -9,5 +9,7 @@ return {
     include("gemm/mma_repacked.lua"),
     include("gemm/mma_f64.lua"),
     include("gemm/wgmma_shifted.lua"),
+    include("gemm/narrow_wgmma.lua"),
+    include("gemm/narrow_mma.lua"),
   },
 }

@@ -65,6 +65,12 @@ class GemmArgs(Structure):
         *((name, c_int64) for name in ("m", "n", "k", "lda", "ldb", "ldc")),
         *((name, c_void_p) for name in ("a", "b", "c", "bias", "residual", "scale_a", "scale_b")),
         ("workspace", c_size_t * 3),
+        ("experts", c_int64),
+        ("offsets", c_void_p),
+        *((name, c_int) for name in ("gate", "b_dtype")),
+        ("scale_group", c_int64),
+        *((name, c_void_p) for name in ("b_scales", "b_offsets")),
+        ("symmetric", c_int),
     )
 
 

@@ -14,6 +14,8 @@ FAMILIES = [
     ("gemm", "wgmma", {"dtype": "bf16"}),
     ("gemm", "mma_f64", {}),
     ("gemm", "wgmma_shifted", {"dtype": "bf16", "align_a": 2}),
+    ("gemm", "narrow_mma", {"dtype": "f16", "b_dtype": "i8", "m": 16, "n": 4096, "k": 4096}),
+    ("gemm", "narrow_wgmma", {"dtype": "bf16", "b_dtype": "i4", "m": 64, "n": 4096, "k": 4096}),
     ("stft", "stockham", {}),
     ("stft", "bluestein", {"nfft": 101, "length": 100000}),
     ("stft", "stockham_inverse", {"direction": "inverse"}),

@@ -26,6 +26,7 @@ TARGETS = [
     ("mma", "f32x3", "sm_80"),
     ("mma", "e4m3", "sm_89"),
     ("mma_repacked", "bf16", "sm_120"),
+    *(("mma", dtype, arch) for dtype, arch in [("c128", "sm_90a"), ("c64x3", "sm_80")]),
     *(("mma_f64", "f32", arch) for arch in ("sm_80", "sm_90a", "sm_100")),
 ]
 HOPPER = ("--arch", "sm_90a")
@@ -38,7 +39,7 @@ HOPPER = ("--arch", "sm_90a")
 def test_random_candidates_compile(offline, family, dtype, arch):
     rows = [
         f"{layout},1..500,1000,{1021 if i < 2 or 'repacked' in family else 1024},"
-        f"{i % 2},{i % 2},{name}"
+        f"{i % 2},{i % 2},{'none' if dtype[0] == 'c' else name}"
         for i, (layout, name) in enumerate(
             zip(LAYOUTS, ["none", "gelu", "none", "silu"], strict=True)
         )
@@ -158,8 +159,10 @@ def test_no_f64_product_follows_itself_on_the_tensor_cores(offline):
 def test_the_compiler_moves_no_access_before_the_previous_kernels_end(offline, op, family, problem):
     """It may move a load that it takes for constant, and a GPU would show that only rarely."""
     # A persistent producer skips the wait by a flag, which the branches alone do not reveal.
-    config = f"family={family},overlap=entry" + ",persistent=false" * ("wgmma" in family)
-    offline.run("export", op, *HOPPER, *flags(**problem, bias=1, config=config))
+    has_choice = "wgmma" in family and family != "weights_wgmma"
+    config = f"family={family},overlap=entry" + ",persistent=false" * has_choice
+    bias = int(problem.get("dtype") != "c64")
+    offline.run("export", op, *HOPPER, *flags(**problem, bias=bias, config=config))
     sass = (offline.folder / "kernel/kernel.sass").read_text()
     for step in json.loads((offline.folder / "kernel/plan.json").read_text())["steps"]:
         # That kernel reads the signal early on purpose, since its first step has waited for it.
@@ -222,7 +225,12 @@ def test_arguments_are_compared_with_parameters(offline, parameters, status, mes
     assert "s/space.lua:6: the launch of " in stderr
 
 
-@pytest.mark.parametrize(("op", "family", "problem"), FAMILIES)
+@pytest.mark.parametrize(
+    ("op", "family", "problem"),
+    [
+        each for each in FAMILIES if each[1] not in ("direct", "toeplitz", "weights_rows")
+    ],  # have none
+)
 def test_a_template_notices_too_little_shared_memory(offline, op, family, problem):
     halved = f"""
         local space, chosen = include("{op}.lua"), {{}}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from ops.gemm import check_product
 
-from command import BUILD, flags, real_gpu
+from command import BUILD, ROOT, flags, on_hopper_first, real_gpu
 from library import BAD_ARGUMENT, MISS, OK
 
 ONE_OF_EACH = [("simt", "f32", 75), ("mma", "f16", 80), ("wgmma", "bf16", 90)]
@@ -268,3 +268,10 @@ def test_fp8_with_a_bias_and_f32_output_has_a_baseline(tune, needs):
     problem = dict(m=256, n=256, k=256, dtype="e4m3", layout="nt", out_dtype="f32", bias=1)
     result = tune.try_random_candidates("gemm", "", 1, **problem, activation="relu")
     assert result["vendor"]["name"] == "cuBLASLt"
+
+
+@pytest.mark.parametrize("arch", on_hopper_first(["sm_89", "sm_90a", "sm_120"]))
+def test_the_layers_of_the_workloads_compile(offline, arch):
+    names = "int4-qkv-1,int4-down-128,int8-up-8,i8-4096,block-64,qwen-decode,swiglu-small,c64-beams"
+    how = flags(shapes=ROOT / "spaces/workloads/gemm.csv", only=names, arch=arch, max_trials=1)
+    assert [row["status"] for row in offline.rows("gemm", "--dry-run", *how)] == ["compiled"] * 8

@@ -476,6 +476,7 @@ def test_pytorchs_own_samples(hooks, learn, package, torch, name):
     calls = []
     for info in (each for each in op_db if each.name == name):
         dtypes = [torch.float32, torch.bfloat16][: 1 + bool(real_gpu() and "stft" not in name)]
+        dtypes = [torch.complex64] if name == "istft" else dtypes
         samples = [each for dtype in dtypes for each in info.sample_inputs(device, dtype)]
         samples += (
             [each.sample_input for each in info.error_inputs(device)]

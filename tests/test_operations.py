@@ -23,6 +23,7 @@ PASSES = [
 ]
 TYPES = {"float32": "f32", "float16": "f16", "bfloat16": "bf16", "float64": "f64"}
 TYPES |= {"float8_e4m3fn": "e4m3", "int32": "i32", "complex64": "f32", "complex32": "f16"}
+TYPES |= {"int8": "i8", "uint8": "u8", "uint32": "u32", "complex128": "f64"}
 
 
 class Stored:
@@ -35,10 +36,11 @@ class Stored:
         flat = np.full((self.places.max() + 1, 1 + self.is_complex), np.nan)
         flat[self.places, 0] = np.real(values)
         flat[self.places, 1:] = np.imag(values)[..., None] if np.iscomplexobj(values) else np.nan
-        self.memory = library.upload(encode(flat, TYPES[tensor.dtype_name.decode()]))
+        self.part = TYPES[tensor.dtype_name.decode()]
+        self.memory = library.upload(encode(flat, self.part))
 
     def read(self):
-        parts = decode(self.memory.read())[self.places]
+        parts = decode(self.memory.read(), self.part)[self.places]
         return parts @ [1, 1j] if self.is_complex else parts[..., 0]
 
 
@@ -47,7 +49,8 @@ def check_generic_call(library, op, text, p):
     chosen = op.choose_inputs(p, library, generator) if hasattr(op, "choose_inputs") else {}
     stored, inputs = {}, {}
     for name, tensor in tensors.items():
-        dtype = "c64" if tensor.dtype_name == b"complex64" else TYPES[tensor.dtype_name.decode()]
+        wholes = {b"complex64": "c64", b"complex128": "c128"}
+        dtype = wholes.get(tensor.dtype_name, TYPES[tensor.dtype_name.decode()])
         values = uniform(generator, tensor.shape[: tensor.rank], dtype)
         values = np.nan if tensor.role == OUTPUT else chosen.get(name, values)
         stored[name] = Stored(library, tensor, values)
@@ -79,7 +82,7 @@ def test_random_candidates_of_random_problems(tune, library, needs, name, kind, 
     for problem, result in zip(problems, results, strict=True):
         text = " ".join([result["op"], *(f"{field}={value}" for field, value in problem.items())])
         check_generic_call(library, op, text, result["problem"] | problem)
-        if hasattr(op, "check_typed_call"):
+        if hasattr(op, "check_typed_call") and (name != "gemm" or not kind):
             op.check_typed_call(library, **problem)
 
 

@@ -9,7 +9,7 @@ import threading
 
 import numpy as np
 import pytest
-from libtune import _command, _native, _route
+from libtune import _command, _native, _route, _weights
 
 from command import ROOT
 
@@ -20,23 +20,23 @@ def whole(*shape, dtype=np.float32):
 
 def test_the_structs_are_laid_out_as_in_the_header(offline):
     ours = {f"TUNE_FLAG_{flag.name}": flag.value for flag in _native.Flag}
-    for name in ("Info", "Tensor", "Argument", "Workspace", "Route"):
-        structure, name = getattr(_native, f"C{name}"), f"tune_{name.lower()}"
+    for name in ("Info", "Tensor", "Argument", "Workspace", "Route", "PackArgs"):
+        structure, name = (
+            getattr(_native, f"C{name}"),
+            f"tune_{name.lower().replace('args', '_args')}",
+        )
         ours[f"sizeof({name})"] = ctypes.sizeof(structure)
         for member, _ in structure._fields_:
             ours[f"offsetof({name}, {member})"] = getattr(structure, member).offset
     ours |= {f"TUNE_OUTCOME_{name.upper()}": i for i, name in enumerate(_route.OUTCOMES)}
-    for name in ("NONE", "OTHER", "INTEGER", "REAL", "LIST", "TENSOR"):
+    for name in ("NONE", "OTHER", "INTEGER", "REAL", "LIST", "TENSOR", "CONJUGATE"):
         ours[f"TUNE_OPERAND_{name}"] = getattr(_route, name)
     for name in ("HEAD_WORDS", "MOST_RANK", "MOST_OPERANDS", "BEYOND_F32"):
         ours[f"TUNE_{name}"] = getattr(_route, name)
-    ours |= dict(
-        zip(
-            ["TUNE_F32", "TUNE_F16", "TUNE_BF16", "TUNE_F64", "TUNE_I32", "TUNE_C64"],
-            _route.DTYPES.values(),
-            strict=True,
-        )
-    )
+    dtypes = ["F32", "F16", "BF16", "F64", "E4M3", "I8", "U8", "I32", "U32", "C64", "C128"]
+    ours |= {f"TUNE_{x}": code for x, code in zip(dtypes, _route.DTYPES.values(), strict=True)}
+    layouts = {name.upper().replace("-", "_"): each[0] for name, each in _weights.LAYOUTS.items()}
+    ours |= {f"TUNE_{name}": number for name, number in layouts.items()}
     ours |= {f"TUNE_{status.name}": status.value for status in _native.Status}
     checks = (f'_Static_assert({what} == {value}, "{what}");' for what, value in ours.items())
     offline.write("a.c", "\n".join(["#include <torch/route.h>", *checks]))

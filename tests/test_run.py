@@ -41,9 +41,25 @@ sys.stdout.write(json.dumps({"sum": total, "counts": counts}) + "\\n")
 """
 
 
+MORE_OPERATORS = """
+import os, sys
+import torch
+torch.set_default_device(None if os.environ["STAND_IN_CPU"] else "cuda")
+x, one, window = torch.ones(32, 16), torch.ones(()), torch.hann_window(16)
+torch._int_mm(x.char(), x.char().T)
+torch._scaled_mm(*(each.to(torch.float8_e4m3fn) for each in (x, x.T)), one, one, out_dtype=x.dtype)
+torch._grouped_mm(x.bfloat16(), x.bfloat16().view(2, 16, 16), torch.tensor([8, 32]).int())
+x.cfloat().mH @ x.cfloat()
+torch.nn.Conv1d(2, 2, 3)(x.view(1, 2, -1)).sum().backward()
+bins = torch.ones(9, 5, dtype=torch.complex64, requires_grad=True)
+torch.istft(bins, 16, window=window).sum().backward()
+"""
+
+
 def run(tune, *command, words=QUICKLY, status=0):
     """The command's lines of output, the account, and stderr."""
     done = tune.run("run", *words, "--json", "--", *command, status=status)
+    assert done.stdout, done.stderr
     *lines, account = done.stdout.splitlines()
     return lines, json.loads(account), done.stderr
 
@@ -334,3 +350,15 @@ def test_real_clocks_find_a_winner_faster_beside_a_program_that_holds_the_memory
     torch.cuda.empty_cache()
     assert (row["served"], row["saved_us"] > 0) == (1, True)
     assert "does not fit" in capfd.readouterr().err
+
+
+def test_the_timer_makes_each_kind_of_call_again(installed, needs):
+    needs(90)
+    _, account, _ = run(installed, sys.executable, "-c", MORE_OPERATORS)
+    served = {
+        each["operator"].removeprefix("aten::")
+        for each in account["operators"]
+        if each["served"] == each["calls"]
+    }
+    expected = {"_int_mm", "_scaled_mm", "_grouped_mm", "mm", "convolution_backward", "istft"}
+    assert served >= expected, json.dumps(account["operators"])

@@ -12,7 +12,16 @@ SIGNAL = dict(batch=2, length=701, taps=19, pad="7,2", bias=1)
 DEPTHWISE = SIGNAL | dict(cin=24, cout=24, groups=24, dtype="f16")
 DENSE = SIGNAL | dict(cin=72, cout=40, taps=3, stride=2)
 FRAMED = dict(batch=2, length=3001, nfft=80, hop=32)
+LAYER = dict(m=75, n=128, k=384, dtype="bf16", layout="nt", bias=1)
 CASES = [
+    ("gemm", "family=narrow_mma,warps_k=2", LAYER | dict(b_dtype="i4", n=75, experts=5)),
+    ("gemm", "family=narrow_mma", LAYER | dict(b_dtype="e2m1", scale_group=32, gate=1)),
+    ("gemm", "family=narrow_wgmma", LAYER | dict(b_dtype="i8", n=75, experts=5, gate=1)),
+    ("gemm", "family=narrow_wgmma,split_k=2,combine=cluster", LAYER | dict(b_dtype="i4")),
+    ("gemm", "family=wgmma", LAYER | dict(dtype="e4m3", scales="block", experts=5, gate=1)),
+    ("gemm", "family=skinny", LAYER | dict(m=20, experts=5, gate=1)),
+    ("gemm", "family=mma", ODD | dict(dtype="c128", layout="hn")),
+    ("gemm", "family=simt", ODD | dict(dtype="c64", layout="nh")),
     ("gemm", "family=simt,block_z=2,split_k=2", ODD),
     ("gemm", "family=simt,stream_k=1", SQUARE),
     ("gemm", "family=mma", ODD | dict(dtype="f16")),

@@ -1,7 +1,7 @@
-/* GEMM's descriptor, and tune_gemm. */
-#include "runtime/call.h"
-#include "runtime/library.h"
-#include "runtime/tensor.h"
+/* GEMM's descriptor. */
+#include "runtime/ops/gemm.h"
+
+#include "runtime/problem.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -13,14 +13,32 @@ typedef tune_gemm_args typed_args;
 
 static const word_choice dtypes[] = {
     {"f32", TUNE_F32}, {"f16", TUNE_F16},   {"bf16", TUNE_BF16},   {"tf32", TUNE_TF32},
-    {"f64", TUNE_F64}, {"e4m3", TUNE_E4M3}, {"f32x3", TUNE_F32X3}, {0}};
-static const word_choice out_dtypes[] = {{"auto", TUNE_AUTO}, {"f32", TUNE_F32}, {"f16", TUNE_F16},
-                                         {"bf16", TUNE_BF16}, {"f64", TUNE_F64}, {0}};
+    {"f64", TUNE_F64}, {"e4m3", TUNE_E4M3}, {"f32x3", TUNE_F32X3}, {"i8", TUNE_I8},
+    {"c64", TUNE_C64}, {"c128", TUNE_C128}, {"c64x3", TUNE_C64X3}, {0}};
+static const word_choice out_dtypes[] = {{"auto", TUNE_AUTO},
+                                         {"f32", TUNE_F32},
+                                         {"f16", TUNE_F16},
+                                         {"bf16", TUNE_BF16},
+                                         {"f64", TUNE_F64},
+                                         {"i32", TUNE_I32},
+                                         {0}};
+static const word_choice b_dtypes[] = {
+    {"auto", TUNE_B_AUTO}, {"i4", TUNE_B_I4}, {"i8", TUNE_B_I8}, {"e2m1", TUNE_B_E2M1}, {0}};
 static const word_choice activations[] = {ACTIVATION_CHOICES, {0}};
 static const word_choice layouts[] = {
-    {"nn", TUNE_NN}, {"nt", TUNE_NT}, {"tn", TUNE_TN}, {"tt", TUNE_TT}, {0}};
-static const word_choice scales[] = {
-    {"none", TUNE_NO_SCALES}, {"tensor", TUNE_TENSOR_SCALES}, {"row", TUNE_ROW_SCALES}, {0}};
+    {"nn", TUNE_NN}, {"nt", TUNE_NT}, {"tn", TUNE_TN}, {"tt", TUNE_TT}, {"nh", TUNE_NH},
+    {"th", TUNE_TH}, {"hn", TUNE_HN}, {"ht", TUNE_HT}, {"hh", TUNE_HH}, {0}};
+static const word_choice scales[] = {{"none", TUNE_NO_SCALES},
+                                     {"tensor", TUNE_TENSOR_SCALES},
+                                     {"row", TUNE_ROW_SCALES},
+                                     {"block", TUNE_BLOCK_SCALES},
+                                     {0}};
+
+/* Sums of integers that are stored as integers have no factors. */
+static bool has_real_output(const problem *problem) {
+    return problem_integer(problem, "dtype") != TUNE_I8 ||
+           problem_integer(problem, "out_dtype") != TUNE_AUTO;
+}
 
 #define EXTENT(name, help, fallback)                                                               \
     SIZE_FIELD(#name, help, fallback, 1, LARGEST_SIZE), MEMBER(name)
@@ -36,19 +54,23 @@ static const field_spec fields[] = {
     {EXTENT(batch, "independent products", "1"), .span = SPAN_FOLDED, .may_be_empty = true,
      .headings = "b batch_size batch_count"},
     {WORD_FIELD("dtype", "type of A and B", "f32", dtypes), MEMBER(dtype), .main = true},
-    {WORD_FIELD("layout", "whether A, then B, is stored transposed", "nn", layouts), MEMBER(layout),
-     .main = true},
-    {WORD_FIELD("out_dtype", "type of C; auto is that of A, or bf16 for e4m3", "auto", out_dtypes),
+    {WORD_FIELD("layout", "whether A, then B, is stored transposed; h also conjugates", "nn",
+                layouts),
+     MEMBER(layout), .main = true},
+    {WORD_FIELD("out_dtype", "type of C; auto is that of A, bf16 for e4m3, or i32 for i8", "auto",
+                out_dtypes),
      MEMBER(out_dtype)},
     {WORD_FIELD("scales",
-                "for e4m3: f32 factors for each operand, or each row of A and column of B", "none",
-                scales),
+                "for e4m3 and i8: f32 factors for each operand, each row of A and column of B, or "
+                "each block",
+                "none", scales),
      MEMBER(scales)},
     {SWITCH_FIELD("bias", "1 adds a value for each column", "0")},
     {WORD_FIELD("activation", "applied after the bias", "none", activations), MEMBER(activation)},
     {SWITCH_FIELD("residual", "1 adds a matrix after the activation", "0")},
-    {REAL_FIELD("alpha", "factor on A * B", "1"), MEMBER(alpha)},
-    {REAL_FIELD("beta", "factor on the old C", "0"), MEMBER(beta), .zero_unless = "reads_c"},
+    {REAL_FIELD("alpha", "factor on A * B", "1"), MEMBER(alpha), .is_used = has_real_output},
+    {REAL_FIELD("beta", "factor on the old C", "0"), MEMBER(beta), .zero_unless = "reads_c",
+     .is_used = has_real_output},
     {ROW_STRIDE(lda, "elements between A's stored rows, if they are padded")},
     {ROW_STRIDE(ldb, "the same for B")},
     {ROW_STRIDE(ldc, "the same for C")},
@@ -63,7 +85,24 @@ static const field_spec fields[] = {
     {ALIGNMENT_FIELD("align_a", "bytes to which A's rows are aligned; lowered to suit lda")},
     {ALIGNMENT_FIELD("align_b", "the same for B")},
     {ALIGNMENT_FIELD("align_c", "the same for C")},
+    {SIZE_FIELD("experts", "matrices B, among which `offsets` divides the rows of A", "1", 1,
+                65536),
+     MEMBER(experts), .headings = "num_experts"},
+    {SWITCH_FIELD("gate", "1 gives B 2n columns: C = activation(first half) * second half", "0"),
+     MEMBER(gate)},
+    {WORD_FIELD("b_dtype", "packed weights of a narrower type than A", "auto", b_dtypes),
+     MEMBER(b_dtype)},
+    {SIZE_FIELD("scale_group", "terms that share a narrow weight's scale", "128", 32, LARGEST_SIZE),
+     MEMBER(scale_group), .headings = "group_size"},
+    {SWITCH_FIELD("symmetric", "1 if narrow weights have no offsets", "0"), MEMBER(symmetric)},
     {0}};
+
+/* Packed weights lie in strips of 16 of B's columns, and are padded to a multiple of 128 terms. */
+static const derived_size derived[] = {{"b_columns", "n * (1 + gate)"},
+                                       {"strips", "ceil_div(b_columns, 16)"},
+                                       {"k_blocks", "ceil_div(k, 128)"},
+                                       {"scale_groups", "ceil_div((k_blocks * 128), scale_group)"},
+                                       {0}};
 
 #define STORED_AS(matrix)                                                                          \
     .row_stride = "ld" #matrix, .batch_stride = "stride_" #matrix, .aligned_by = "align_" #matrix
@@ -82,36 +121,160 @@ static const tensor_spec tensors[] = {
      MEMBER(residual)},
     {"scale_a", TUNE_INPUT, "f32", {"m"}, .when = "scales", MEMBER(scale_a)},
     {"scale_b", TUNE_INPUT, "f32", {"n"}, .when = "scales", MEMBER(scale_b)},
+    {"offsets", TUNE_INPUT, "i32", {"experts"}, MEMBER(offsets)},
+    {"b_scales",
+     TUNE_INPUT,
+     "dtype",
+     {"experts", "strips", "16 * scale_groups"},
+     .when = "b_dtype",
+     .alignment = 16,
+     MEMBER(b_scales)},
+    {"b_offsets",
+     TUNE_INPUT,
+     "u8",
+     {"experts", "strips", "16 * scale_groups"},
+     .when = "b_dtype",
+     .alignment = 16,
+     MEMBER(b_offsets)},
     {0}};
 
-static tune_dtype usual_out_dtype(int64_t dtype) {
+tune_dtype gemm_usual_out_dtype(int64_t dtype) {
     if (dtype < 0 || dtype >= TYPE_COUNT) return TUNE_AUTO;
-    return dtype == TUNE_E4M3 ? TUNE_BF16 : types[dtype].part;
+    if (types[dtype].parts == 2) return dtype == TUNE_C64X3 ? TUNE_C64 : (tune_dtype)dtype;
+    return dtype == TUNE_E4M3 ? TUNE_BF16 : dtype == TUNE_I8 ? TUNE_I32 : types[dtype].part;
+}
+
+static void refine_b(const problem *problem, tensor_spec *spec) {
+    const int64_t narrow = problem_integer(problem, "b_dtype");
+    if (narrow) {
+        const char *words = narrow == TUNE_B_I8 ? "512 * k_blocks" : "256 * k_blocks";
+        *spec = (tensor_spec){"b",
+                              TUNE_INPUT,
+                              "u32",
+                              {"experts", "strips", words},
+                              .alignment = 16,
+                              .member = spec->member};
+        return;
+    }
+    spec->transposed = problem_field(problem, "layout")->word[1] != 'n';
+    if (problem_integer(problem, "experts") > 1) spec->shape[0] = "experts";
+    if (problem_integer(problem, "gate")) spec->shape[2] = "b_columns";
+}
+
+/* The bias and B's scales follow B's columns, and each expert has its own. */
+static void refine_vector(const problem *problem, tensor_spec *spec) {
+    const bool is_scale = strcmp(spec->when, "scales") == 0,
+               of_a = strcmp(spec->name, "scale_a") == 0;
+    const int64_t kind = is_scale ? problem_integer(problem, "scales") : TUNE_ROW_SCALES;
+    const char **shape = spec->shape;
+    if (!of_a && problem_integer(problem, "experts") > 1) *shape++ = "experts";
+    shape[0] = kind == TUNE_TENSOR_SCALES         ? "1"
+               : of_a                             ? "m"
+               : problem_integer(problem, "gate") ? "b_columns"
+                                                  : "n";
+    if (kind != TUNE_BLOCK_SCALES) return;
+    if (!of_a) shape[0] = "ceil_div(b_columns, 128)";
+    shape[1] = "k_blocks";
+    spec->transposed = of_a;
 }
 
 static void refine(const problem *problem, tensor_spec *spec) {
-    const char *layout = problem_field(problem, "layout")->word;
-    if (strcmp(spec->name, "a") == 0) spec->transposed = layout[0] == 't';
-    if (strcmp(spec->name, "b") == 0) spec->transposed = layout[1] == 't';
-    if (strcmp(spec->name, "c") == 0 && problem_integer(problem, "reads_c"))
-        spec->role = TUNE_IN_PLACE;
+    const char *name = spec->name;
+    if (strcmp(name, "a") == 0) spec->transposed = problem_field(problem, "layout")->word[0] != 'n';
+    if (strcmp(name, "b") == 0) refine_b(problem, spec);
+    if (strcmp(name, "c") == 0 && problem_integer(problem, "reads_c")) spec->role = TUNE_IN_PLACE;
     if (strcmp(spec->type, "out_dtype") == 0 && problem_integer(problem, "out_dtype") == TUNE_AUTO)
-        spec->type = types[usual_out_dtype(problem_integer(problem, "dtype"))].name;
-    if (strncmp(spec->name, "scale_", 6) == 0 &&
-        problem_integer(problem, "scales") == TUNE_TENSOR_SCALES)
-        spec->shape[0] = "1";
+        spec->type = types[gemm_usual_out_dtype(problem_integer(problem, "dtype"))].name;
+    if (strcmp(name, "bias") == 0 || strncmp(name, "scale_", 6) == 0) refine_vector(problem, spec);
+    if (strcmp(name, "offsets") == 0) spec->absent = problem_integer(problem, "experts") == 1;
+    if (strcmp(name, "b_offsets") == 0) spec->absent = problem_integer(problem, "symmetric");
 }
 
 /* An output type that is the usual one becomes "auto", so that a problem has one key. */
 static bool complete_types(problem *problem, error *error) {
     const field *in = problem_field(problem, "dtype"), *out = problem_field(problem, "out_dtype");
-    const bool usual = out->low == TUNE_AUTO || out->low == usual_out_dtype(in->low);
-    const bool widens = out->low == TUNE_F32 && in->low != TUNE_F64;
-    if (!usual && !widens && !(in->low == TUNE_E4M3 && out->low == TUNE_F16))
+    const int64_t scaling = problem_integer(problem, "scales");
+    const bool usual = out->low == TUNE_AUTO || out->low == gemm_usual_out_dtype(in->low),
+               is_8_bit = types[in->low].bits == 8;
+    const bool widens = out->low == TUNE_F32 && in->low != TUNE_F64 && types[in->low].parts == 1;
+    if (!usual && !widens && !(is_8_bit && (out->low == TUNE_F16 || out->low == TUNE_BF16)))
         return refuse(error, "dtype=%s cannot have out_dtype=%s", in->word, out->word);
-    if (problem_integer(problem, "scales") && in->low != TUNE_E4M3)
-        return refuse(error, "scales are for dtype=e4m3; other types have alpha");
-    return !usual || problem_set(problem, "out_dtype", "auto", error);
+    if (scaling && !is_8_bit)
+        return refuse(error, "scales are for dtype=e4m3 or i8; other types have alpha");
+    if (scaling == TUNE_BLOCK_SCALES && in->low != TUNE_E4M3)
+        return refuse(error, "scales=block is for dtype=e4m3");
+    if (usual && !problem_set(problem, "out_dtype", "auto", error)) return false;
+    const bool has_epilogue =
+        problem_size(problem, "((scales + reads_c) + (bias + activation)) + (residual + gate)") ||
+        problem_field(problem, "alpha")->real != 1;
+    return has_real_output(problem) || !has_epilogue ||
+           refuse(error,
+                  "an i32 C takes no scales, factors or epilogue; give out_dtype=f16, bf16 or f32");
+}
+
+static bool is_range(const problem *problem, const char *name) {
+    return problem_field(problem, name)->low != problem_field(problem, name)->high;
+}
+
+/* A real matrix is its own conjugate, so its h becomes t. */
+static bool complete_complex(problem *problem, error *error) {
+    const field *dtype = problem_field(problem, "dtype");
+    const char *layout = problem_field(problem, "layout")->word;
+    if (types[dtype->low].parts == 1)
+        return problem_set(
+            problem, "layout",
+            (char[]){layout[0] == 'n' ? 'n' : 't', layout[1] == 'n' ? 'n' : 't', '\0'}, error);
+    if (problem_size(problem, "(activation + gate) + experts") > 1)
+        return refuse(error, "dtype=%s takes no activation, gate or experts", dtype->word);
+    return problem_size(problem, "max(max(max(m, n), k), max(max(lda, ldb), ldc))") <=
+               LARGEST_SIZE / 2 ||
+           refuse(error, "a complex matrix has at most %d rows and columns", LARGEST_SIZE / 2);
+}
+
+/* Experts, gates, narrow weights and block scales all belong to one layer's weights. */
+static bool check_layer(const problem *problem, error *error) {
+    const bool has_blocks = problem_integer(problem, "scales") == TUNE_BLOCK_SCALES;
+    const char *feature = problem_integer(problem, "experts") > 1 ? "experts"
+                          : problem_integer(problem, "gate")      ? "a gate"
+                          : problem_integer(problem, "b_dtype")   ? "narrow weights"
+                          : has_blocks                            ? "block scales"
+                                                                  : NULL;
+    if (!feature) return true;
+    if (problem_size(problem, "batch") > 1 || is_range(problem, "n") || is_range(problem, "k"))
+        return refuse(error, "with %s, batch must be 1, and only m can be a range", feature);
+    if (problem_size(problem, "b_columns * experts") > LARGEST_SIZE)
+        return refuse(error, "B has more than %d columns in all", LARGEST_SIZE);
+    if (!problem_integer(problem, "gate")) return true;
+    if (has_blocks && problem_integer(problem, "n") % 128)
+        return refuse(error, "a gate with block scales needs an n that 128 divides");
+    return !problem_integer(problem, "reads_c") ||
+           refuse(error, "a gate takes no beta; use residual");
+}
+
+/* Packed weights have one layout, which counts as nt. */
+static bool complete_weights(problem *problem, error *error) {
+    const field *narrow = problem_field(problem, "b_dtype");
+    const int64_t dtype = problem_integer(problem, "dtype"),
+                  group = problem_integer(problem, "scale_group");
+    if (narrow->low == TUNE_B_AUTO)
+        return (group == 128 && !problem_integer(problem, "symmetric")) ||
+               refuse(error, "scale_group and symmetric need a b_dtype");
+    if (dtype != TUNE_F16 && dtype != TUNE_BF16)
+        return refuse(error, "b_dtype=%s needs dtype=f16 or bf16", narrow->word);
+    if (group != 32 && group != 64 && group % 128)
+        return refuse(error, "scale_group must be 32, 64 or a multiple of 128, not %" PRId64,
+                      group);
+    if (problem_integer(problem, "k") % group)
+        return refuse(error, "scale_group=%" PRId64 " does not divide k=%" PRId64, group,
+                      problem_integer(problem, "k"));
+    if (problem_field(problem, "layout")->word[0] != 'n' ||
+        problem_integer(problem, "align_a") < FULL_ALIGNMENT || problem_integer(problem, "lda") % 8)
+        return refuse(
+            error,
+            "narrow weights need an A that is not transposed, with rows aligned to 16 bytes");
+    if (narrow->low == TUNE_B_E2M1) problem_put_integer(problem, "symmetric", 1);
+    problem_reset(problem, "ldb");
+    return problem_set(problem, "layout", "nt", error);
 }
 
 static bool complete(problem *problem, error *error) {
@@ -121,63 +284,14 @@ static bool complete(problem *problem, error *error) {
     if (reads_c->given && reads_c->low != (beta->real != 0))
         return refuse(error, "reads_c=%" PRId64 " contradicts beta", reads_c->low);
     problem_put_integer(problem, "reads_c", beta->real != 0);
-    return complete_types(problem, error);
+    return complete_types(problem, error) && complete_complex(problem, error) &&
+           check_layer(problem, error) && complete_weights(problem, error);
 }
 
 const operation gemm_operation = {.name = "gemm",
                                   .summary = "C = alpha * A * B + beta * C, row-major",
                                   .fields = fields,
+                                  .derived = derived,
                                   .tensors = tensors,
                                   .complete = complete,
                                   .refine = refine};
-
-/* ---- The typed call ---- */
-
-static const char scaling_plan[] =
-    "plan 1\n"
-    "buffer c 2\n"
-    "integer batch 1 2147483647 1 required\n"
-    "integer m 1 2147483647 1 required\n"
-    "integer n 1 2147483647 1 required\n"
-    "integer ldc n 2147483647 1 optional\n"
-    "integer stride_c 0 9223372036854775807 1 default (m*ldc)\n"
-    "integer dtype 0 4 1 required\n"
-    "real beta 0 any\n"
-    "launch scale ceil_div(((batch*m)*n),256) 1 1 256 1 1 0\n"
-    "pointer c 0\nu64 ((batch*m)*n)\nu64 m\nu64 n\nu64 ldc\nu64 stride_c\nf64 beta\nu32 dtype\n"
-    "end\n";
-
-/* C = beta * C, for a product that has no terms or whose alpha is 0. A and B are not looked at. */
-static bool scale_only(tune_db *db, tune_gemm_args args, tune_stream stream, error *error) {
-    problem problem;
-    tune_kernel kernel;
-    args.k = 1;
-    args.a = args.b = NULL;
-    args.lda = args.ldb = args.stride_a = args.stride_b = 0;
-    if (!problem_of_args(&gemm_operation, &args, &problem, error)) return false;
-    if (args.workspace.query) *args.workspace.query = 0;
-    if (args.workspace.query || args.beta == 1) return true;
-    if (!library_scaler(db, scaling_plan, &kernel, error)) return false;
-    problem_bind(&problem, kernel_plan(&kernel), &kernel.binding);
-    const tune_argument arguments[] = {tune_buffer("c", args.c),
-                                       tune_integer("dtype", problem_tensor(&problem, "c").type)};
-    return tune_launch(&kernel, arguments, COUNT_OF(arguments), NULL, stream) == TUNE_OK;
-}
-
-static bool gemm(tune_db *db, const tune_gemm_args *given, tune_stream stream, error *error) {
-    tune_gemm_args args;
-    if (!ARGS_READ(tune_gemm_args, given, &args, error)) return false;
-    if (args.out_dtype == usual_out_dtype(args.dtype)) args.out_dtype = TUNE_AUTO;
-    if (args.batch == 1) args.stride_a = args.stride_b = args.stride_c = TUNE_PACKED;
-    if (!args.scales) args.scale_a = args.scale_b = NULL;
-    if (db && args.m > 0 && args.n > 0 && args.batch > 0 && args.k >= 0) {
-        const bool plain = !args.bias && !args.activation && !args.residual;
-        if (plain && (args.k == 0 || args.alpha == 0)) return scale_only(db, args, stream, error);
-        if (args.k == 0) return refuse(error, "no kernel serves k=0 with an epilogue");
-    }
-    return call_typed(db, &gemm_operation, &args, &args.workspace, stream, error);
-}
-
-tune_status tune_gemm(tune_db *db, const tune_gemm_args *args, tune_stream stream) {
-    return status_of(gemm(db, args, stream, error_of_thread()));
-}

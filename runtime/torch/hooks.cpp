@@ -53,15 +53,25 @@ unsigned read_switches() {
            flag(context.allowBF16ReductionCuBLAS() != reduced, TUNE_FLAG_FULL_BF16_REDUCTION);
 }
 
+constexpr std::pair<at::ScalarType, tune_dtype> TYPES[] = {
+    {at::kFloat, TUNE_F32},          {at::kHalf, TUNE_F16},         {at::kBFloat16, TUNE_BF16},
+    {at::kDouble, TUNE_F64},         {at::kComplexFloat, TUNE_C64}, {at::kComplexDouble, TUNE_C128},
+    {at::kFloat8_e4m3fn, TUNE_E4M3}, {at::kChar, TUNE_I8},          {at::kInt, TUNE_I32}};
+
 tune_dtype dtype_of(const at::Tensor &tensor) {
-    switch (tensor.scalar_type()) {
-    case at::kFloat: return TUNE_F32;
-    case at::kHalf: return TUNE_F16;
-    case at::kBFloat16: return TUNE_BF16;
-    case at::kDouble: return TUNE_F64;
-    case at::kComplexFloat: return TUNE_C64;
-    default: return TUNE_AUTO;
-    }
+    for (const auto &[theirs, ours] : TYPES)
+        if (theirs == tensor.scalar_type()) return ours;
+    return TUNE_AUTO;
+}
+
+at::ScalarType scalar_type_of(tune_dtype dtype) {
+    for (const auto &[theirs, ours] : TYPES)
+        if (ours == dtype) return theirs;
+    return at::ScalarType::Undefined;
+}
+
+const c10::IValue &unwrapped(const c10::IValue &value) {
+    return value.isTensorList() && value.toListRef().size() == 1 ? value.toListRef()[0] : value;
 }
 
 // Whether these keys ask for nothing but the device's own kernel. Any other key is a subclass, a
@@ -71,6 +81,11 @@ bool are_plain(DispatchKeySet keys, DispatchKey device_key) {
                                     c10::autocast_dispatch_keyset |
                                     DispatchKeySet(DispatchKey::BackendSelect);
     return (keys - harmless) == DispatchKeySet(device_key);
+}
+
+// The words can say that a tensor is lazily conjugated.
+bool is_plain(const at::Tensor &tensor, DispatchKey device_key) {
+    return are_plain(tensor.key_set().remove(DispatchKey::Conjugate), device_key);
 }
 
 bool needs_gradient(const at::Tensor &tensor) {
@@ -105,7 +120,7 @@ struct Words {
         const uint64_t address = values[number] =
             reinterpret_cast<uintptr_t>(tensor.const_data_ptr());
         const uint64_t low_bits = address | 16;
-        add(TUNE_OPERAND_TENSOR);
+        add(tensor.is_conj() ? TUNE_OPERAND_CONJUGATE : TUNE_OPERAND_TENSOR);
         add(dtype_of(tensor));
         add(int64_t(low_bits & -low_bits));
         add(tensor.dim());
@@ -207,7 +222,7 @@ class Hook : public c10::OperatorKernel {
     bool is_servable(size_t place, const c10::IValue &value, c10::Device device) const {
         if (!value.isTensor()) return false;
         const at::Tensor &tensor = value.toTensor();
-        return are_plain(tensor.key_set(), device_key) && tensor.device() == device &&
+        return is_plain(tensor, device_key) && tensor.device() == device &&
                tensor.dim() <= TUNE_MOST_RANK &&
                !(is_above_autograd &&
                  ((place > 0 && needs_gradient(tensor)) || tensor._fw_grad(0).defined()));
@@ -216,15 +231,16 @@ class Hook : public c10::OperatorKernel {
     // Each operator's first argument is a tensor.
     bool describe(const c10::IValue *arguments, Words &call) const {
         const at::Tensor &first = arguments[0].toTensor();
-        if (!first.defined() || !are_plain(first.key_set(), device_key)) return false;
+        if (!first.defined() || !is_plain(first, device_key)) return false;
         call.words[0] = int64_t(number);
         call.words[1] = std::max<int64_t>(first.device().index(), 0);
         call.words[2] = read_switches() | own_flags;
         for (size_t i = 0; i < argument_count; i++) {
-            if (is_servable(i, arguments[i], first.device())) {
-                call.add_tensor(i, arguments[i].toTensor());
+            const c10::IValue &value = unwrapped(arguments[i]);
+            if (is_servable(i, value, first.device())) {
+                call.add_tensor(i, value.toTensor());
             } else {
-                call.add_other(i, arguments[i]);
+                call.add_other(i, value);
             }
         }
         return true;
@@ -270,9 +286,7 @@ class Hook : public c10::OperatorKernel {
         } else {
             const size_t rank = size_t(route.rank);
             result = at::empty_strided({route.shape, rank}, {route.strides, rank},
-                                       route.dtype == TUNE_C64   ? options.dtype(at::kComplexFloat)
-                                       : route.dtype == TUNE_F32 ? options.dtype(at::kFloat)
-                                                                 : options);
+                                       options.dtype(scalar_type_of(route.dtype)));
         }
         if (route.second_length) {
             second = at::empty_strided({route.second_length}, {1}, options);
@@ -304,8 +318,10 @@ struct Silence : c10::WarningHandler {
 void add_hooks(torch::Library &library, size_t number, DispatchKey device_key) {
     const std::string name = tune_route_operator(number);
     const size_t dot = name.find('.');
-    const c10::OperatorHandle op = c10::Dispatcher::singleton().findSchemaOrThrow(
-        name.substr(0, dot).c_str(), dot == std::string::npos ? "" : name.c_str() + dot + 1);
+    const auto found = c10::Dispatcher::singleton().findSchema(
+        {name.substr(0, dot), dot == std::string::npos ? "" : name.substr(dot + 1)});
+    if (!found || !found->hasComputedKernelForDispatchKey(device_key)) return; // an older PyTorch
+    const c10::OperatorHandle &op = *found;
     std::vector<DispatchKey> keys = {device_key};
     if (op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd))
         keys.push_back(c10::getAutogradKeyFromBackend(c10::toBackendComponent(device_key)));

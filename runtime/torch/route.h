@@ -18,14 +18,16 @@ enum { TUNE_MOST_OPERANDS = 16, TUNE_MOST_RANK = 8, TUNE_SECOND_RESULT = TUNE_MO
 
 /* A call's words are the operator's number, the GPU's ordinal and the flags, and then for each
  * argument one of these and what follows it. What varies between like calls is kept apart, as a
- * value for each argument: a tensor's address, or a real's bits. */
+ * value for each argument: a tensor's address, or a real's bits. A list of one tensor counts as
+ * that tensor. */
 typedef enum tune_operand_kind {
     TUNE_OPERAND_NONE,
-    TUNE_OPERAND_OTHER,   /* one that no kernel takes, such as a tensor on the host */
-    TUNE_OPERAND_INTEGER, /* its value; also for a bool */
-    TUNE_OPERAND_REAL,    /* its tune_real_class */
-    TUNE_OPERAND_LIST,    /* of integers or bools: their count, and each */
-    TUNE_OPERAND_TENSOR   /* tune_dtype or TUNE_AUTO, alignment up to 16, rank, shape, strides */
+    TUNE_OPERAND_OTHER,    /* one that no kernel takes, such as a tensor on the host */
+    TUNE_OPERAND_INTEGER,  /* its value; also for a bool */
+    TUNE_OPERAND_REAL,     /* its tune_real_class */
+    TUNE_OPERAND_LIST,     /* of integers or bools: their count, and each */
+    TUNE_OPERAND_TENSOR,   /* tune_dtype or TUNE_AUTO, alignment up to 16, rank, shape, strides */
+    TUNE_OPERAND_CONJUGATE /* a tensor that is lazily conjugated */
 } tune_operand_kind;
 
 enum {

@@ -12,6 +12,7 @@ typedef struct framing {
     tune_direction direction;
     int64_t length, frames; /* whichever x does not give; a forward transform needs neither */
     const operand *mask;    /* may be NULL */
+    bool gives_bin_major;   /* whether a spectrum that it gives lies bin by bin */
 } framing;
 
 static operand turned(operand x) {
@@ -51,7 +52,7 @@ static bool are_plausible(const framing *framing) {
     return true;
 }
 
-/* A spectrum that it gives is frame-major, and of this type. */
+/* A spectrum that it gives is of this type. */
 static bool translate_framing(translation *t, const framing *framing, tune_dtype dtype) {
     const operand *x = framing->x, *window = framing->window;
     const bool goes_back =
@@ -77,11 +78,14 @@ static bool translate_framing(translation *t, const framing *framing, tune_dtype
     pass_integer(t, "window", is_given(window) ? TUNE_CUSTOM_WINDOW : TUNE_RECTANGULAR);
     pass_real(t, "scale", framing->normalized ? 1 / sqrt((double)framing->nfft) : 1);
     pass_result(t, "out");
+    if (framing->gives_bin_major) pass_integer(t, "layout", TUNE_FREQUENCY_MAJOR);
     if (!pass_packed(t, "window", window, TUNE_F32, 1, &framing->win) || !pose(t, &stft_operation))
         return false;
-    const int64_t shape[] = {batch, goes_back ? length : problem_size(&t->problem, "frames"),
-                             problem_size(&t->problem, "row")};
-    if (goes_back && x->shape[x->rank - 1] != shape[2]) return decline(t, UNUSUAL_ARGUMENTS);
+    const int64_t lines = goes_back ? length : problem_size(&t->problem, "frames"),
+                  bins = problem_size(&t->problem, "row");
+    const int64_t shape[] = {batch, framing->gives_bin_major ? bins : lines,
+                             framing->gives_bin_major ? lines : bins};
+    if (goes_back && x->shape[x->rank - 1] != bins) return decline(t, UNUSUAL_ARGUMENTS);
     if (framing->direction == TUNE_INVERSE && is_given(window)) t->route.stamped = window->number;
     give_result(t, goes_back ? TUNE_F32 : dtype, batches + 2 - goes_back, shape + 1 - batches);
     return true;
@@ -126,7 +130,8 @@ bool translate_transform(translation *t) {
     const framing framing = {&in[0],         &in[1],         in[4].integer,
                              in[5].integer,  in[6].integer,  in[7].integer,
                              in[9].integer,  in[10].integer, (tune_direction)in[3].integer,
-                             in[11].integer, in[12].integer, &in[2]};
+                             in[11].integer, in[12].integer, &in[2],
+                             false};
     if (in[13].integer) return decline(t, UNUSUAL_TYPES);
     pass_integer(t, "pad_mode", in[8].integer);
     return translate_framing(t, &framing, TUNE_C64);
@@ -211,7 +216,6 @@ bool translate_aten_istft(translation *t) {
                                             framing.center * (framing.nfft / 2 * 2);
     if (!translate_framing(t, &framing, TUNE_C64)) return false;
     if (!(t->flags & TUNE_FLAG_BACKWARD)) return true;
-    if (!translate_backward(t, framing, TUNE_INVERSE_GRAD)) return false;
-    turn_result(t);
-    return true;
+    framing.gives_bin_major = true; /* as PyTorch's gradient does */
+    return translate_backward(t, framing, TUNE_INVERSE_GRAD);
 }

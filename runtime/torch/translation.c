@@ -1,5 +1,7 @@
 #include "runtime/torch/translation.h"
 
+#include "runtime/tensor.h"
+
 #include <assert.h>
 #include <string.h>
 
@@ -21,11 +23,19 @@ const array_operator array_operators[] = {
     {"aten::bmm.out", translate_bmm, OF_PRODUCTS},
     {"aten::baddbmm", translate_baddbmm, OF_PRODUCTS},
     {"aten::baddbmm.out", translate_baddbmm, OF_PRODUCTS},
+    {"aten::_int_mm", translate_int_mm, 0},
+    {"aten::_int_mm.out", translate_int_mm, 0},
+    {"aten::_scaled_mm", translate_scaled_mm, 0},
+    {"aten::_scaled_mm.out", translate_scaled_mm, 0},
+    {"aten::_scaled_mm_v2", translate_scaled_mm_v2, 0},
+    {"aten::_scaled_mm_v2.out", translate_scaled_mm_v2, 0},
+    {"aten::_grouped_mm", translate_grouped_mm, OF_PRODUCTS},
     {"aten::convolution", translate_aten_convolution, OF_CONVOLUTIONS},
     {"aten::convolution_backward", translate_aten_convolution_backward, OF_CONVOLUTIONS},
     {"aten::stft", translate_aten_stft, TUNE_FLAG_DETERMINISTIC | TUNE_FLAG_BACKWARD},
     {"aten::istft", translate_aten_istft, TUNE_FLAG_DETERMINISTIC | TUNE_FLAG_BACKWARD},
     {"libtune::product", translate_product, OF_PRODUCTS},
+    {"libtune::layer", translate_linear_layer, OF_PRODUCTS},
     {"libtune::convolution", translate_convolution, OF_CONVOLUTIONS},
     {"libtune::convolution_gradient", translate_convolution_gradient, OF_CONVOLUTIONS},
     {"libtune::resampling", translate_resampling, 0},
@@ -50,8 +60,12 @@ static int64_t take(reader *words, int64_t low, int64_t high) {
     return words->ok ? *words->next++ : low;
 }
 
-static void read_operand(reader *words, operand *x) {
-    x->kind = (tune_operand_kind)take(words, TUNE_OPERAND_NONE, TUNE_OPERAND_TENSOR);
+static void read_operand(reader *words, translation *t, operand *x) {
+    x->kind = (tune_operand_kind)take(words, TUNE_OPERAND_NONE, TUNE_OPERAND_CONJUGATE);
+    if (x->kind == TUNE_OPERAND_CONJUGATE) {
+        t->conjugated |= 1U << x->number;
+        x->kind = TUNE_OPERAND_TENSOR;
+    }
     if (x->kind == TUNE_OPERAND_INTEGER || x->kind == TUNE_OPERAND_REAL)
         x->integer = take(words, INT64_MIN, INT64_MAX);
     if (x->kind == TUNE_OPERAND_TENSOR) {
@@ -90,7 +104,7 @@ bool translate(const int64_t *words, size_t count, translation *t, error *error)
     t->route.out = t->route.addend = t->route.stamped = -1;
     while (reader.ok && reader.next < reader.end && t->operand_count < TUNE_MOST_OPERANDS) {
         t->operands[t->operand_count].number = t->operand_count;
-        read_operand(&reader, &t->operands[t->operand_count++]);
+        read_operand(&reader, t, &t->operands[t->operand_count++]);
     }
     if (!reader.ok || reader.next < reader.end) return refuse(error, "a call's words are damaged");
     for (int i = 0; i < t->operand_count; i++)
@@ -117,6 +131,7 @@ bool is_packed(const operand *x) {
 
 void use_copy(translation *t, operand *x) {
     t->route.copies |= 1U << x->number;
+    t->conjugated &= ~(1U << x->number);
     x->alignment = FULL_ALIGNMENT;
     pack_strides(x->rank, x->shape, x->strides);
 }
@@ -172,9 +187,23 @@ bool pass_packed(translation *t, const char *name, const operand *x, tune_dtype 
 bool pose(translation *t, const operation *operation) {
     const call call = translation_call(t);
     error why;
-    return (problem_start(&t->problem, operation->name, &why) &&
+    return (!t->conjugated && problem_start(&t->problem, operation->name, &why) &&
             call_complete(&call, &t->problem, &why)) ||
            decline(t, UNUSUAL_ARGUMENTS);
+}
+
+bool lies_as_posed(translation *t, const char *name, const operand *x) {
+    const tensor posed = problem_tensor(&t->problem, name);
+    const tune_tensor wanted = tensor_describe(&posed);
+    if (x->kind != TUNE_OPERAND_TENSOR || x->dtype != posed.type) return decline(t, UNUSUAL_TYPES);
+    for (int i = 0, j = 0;; i++, j++) {
+        while (i < x->rank && x->shape[i] == 1) i++;
+        while (j < wanted.rank && wanted.shape[j] == 1) j++;
+        if (i == x->rank && j == wanted.rank) return true;
+        if (i == x->rank || j == wanted.rank || x->shape[i] != wanted.shape[j])
+            return decline(t, UNUSUAL_ARGUMENTS);
+        if (x->strides[i] != wanted.strides[j]) return decline(t, UNUSUAL_STRIDES);
+    }
 }
 
 void give_result(translation *t, tune_dtype dtype, int rank, const int64_t *shape) {

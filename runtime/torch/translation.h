@@ -23,6 +23,7 @@ typedef struct translation {
     unsigned flags;
     int operand_count;
     operand operands[TUNE_MOST_OPERANDS]; /* those past the count are of the kind NONE */
+    unsigned conjugated; /* a bit for each lazy conjugate that no step has seen to */
 
     const char *refusal; /* why no kernel takes the call */
     size_t count;
@@ -44,9 +45,10 @@ typedef struct array_operator {
 extern const array_operator array_operators[];
 
 translator translate_mm, translate_addmm, translate_bmm, translate_baddbmm, translate_product,
-    translate_aten_convolution, translate_aten_convolution_backward, translate_convolution,
-    translate_convolution_gradient, translate_aten_stft, translate_aten_istft,
-    translate_spectrogram, translate_transform, translate_resampling;
+    translate_int_mm, translate_scaled_mm, translate_scaled_mm_v2, translate_grouped_mm,
+    translate_linear_layer, translate_aten_convolution, translate_aten_convolution_backward,
+    translate_convolution, translate_convolution_gradient, translate_aten_stft,
+    translate_aten_istft, translate_spectrogram, translate_transform, translate_resampling;
 
 /* Fails if the words are damaged. Otherwise it leaves a refusal, or a problem and a route. */
 bool translate(const int64_t *words, size_t count, translation *t, error *error);
@@ -72,6 +74,10 @@ static inline bool is_tensor(const operand *x, int rank) {
     return x->kind == TUNE_OPERAND_TENSOR && x->rank == rank;
 }
 
+static inline bool is_conjugated(const translation *t, const operand *x) {
+    return t->conjugated >> x->number & 1;
+}
+
 bool is_packed(const operand *x);
 
 /* Has the caller pass a contiguous copy, and changes the operand to match. */
@@ -90,6 +96,10 @@ bool pass_packed(translation *t, const char *name, const operand *x, tune_dtype 
 
 /* Works out the problem of what has been passed. */
 bool pose(translation *t, const operation *operation);
+
+/* After `pose`, checks that `x` has the type, sizes and strides of the problem's tensor. Dimensions
+ * of size 1 do not matter. */
+bool lies_as_posed(translation *t, const char *name, const operand *x);
 
 /* The result is a new, contiguous tensor. */
 void give_result(translation *t, tune_dtype dtype, int rank, const int64_t *shape);

@@ -10,9 +10,16 @@ common.rasters = { 1, 4, 8, 16 }
 -- Where the parts of a divided k meet.
 function common.combinings(p, gpu)
   local places = { "workspace" }
-  places[#places + 1] = gpu.capability >= 90 and "cluster" or nil
+  places[#places + 1] = gpu.capability >= 90 and p.experts == 1 and "cluster" or nil
   places[#places + 1] = p.atomics and "atomic" or nil
   return places
+end
+
+-- A stream must know its steps, which with experts only the GPU does.
+function common.streams(values)
+  return function(p)
+    return p.experts == 1 and values or { 0 }
+  end
 end
 
 -- When the next kernel in the stream may start: after this one, as its blocks exit, or at its entry.
@@ -28,13 +35,15 @@ function common.ptxas_options(c)
   return { "--ptxas-options=-O" .. c.ptxas_level }
 end
 
+-- With experts, the most that any routing makes.
 function common.tiles(tile_m, tile_n, p)
-  return ceil_div(p.m, tile_m) * ceil_div(p.n, tile_n) * p.batch
+  local rows = p.experts == 1 and ceil_div(p.m, tile_m) or min(p.m, (p.m + p.experts * (tile_m - 1)) // tile_m)
+  return rows * ceil_div(p.n, tile_n) * p.batch
 end
 
 -- Shared memory for adding up accumulators within a block or a cluster.
 function common.combining_shared(tile_m, tile_n, slices, combine, p)
-  return (slices > 1 or combine == "cluster") and tile_m * tile_n * slices * p.accumulator_bytes or 0
+  return (slices > 1 or combine == "cluster") and p.halves * tile_m * tile_n * slices * p.accumulator_bytes or 0
 end
 
 -- How many blocks fit a multiprocessor, if a thread needs about this many registers.
@@ -49,7 +58,7 @@ function common.derive(own, c, p, gpu)
   local d = product.copy({ cluster_m = 1, cluster_n = 1, stream_k = 0, corrections = "none" }, product.copy(c, own))
   local cluster = d.cluster_m * d.cluster_n
   local span_m, span_n = d.tile_m * d.cluster_m, d.tile_n * d.cluster_n
-  d.ragged_m, d.ragged_n = not divides(span_m, p.m), not divides(span_n, p.n)
+  d.ragged_m, d.ragged_n = p.experts > 1 or not divides(span_m, p.m), not divides(span_n, p.n)
   d.ragged_k = not divides(d.tile_k, p.k)
   d.tiles = common.tiles(span_m, span_n, p) * cluster
   d.persistent = d.persistent or d.stream_k > 0
@@ -68,7 +77,7 @@ function common.derive(own, c, p, gpu)
   end
   d.counter_bytes = round_up(4 * counters, 256)
   slots = d.combine == "atomic" and counters or slots
-  d.combining_bytes = d.counter_bytes + round_up(slots * d.tile_m * d.tile_n * p.accumulator_bytes, 256)
+  d.combining_bytes = d.counter_bytes + round_up(slots * p.halves * d.tile_m * d.tile_n * p.accumulator_bytes, 256)
   return d
 end
 
@@ -88,6 +97,7 @@ function common.launch(c, p, block, ...)
     p.scales ~= "none" and "scale_a" or null, p.scales ~= "none" and "scale_b" or null,
     c.counter_bytes > 0 and workspace() or null, c.counter_bytes > 0 and workspace(c.counter_bytes) or null,
   }
+  args[#args + 1] = p.experts > 1 and "offsets" or nil
   local cluster = c.combine == "cluster" and c.split_k or c.cluster_m * c.cluster_n
   local steps = p.first_steps(c)
   steps[#steps + 1] = {
@@ -106,6 +116,9 @@ function common.constraints(own)
   own["only a divided k is combined, and a cluster has up to 8 blocks"] = function(split_k, stream_k, combine)
     return combine == "workspace" or split_k > 1 and (split_k <= 8 or combine == "atomic")
       or stream_k > 0 and combine == "atomic"
+  end
+  own["a tile has one scale for each block of k"] = function(tile_n, p)
+    return p.scales ~= "block" or 128 % tile_n == 0
   end
   own["a stream counts its steps in 32 bits"] = function(tile_m, tile_n, stream_k, p)
     return stream_k == 0 or 2.0 * largest(common.tiles(tile_m, tile_n, p)) * (largest(p.k) / 8 + 1) < 2 ^ 31
@@ -128,7 +141,7 @@ end
 -- Rules that keep the search away from what cannot win. Every problem keeps some candidates.
 function common.preferences(smallest_m, smallest_n, own)
   own["tile_m is less than twice m"] = function(tile_m, p)
-    return tile_m <= smallest_m or tile_m < 2 * largest(p.m)
+    return tile_m <= smallest_m or tile_m < 2 * largest(p.m) * min(1, 2 / p.experts)
   end
   own["tile_n is less than twice n"] = function(tile_n, p)
     return tile_n <= smallest_n or tile_n < 2 * largest(p.n)
@@ -179,15 +192,15 @@ function common.estimate(c, p, gpu, rate, share)
   local waves = largest(c.tiles) * c.split_k / gpu.multiprocessors
   local pieces = c.stream_k > 0 and waves or math.ceil(waves)
   local depth = ceil_div(ceil_div(largest(p.k), c.tile_k), c.split_k) * c.tile_k
-  local row_bytes = (min(c.tile_m, largest(p.m)) * p.a.type.bytes + min(c.tile_n, largest(p.n)) * p.b.type.bytes)
-    * p.planes * (share or 1)
+  local row_bytes = (min(c.tile_m, largest(p.m)) * p.a.type.bytes + min(c.tile_n, largest(p.n)) * p.halves
+    * p.b.type.bytes) * p.planes * (share or 1)
   local in_flight = (c.stages - 1) * c.tile_k * row_bytes * common.running(c, gpu)
   local loading = depth * row_bytes / min(LOADED_BYTES_PER_CLOCK, in_flight / MEMORY_LATENCY_CLOCKS)
   local pass = c.tile_m * c.tile_n / ACCUMULATORS_PER_CLOCK
   local combining = c.stream_k > 0 and STREAM_CLOCKS + pass * (2 * c.stream_k + c.stream_k / waves)
     or c.combine == "cluster" and CLUSTER_CLOCKS + pass * pieces
     or c.split_k > 1 and SPLIT_CLOCKS + pass * (pieces + c.split_k) or 0
-  local multiplying = depth * c.tile_m * c.tile_n / rate
+  local multiplying = depth * c.tile_m * c.tile_n * p.halves / rate
   return common.launch_clocks(c) + combining + pieces * (max(multiplying, loading) + loading * UNHIDDEN_LOADING + pass)
 end
 

@@ -37,9 +37,13 @@ end
 local function registers(warp_m, warp_n, p)
   local fragments = (warp_m + warp_n) // (p.dtype == "f32x3" and 1 or 2)
   if on_f64_cores(p) then
-    return 2 * (warp_m * warp_n // 32 + fragments) + 28
+    return 2 * (p.halves * warp_m * warp_n // 32 + fragments) + 28
   end
-  return warp_m * warp_n // 32 + fragments + 48
+  return (p.halves + (p.scales == "block" and 1 or 0)) * warp_m * warp_n // 32 + fragments + 48
+end
+
+local function depths(p)
+  return p.scales == "block" and { 128 } or powers_of_two(max(16, 64 // p.type.bytes), 512 // p.type.bytes)
 end
 
 local function comfortable(warp_m, warp_n, p)
@@ -58,10 +62,10 @@ return {
     { "warp_m", warp_tiles },
     { "warp_n", warp_tiles },
     { "warps_k", { 1, 2, 4 } }, -- groups of warps that share each step
-    { "tile_k", function(p) return powers_of_two(max(16, 64 // p.type.bytes), 512 // p.type.bytes) end },
+    { "tile_k", depths },
     { "stages", { 2, 3, 4, 6, 8 } },
     { "split_k", common.splits },
-    { "stream_k", { 0, 1, 2, 4 } }, -- blocks to a multiprocessor, if k is streamed
+    { "stream_k", common.streams({ 0, 1, 2, 4 }) }, -- blocks to a multiprocessor, if k is streamed
     { "combine", common.combinings },
     { "raster", common.rasters },
     { "overlap", common.overlaps },

@@ -7,7 +7,8 @@ local FAST_F64 = { [80] = true, [90] = true, [100] = true } -- by compute capabi
 return product.copy(include("mma.lua"), {
   name = "mma_f64",
   view = function(p)
-    return product.copy(product.of_gemm(p), { widens = true })
+    local posed = product.of_gemm(p)
+    return posed and product.copy(posed, { widens = true })
   end,
   applies = function(p, gpu)
     return p.dtype == "f32" and FAST_F64[gpu.capability] or false

@@ -12,7 +12,11 @@ local tensor_cores = {
   f32x3 = { tensor_from = 80, rate = 1 / 6 },
   f64 = { tensor_from = 80, rate = 1 / 16 },
   e4m3 = { tensor_from = 89, rate = 2 },
+  i8 = { tensor_from = 80, rate = 2 },
 }
+
+local REAL_TYPES = { c64 = "f32", c128 = "f64", c64x3 = "f32x3" }
+local USUAL_OUT_TYPES = { e4m3 = "bf16", i8 = "i32" }
 
 function product.copy(source, changes)
   local result = {}
@@ -37,28 +41,46 @@ function product.new(fields)
     entry = "gemm", rank = 3, type = type, accumulator_bytes = max(4, type.bytes),
     repack_shared_bytes = product.REPACK_TILE * (product.REPACK_TILE * type.bytes + max(4, type.bytes)),
     alpha = 1, beta = 0, reads_c = false, bias = "none", activation = "none", residual = false,
-    scales = "none", atomics = false, planes = 1, scratch = 0,
+    scales = "none", atomics = false, planes = 1, scratch = 0, experts = 1, halves = 1, complex = false,
     first_steps = function()
       return {}
     end,
   }, fields)
 end
 
-function product.of_gemm(p)
-  local function matrix(name, type, k_major)
+-- A complex product is posed as the real one of templates/gemm/complex_operand.cuh.
+function product.of_any_gemm(p)
+  local dtype = REAL_TYPES[p.dtype] or p.dtype
+  local function in_reals(count)
+    return dtype == p.dtype and count or 2 * count
+  end
+  -- Along a stored row, an expert's part of A may start anywhere, and a gate's second half starts at n.
+  local function alignment(name, type, k_major)
+    local start = name == "a" and p.experts > 1 and 1 or name == "b" and p.gate == 1 and p.n or 16
+    return min(p["align_" .. name], k_major and 16 or (start & -start) * types[type].bytes)
+  end
+  local function matrix(name, type, letter, k_major)
+    local count = name == "b" and p.experts > 1 and p.experts or p.batch
     return {
-      buffer = name, type = types[type], k_major = k_major, align = p["align_" .. name], leading = p["ld" .. name],
-      batch_stride = largest(p.batch) > 1 and p["stride_" .. name] or 0,
+      buffer = name, type = types[type], k_major = k_major, conjugated = letter == "h",
+      align = alignment(name, type, k_major), leading = in_reals(p["ld" .. name]), count = count,
+      batch_stride = largest(count) > 1 and in_reals(p["stride_" .. name]) or 0,
     }
   end
-  local usual_out = p.dtype == "e4m3" and "bf16" or p.dtype
+  local of_a, of_b = p.layout:sub(1, 1), p.layout:sub(2, 2)
+  local out = p.out_dtype ~= "auto" and p.out_dtype or USUAL_OUT_TYPES[dtype] or dtype
   return product.new({
-    m = p.m, n = p.n, k = p.k, batch = p.batch, dtype = p.dtype,
-    a = matrix("a", p.dtype, p.layout:sub(1, 1) == "n"), b = matrix("b", p.dtype, p.layout:sub(2, 2) == "t"),
-    c = matrix("c", p.out_dtype == "auto" and usual_out or p.out_dtype),
-    alpha = p.alpha, beta = p.beta, reads_c = p.reads_c == 1, bias = p.bias == 1 and "column" or "none",
-    activation = p.activation, residual = p.residual == 1, scales = p.scales, atomics = p.atomics == 1,
+    m = p.m, n = in_reals(p.n), k = in_reals(p.k), batch = p.batch, dtype = dtype, complex = dtype ~= p.dtype,
+    a = matrix("a", dtype, of_a, of_a == "n"), b = matrix("b", dtype, of_b, of_b ~= "n"), c = matrix("c", out),
+    alpha = out ~= "i32" and p.alpha or nil, beta = out ~= "i32" and p.beta or nil, reads_c = p.reads_c == 1,
+    bias = p.bias == 1 and "column" or "none", activation = p.activation, residual = p.residual == 1,
+    scales = p.scales, atomics = p.atomics == 1, experts = p.experts, halves = 1 + p.gate,
   })
+end
+
+-- Returns nil for narrow weights, which have families of their own.
+function product.of_gemm(p)
+  return p.b_dtype == "auto" and product.of_any_gemm(p) or nil
 end
 
 function product.has_tensor_cores(p, gpu)
@@ -94,10 +116,14 @@ end
 
 -- The same product after a first step has made an aligned copy of each operand that `needs` one. Tensor
 -- cores read only 16-bit operands transposed, so other copies are K-major. With two `planes`, the step
--- also splits them. Returns nil if the copies would be huge.
+-- also splits them. Returns nil if the copies would be huge, or the product is not a plain, real one.
 function product.repacked(original, needs, planes)
-  if not needs(original.a) and not needs(original.b) then
+  if not original or original.complex then
+    return nil
+  elseif not needs(original.a) and not needs(original.b) then
     return original
+  elseif original.experts * original.halves > 1 then
+    return nil
   end
   local p = product.copy(original, { repacked = original, planes = planes or 1, realigned_units = REALIGNED_UNITS })
   local tiles = { a = 0, b = 0 }

@@ -26,7 +26,8 @@ local function registers(thread_m, thread_n, vector, transpose, p)
   local function fragments(count, operand)
     return count * (operand.k_major and not transpose and vector + 2 or 2)
   end
-  return (thread_m * thread_n + fragments(thread_m, p.a) + fragments(thread_n, p.b)) * p.accumulator_bytes // 4 + 28
+  local values = p.halves * thread_m * thread_n + fragments(thread_m, p.a) + fragments(thread_n, p.b)
+  return values * p.accumulator_bytes // 4 + 28
 end
 
 local function group(tile_m, tile_n, thread_m, thread_n)
@@ -58,7 +59,7 @@ return {
   template = "../../templates/gemm/simt.cu",
   view = product.of_gemm,
   applies = function(p, gpu)
-    return p.dtype == "f64" or p.dtype ~= "e4m3" and not product.has_tensor_cores(p, gpu)
+    return p.dtype == "f64" or p.type.bytes > 1 and not product.has_tensor_cores(p, gpu)
   end,
 
   params = {
@@ -76,7 +77,7 @@ return {
     { "smem_pad", { 0, 1, 2, 4, 8 } },
     { "stages", { 2, 3, 4 } },
     { "split_k", common.splits },
-    { "stream_k", { 0, 1, 2, 3, 4 } }, -- blocks to a multiprocessor, if k is streamed
+    { "stream_k", common.streams({ 0, 1, 2, 3, 4 }) }, -- blocks to a multiprocessor, if k is streamed
     { "combine", common.combinings },
     { "raster", common.rasters },
     { "overlap", common.overlaps },
@@ -103,7 +104,7 @@ return {
       return each <= 255 and each * threads <= gpu.registers_per_multiprocessor
     end,
     ["there is a tile to transpose"] = function(transpose, p)
-      return not transpose or p.a.k_major or p.b.k_major
+      return not transpose or (p.a.k_major or p.b.k_major) and not p.complex
     end,
     ["each group has two vectors of k"] = function(vector, block_z, tile_k)
       return tile_k % (2 * vector * block_z) == 0

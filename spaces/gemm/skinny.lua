@@ -10,8 +10,9 @@ local function threads(tile_n, warp_n, warps_k)
   return 32 * tile_n // warp_n * warps_k
 end
 
-local function registers(tile_m, warp_n, loads)
-  return tile_m * warp_n // 32 + loads * (tile_m + warp_n) // 2 + warp_n // 4 + 36
+local function registers(tile_m, warp_n, loads, p)
+  local columns = p.halves * warp_n
+  return tile_m * columns // 32 + loads * (tile_m + columns) // 2 + columns // 4 + 36
 end
 
 local function depth(warps_k, loads, p)
@@ -25,6 +26,7 @@ return {
   applies = function(p, gpu)
     return largest(p.m) <= 64 and p.a.k_major and p.b.k_major and min(p.a.align, p.b.align) == 16
       and divides(16 // p.type.bytes, p.k) and p.dtype ~= "f64" and product.has_tensor_cores(p, gpu)
+      and not p.complex and p.scales ~= "block"
   end,
 
   params = {
@@ -43,8 +45,8 @@ return {
     ["warps cover tile_n"] = function(tile_n, warp_n)
       return tile_n % warp_n == 0
     end,
-    ["the registers fit"] = function(tile_m, tile_n, warp_n, warps_k, loads, gpu)
-      local all, each = round_up(threads(tile_n, warp_n, warps_k), 128), registers(tile_m, warp_n, loads)
+    ["the registers fit"] = function(tile_m, tile_n, warp_n, warps_k, loads, p, gpu)
+      local all, each = round_up(threads(tile_n, warp_n, warps_k), 128), registers(tile_m, warp_n, loads, p)
       return all <= 1024 and each <= 255 and all * each <= gpu.registers_per_multiprocessor
     end,
     ["only a split k is combined, and a cluster has up to 8 blocks"] = function(split_k, combine)
@@ -88,7 +90,7 @@ return {
       stages = 2,
       raster = 1,
       shared_bytes = shared,
-      resident = common.resident(gpu, all, registers(c.tile_m, c.warp_n, c.loads) + 8, shared),
+      resident = common.resident(gpu, all, registers(c.tile_m, c.warp_n, c.loads, p) + 8, shared),
     }, c, p, gpu)
   end,
 

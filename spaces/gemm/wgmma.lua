@@ -16,6 +16,9 @@ local SHIFTED_SHARE = 0.8 -- of the rate, where A goes through registers
 
 local function view(problem)
   local p = product.of_gemm(problem)
+  if not p then
+    return nil
+  end
   local splits = p.dtype == "f32x3"
   p.promotes = splits or p.dtype == "e4m3"
   return product.repacked(p, function(operand)
@@ -23,9 +26,9 @@ local function view(problem)
   end, splits and 2 or 1)
 end
 
--- Whether TMA can store C, which it does in whole 16-byte units.
+-- Whether TMA can store C, which it does in whole 16-byte units. It would not stop at an expert's last row.
 local function tma_stores(p)
-  return p.c.align == 16 and divides(16 // p.c.type.bytes, p.n)
+  return p.experts == 1 and p.c.align == 16 and divides(16 // p.c.type.bytes, p.n)
 end
 
 -- Columns in one box of C.
@@ -46,7 +49,8 @@ end
 local function ring_bytes(tile_m, tile_n, cluster_m, cluster_n, stages, p)
   local shifts = p.shifts_a and 16 * (p.a.k_major and tile_m or 64) or 0 -- a unit to spare in each row
   local columns = p.b.k_major and tile_n or round_up(tile_n, panel_width(tile_n))
-  return stages * (p.planes * ROW_BYTES * (rows_of_a(tile_m, tile_n, cluster_m, cluster_n, p) + columns) + shifts)
+  return stages * (p.planes * ROW_BYTES * (rows_of_a(tile_m, tile_n, cluster_m, cluster_n, p) + p.halves * columns)
+    + shifts)
 end
 
 local function bytes_after_ring(tile_n, consumers, staging, stages, p)
@@ -55,7 +59,8 @@ end
 
 -- The accumulators; those of one step if they are promoted; and a step of A if it is shifted.
 local function registers(tile_m, tile_n, consumers, pingpong, p)
-  return tile_m * tile_n // (128 * (pingpong and 1 or consumers)) + (p.promotes and tile_n // 2 or 0)
+  local width = p.halves * tile_n
+  return tile_m * width // (128 * (pingpong and 1 or consumers)) + (p.promotes and width // 2 or 0)
     + (p.shifts_a and tile_m // (pingpong and 4 or 4 * consumers) or 0)
 end
 
@@ -63,7 +68,7 @@ end
 local function tensor_map_of(c, p, matrix, columns, rows, box)
   local bytes = matrix.type.bytes
   local recipe = matrix.tensor and matrix.tensor(box) or {
-    extent = { columns, rows, p.batch },
+    extent = { columns, rows, matrix.count or p.batch },
     stride = { bytes * matrix.leading, max(bytes * matrix.batch_stride, 16) },
     box = { box[1], box[2], 1 },
   }
@@ -105,7 +110,7 @@ return {
     { "staging", { 0, 1, 2, 4 } }, -- boxes of C in shared memory for each warp; 0 stores from registers
     { "stages", { 2, 3, 4, 5, 6, 8, 12, 16, 20, 24 } },
     { "split_k", common.splits },
-    { "stream_k", { 0, 1 } },
+    { "stream_k", common.streams({ 0, 1 }) },
     { "combine", common.combinings },
     { "persistent", { false, true } },
     { "raster", common.rasters },
@@ -123,6 +128,9 @@ return {
     end,
     ["the accumulators fit the registers"] = function(tile_m, tile_n, consumers, pingpong, p)
       return registers(tile_m, tile_n, consumers, pingpong, p) <= (consumers == 3 and 96 or 192)
+    end,
+    ["one instruction takes both of a gate's tiles"] = function(tile_n, p)
+      return p.halves == 1 or tile_n <= 128 and (p.b.k_major or tile_n % 32 == 0)
     end,
     ["a cluster shares one operand, or else k"] = function(cluster_m, cluster_n, combine)
       return cluster_m * cluster_n <= (combine == "cluster" and 1 or 2)
@@ -144,6 +152,7 @@ return {
     ["threads warm the cache for plain matrices that are the caller's, in place of TMA's prefetch"] = function(
       stream_k, prefetch, warm_steps, p)
       return warm_steps == 0 or prefetch == 0 and stream_k == 0 and not p.own_addressing and not p.repacked
+        and p.experts == 1
     end,
     ["only overlapping kernels prefetch"] = function(overlap, prefetch)
       return prefetch == 0 or overlap ~= "off"
@@ -205,7 +214,7 @@ return {
       shared_bytes = shared,
       rows_of_a = rows_of_a(c.tile_m, c.tile_n, c.cluster_m, c.cluster_n, p),
       fits_box = is_range(p.m) and smallest(p.m) < c.tile_m and p.a.k_major and c.cluster_n == 1
-        and not p.own_addressing and not p.shifts_a,
+        and not p.own_addressing and not p.shifts_a and p.experts == 1,
       store_width = store_width(c.tile_n, p),
       tma_stores = c.staging > 0 and tma_stores(p),
       consumer_registers = trades and (c.consumers == 3 and 152 or p.shifts_a and 224 or 232),
@@ -215,7 +224,7 @@ return {
   end,
 
   estimate = function(c, p, gpu)
-    local width_share = min(1, c.tile_n / FULL_RATE_WIDTH + 1 / 4)
+    local width_share = min(1, p.halves * c.tile_n / FULL_RATE_WIDTH + 1 / 4)
     local rate = MULTIPLY_ADDS_PER_CLOCK * p.type.rate * width_share
       * (c.consumers * c.resident > 1 and 1 or LONE_CONSUMER_SHARE) * (p.shifts_a and SHIFTED_SHARE or 1)
     local clocks = common.estimate(c, p, gpu, rate * (c.corrections == "bf16" and BF16_CORRECTIONS_GAIN or 1),
@@ -226,7 +235,7 @@ return {
   workspace = common.workspace,
 
   launch = function(c, p)
-    local map_b = operand_map(c, p, p.b, p.n, c.tile_n, c.cluster_m)
+    local map_b = operand_map(c, p, p.b, p.halves == 2 and 2 * p.n or p.n, c.tile_n, c.cluster_m)
     local map_a = p.shifts_a and map_b
       or operand_map(c, p, p.a, p.m, c.fits_box and min(p.m, c.rows_of_a) or c.rows_of_a, c.cluster_n)
     local map_c = c.tma_stores and tensor_map_of(c, p, p.c, p.n, p.m, { c.store_width, 16 })

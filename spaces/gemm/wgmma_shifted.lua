@@ -6,7 +6,7 @@ local wgmma = include("wgmma.lua")
 
 local function view(problem)
   local p = product.of_gemm(problem)
-  if p.type.bytes ~= 2 or min(p.a.align, p.b.align) == 16 then
+  if not p or p.experts * p.halves > 1 or p.type.bytes ~= 2 or min(p.a.align, p.b.align) == 16 then
     return nil
   end
   if p.b.align < 16 and (p.a.align == 16 or largest(p.n) > largest(p.m)) then

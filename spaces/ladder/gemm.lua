@@ -1,7 +1,7 @@
 -- SGEMM in six steps, each of which removes the limit that the one before meets.
 local function applies(p)
   return p.dtype == "f32" and p.layout == "nn" and largest(p.batch) == 1
-    and p.bias == 0 and p.residual == 0 and p.activation == "none"
+    and p.bias == 0 and p.residual == 0 and p.activation == "none" and p.experts + p.gate == 1
 end
 
 -- `shape` gives the rows and columns of a block's tile, and its threads.

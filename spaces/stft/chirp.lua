@@ -84,19 +84,19 @@ return function(side, own)
       local derived = { passes = passes_for(c.size, c.radix), resident = BLOCKS_PER_MULTIPROCESSOR }
       side.derive(derived, c, p, gpu)
       local most = BLOCKS_PER_MULTIPROCESSOR * gpu.multiprocessors
-      derived.block_bytes = block_bytes(c.size, c.frames, p)
+      derived.shared_bytes = block_bytes(c.size, c.frames, p) -- in the workspace, if not in shared memory
       derived.blocks = c.exchange == "shared" and derived.groups or min(derived.groups, most)
       return derived
     end,
 
     workspace = function(c, p)
-      return side.workspace(c, p) + (c.exchange == "workspace" and c.blocks * c.block_bytes or 0)
+      return side.workspace(c, p) + (c.exchange == "workspace" and c.blocks * c.shared_bytes or 0)
     end,
 
     launch = function(c, p)
       local chirp, response = chirp_tables(p.nfft, c.size)
       local in_shared = c.exchange == "shared"
-      return side.launch(p, { grid = c.blocks, block = c.block, shared = in_shared and c.block_bytes or 0 },
+      return side.launch(p, { grid = c.blocks, block = c.block, shared = in_shared and c.shared_bytes or 0 },
         constants("f32", fft.twiddles(c.passes)), chirp, response,
         in_shared and u64(0) or workspace(side.workspace(c, p)))
     end,

@@ -16,18 +16,20 @@ INLINE unsigned address_in(unsigned block, unsigned address) {
 }
 
 template <typename T, int N> INLINE Vector<T, N> read_in_cluster(unsigned address) {
-    Vector<T, N> part;
-    if constexpr (sizeof(T) == 4 && N == 4) {
-        asm volatile("ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [%4];"
-                     : "=f"(part.at[0]), "=f"(part.at[1]), "=f"(part.at[2]), "=f"(part.at[3]) : "r"(address) : "memory");
-    } else {
+    if constexpr (sizeof(T) == 4) {
+        Vector<float, N> part;
+        if constexpr (N == 4) {
+            asm volatile("ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [%4];"
+                         : "=f"(part.at[0]), "=f"(part.at[1]), "=f"(part.at[2]), "=f"(part.at[3]) : "r"(address) : "memory");
+        } else {
 #pragma unroll
-        for (int i = 0; i < N; i++) {
-            if constexpr (sizeof(T) == 4)
-                asm volatile("ld.shared::cluster.f32 %0, [%1];" : "=f"(part.at[i]) : "r"(address + 4 * i) : "memory");
-            else
-                asm volatile("ld.shared::cluster.f64 %0, [%1];" : "=d"(part.at[i]) : "r"(address + 8 * i) : "memory");
+            for (int i = 0; i < N; i++) asm volatile("ld.shared::cluster.f32 %0, [%1];" : "=f"(part.at[i]) : "r"(address + 4 * i) : "memory");
         }
+        return bits_as<Vector<T, N>>(part);
+    } else {
+        Vector<T, N> part;
+#pragma unroll
+        for (int i = 0; i < N; i++) asm volatile("ld.shared::cluster.f64 %0, [%1];" : "=d"(part.at[i]) : "r"(address + 8 * i) : "memory");
+        return part;
     }
-    return part;
 }

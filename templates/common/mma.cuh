@@ -54,6 +54,12 @@ INLINE void mma(double *accumulators, const Word *a, const Word *b) {
     mma(accumulators, wide, wide + 4);
 }
 //%     end
+//%   elseif dtype == "i8" then
+INLINE void mma(int *accumulators, const Word *a, const Word *b) {
+    asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+r"(accumulators[0]), "+r"(accumulators[1]), "+r"(accumulators[2]), "+r"(accumulators[3])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
 //%   elseif capability < 80 then
 INLINE void mma(float *accumulators, const Word *a, const Word *b) {
 #pragma unroll

@@ -30,6 +30,11 @@ template <int COUNT> INLINE void pin(float (&accumulators)[COUNT]) {
     for (int i = 0; i < COUNT; i++) asm volatile("" : "+f"(accumulators[i]) :: "memory");
 }
 
+template <int COUNT> INLINE void pin(int (&accumulators)[COUNT]) {
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) asm volatile("" : "+r"(accumulators[i]) :: "memory");
+}
+
 // Warpgroups can trade registers, so that those with the accumulators have more than an equal share.
 template <int COUNT> INLINE void shrink_registers() { asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" :: "n"(COUNT)); }
 template <int COUNT> INLINE void grow_registers() { asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" :: "n"(COUNT)); }
@@ -54,18 +59,19 @@ INLINE void store_matrices(unsigned row, const unsigned (&from)[4]) {
 //%   local function four(pattern, first)
 //%     return (pattern:rep(4, ", ")):format(first, first + 1, first + 2, first + 3)
 //%   end
-//%   local k = ({ e4m3 = 32, tf32 = 8 })[type] or 16
+//%   local k = ({ e4m3 = 32, i8 = 32, tf32 = 8 })[type] or 16
+//%   local whole = type == "i8"
 //%   local transposes = k ~= 16 and "" or (a_in_registers and "" or transpose_a and ", 1" or ", 0") .. (transpose_b and ", 1" or ", 0")
 // accumulators (64 x @(n)) = a (64 x @(k)) * b (@(k) x @(n)), plus the old accumulators if it `adds`.
-INLINE void @(name)(float *accumulators, @(a_in_registers and "const unsigned *a" or "unsigned long long a"), unsigned long long b, bool adds) {
+INLINE void @(name)(@(whole and "int" or "float") *accumulators, @(a_in_registers and "const unsigned *a" or "unsigned long long a"), unsigned long long b, bool adds) {
     asm volatile("{ .reg .pred adds; setp.ne.u32 adds, %@(n // 2 + 1), 0;\n"
-                 "wgmma.mma_async.sync.aligned.m64n@(n)k@(k).f32.@(type).@(type) {"
+                 "wgmma.mma_async.sync.aligned.m64n@(n)k@(k).@(whole and "s32.s8.s8" or ("f32.%s.%s"):format(type, type)) {"
     //% for i = 0, n // 2 - 1, 4 do
                  "@(four("%%%d", i))@(i + 4 < n // 2 and ", " or "")"
     //% end
-                 "}, @(a_in_registers and "{" .. four("%%%d", n // 2 + 2) .. "}" or "%" .. n // 2 + 2), %@(n // 2), adds, 1, 1@(transposes); }"
+                 "}, @(a_in_registers and "{" .. four("%%%d", n // 2 + 2) .. "}" or "%" .. n // 2 + 2), %@(n // 2), adds@(whole and "" or ", 1, 1")@(transposes); }"
     //% for i = 0, n // 2 - 1, 4 do
-                 @(i == 0 and ":" or ",") @(four('"+f"(accumulators[%d])', i))
+                 @(i == 0 and ":" or ",") @(four(whole and '"+r"(accumulators[%d])' or '"+f"(accumulators[%d])', i))
     //% end
                  : "l"(b), "r"(unsigned(adds)), @(a_in_registers and four('"r"(a[%d])', 0) or '"l"(a)'));
 }

@@ -1,12 +1,13 @@
 // How accumulators become C, in every family:
 //   C = activation(alpha * scale_a * scale_b * accumulators + beta * C + bias) + residual
+// With a gate, the activation is multiplied by the second half's term before the residual is added.
 // Only conv1d has leaky_relu. It never reads C, and passes the slope as beta.
 // Reads: p.reads_c, p.residual, p.bias, p.scales, p.activation, p.c.
 #pragma once
 #include "../common/activation.cuh"
 #include "problem.cuh"
 
-enum class Per { none, tensor, row, column };
+enum class Per { none, tensor, row, column, block };
 
 constexpr bool READS_C = @(p.reads_c), RESIDUAL = @(p.residual);
 constexpr Per BIAS = Per::@(p.bias), SCALES = Per::@(p.scales);
@@ -28,10 +29,11 @@ template <int N> struct OutputVector {
           inside(RAGGED_M && row >= problem.m ? 0 : RAGGED_N ? problem.n - column : N) {}
 
     // Scales and biases are read at the nearest place inside C, which needs no branch.
-    INLINE Accumulator term(Accumulator sum, int i) const {
-        const int r = RAGGED_M ? min(row, problem.m - 1) : row, c = RAGGED_N ? min(column + i, problem.n - 1) : column + i;
-        if constexpr (SCALES != Per::none)
-            sum *= read_constant(problem.scale_a + (SCALES == Per::row ? r : 0)) * read_constant(problem.scale_b + (SCALES == Per::row ? c : 0));
+    INLINE Real term(Real sum, int i, int half) const {
+        const int r = RAGGED_M ? min(row, problem.m - 1) : row, c = (RAGGED_N ? min(column + i, problem.n - 1) : column + i) + half * problem.n;
+        if constexpr (SCALES == Per::tensor || SCALES == Per::row)
+            sum *= read_constant(problem.scale_a + (SCALES == Per::row ? r : 0)) *
+                   read_constant(problem.scale_b + (SCALES == Per::row ? Addressing::first_bias(batch) + c : EXPERTS > 1 ? batch : 0));
         sum *= problem.alpha;
         if constexpr (BIAS != Per::none) sum += widened(read_constant(problem.bias + Addressing::first_bias(batch) + (BIAS == Per::row ? r : c)));
         return sum;
@@ -46,17 +48,23 @@ template <int N> struct OutputVector {
         return values;
     }
 
-    INLINE Vector<TypeC, N> finish(const Accumulator *accumulators) const {
+    // With a gate, the second half's accumulators are `second` further on.
+    INLINE Vector<TypeC, N> finish(const Accumulator *accumulators, int second = 0) const {
+        //% if p.c.type.name == "i32" then
+        return read_run<N, 1>(accumulators, N);
+        //% else
         const Vector<TypeC, N> old = read(problem.c, READS_C ? inside : 0), residual = read(problem.residual, RESIDUAL ? inside : 0);
-        Accumulator values[N];
+        Real values[N];
 #pragma unroll
         for (int i = 0; i < N; i++) {
-            values[i] = term(accumulators[i], i);
+            values[i] = term(accumulators[i], i, 0);
             if (READS_C) values[i] += problem.beta * widened(old.at[i]);
             values[i] = activate(ACTIVATION, values[i], problem.beta);
+            if (HALVES == 2) values[i] *= term(accumulators[second + i], i, 1);
             if (RESIDUAL) values[i] += widened(residual.at[i]);
         }
         return narrowed<TypeC>(values);
+        //% end
     }
 
     INLINE void put(const Vector<TypeC, N> &values) const {
@@ -66,13 +74,13 @@ template <int N> struct OutputVector {
             if (i < inside) problem.c[offset + (long long)i * problem.leading[C]] = values.at[i];
     }
 
-    INLINE void store(const Accumulator *accumulators) const { put(finish(accumulators)); }
+    INLINE void store(const Accumulator *accumulators, int second = 0) const { put(finish(accumulators, second)); }
 };
 
 // Stores a warp's 16 x COLUMNS strip of tensor-core accumulators, whose corner is (row, column).
-template <int COLUMNS>
+template <int COLUMNS, int SECOND = COLUMNS / 2>
 INLINE void store_strip(const Problem &problem, int batch, int row, int column, const Accumulator *accumulators, unsigned lane) {
 #pragma unroll
     for (int i = 0; i < COLUMNS / 2; i += 2)
-        OutputVector<2>(problem, batch, row + lane / 4 + i % 4 * 4, column + i / 4 * 8 + lane % 4 * 2).store(accumulators + i);
+        OutputVector<2>(problem, batch, row + lane / 4 + i % 4 * 4, column + i / 4 * 8 + lane % 4 * 2).store(accumulators + i, SECOND);
 }

@@ -7,6 +7,7 @@
 // they come nearer to it, since one instruction does the work of 32.
 #include "../common/mma.cuh"
 #include "../common/overlap.cuh"
+#include "block_scales.cuh"
 #include "combine.cuh"
 #include "epilogue.cuh"
 #include "operand.cuh"
@@ -40,7 +41,7 @@ template <typename Tile, int EXTENT, bool K_FIRST> struct Fragment {
     INLINE void load(const T *tile, int slice) {
 #pragma unroll
         for (int i = 0; i < EXTENT / 16; i++) {
-            if constexpr (!Tile::SHIFTED && (sizeof(T) == 2 || (Tile::K_MAJOR && sizeof(T) < 8))) {
+            if constexpr (!Tile::GATHERED && (sizeof(T) == 2 || (Tile::K_MAJOR && sizeof(T) < 8))) {
                 const T *const mine = tile + Tile::offset(first + position_of(lane / 8), k_of(lane / 8)) + lane % 8 * Tile::STRIDE;
                 load_matrices<!Tile::K_MAJOR>(blocks[slice % 2][i], mine + Tile::offset(16 * i, DEPTH * slice));
             } else {
@@ -52,16 +53,24 @@ template <typename Tile, int EXTENT, bool K_FIRST> struct Fragment {
     }
 };
 
-INLINE void run_piece(const Problem &problem, const Piece &piece, T *tiles_a) {
+constexpr int STRIP = WARP_N / 2, COUNT = WARP_M / 16 * STRIP; // a lane's accumulators for 16 rows, and for a half
+
+// A warp's first row and column in the tile.
+INLINE unsigned first_row() { return threadIdx.x % GROUP / 32 / (TILE_N / WARP_N) * WARP_M; }
+INLINE unsigned first_column() { return threadIdx.x % GROUP / 32 % (TILE_N / WARP_N) * WARP_N; }
+
+INLINE void multiply(const Problem &problem, const Piece &piece, int half, T *tiles_a, Accumulator *accumulators) {
     T *const tiles_b = tiles_a + STAGES * OperandA::ELEMENTS;
     const OperandA source_a(problem, piece);
-    const OperandB source_b(problem, piece);
+    const OperandB source_b(problem, piece, half);
 
-    const unsigned thread = threadIdx.x, warp = thread % GROUP / 32, lane = thread % 32, first_k = SLICES > 1 ? thread / GROUP * SLICE_K : 0;
-    Fragment<OperandA, WARP_M, false> rows = {source_a, warp / (TILE_N / WARP_N) * WARP_M, lane};
-    Fragment<OperandB, WARP_N, true> columns = {source_b, warp % (TILE_N / WARP_N) * WARP_N, lane};
-    constexpr int STRIP = WARP_N / 2, COUNT = WARP_M / 16 * STRIP; // a lane's accumulators for 16 rows, and in all
+    const unsigned thread = threadIdx.x, lane = thread % 32, first_k = SLICES > 1 ? thread / GROUP * SLICE_K : 0;
+    Fragment<OperandA, WARP_M, false> rows = {source_a, first_row(), lane};
+    Fragment<OperandB, WARP_N, true> columns = {source_b, first_column(), lane};
     Sum sums[COUNT] = {};
+    //% if p.scales == "block" then
+    int steps_done = 0;
+    //% end
 
     run_pipeline<STAGES, SLICE_K / DEPTH>(
         piece.steps,
@@ -80,17 +89,32 @@ INLINE void run_piece(const Problem &problem, const Piece &piece, T *tiles_a) {
                 for (int j = 0; j < WARP_N / 8; j++)
                     mma(sums + i * STRIP + 4 * j, rows.blocks[slice % 2][i], columns.blocks[slice % 2][j / 2] + j % 2 * 2);
             }
+            //% if p.scales == "block" then
+            if (slice + 1 < SLICE_K / DEPTH) return;
+            const BlockScales<WARP_M / 16, 16> scales(problem, piece, first_row() + lane / 4, steps_done++);
+#pragma unroll
+            for (int i = 0; i < COUNT; i++) accumulators[i] += scales.of(i / STRIP, half, i) * sums[i], sums[i] = 0;
+            //% end
         },
         @(staggered) && thread >= THREADS / 2);
 
-    Accumulator accumulators[COUNT];
 #pragma unroll
-    for (int i = 0; i < COUNT; i++) accumulators[i] = sums[i];
-    if (!combine<GROUP, SLICES>(problem, piece, accumulators, thread, true, tiles_a, sync_block)) return;
+    for (int i = 0; i < COUNT && SCALES != Per::block; i++) accumulators[i] = sums[i];
+}
+
+// A gate's halves are made one after the other.
+INLINE void run_piece(const Problem &problem, const Piece &piece, T *tiles) {
+    Accumulator accumulators[HALVES * COUNT] = {};
+#pragma unroll
+    for (int half = 0; half < HALVES; half++) {
+        if (half > 0) __syncthreads();
+        multiply(problem, piece, half, tiles, accumulators + half * COUNT);
+    }
+    if (!combine<GROUP, SLICES>(problem, piece, accumulators, threadIdx.x, true, tiles, sync_block)) return;
 
 #pragma unroll
     for (int i = 0; i < WARP_M / 16; i++)
-        store_strip<WARP_N>(problem, piece.batch, piece.row + rows.first + 16 * i, piece.column + columns.first, accumulators + i * STRIP, lane);
+        store_strip<WARP_N, COUNT>(problem, piece.batch, piece.row + first_row() + 16 * i, piece.column + first_column(), accumulators + i * STRIP, threadIdx.x % 32);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, @(resident)) @(p.entry)(PROBLEM_PARAMETERS) {

@@ -4,6 +4,9 @@
 #include "../common/async_copy.cuh"
 #include "schedule.cuh"
 
+//% if p.complex then
+#include "complex_operand.cuh"
+//% else
 // A tile keeps its stored orientation, unless TURN transposes a K-major one;
 // that copies an element at a time. With SHIFT, each row keeps the misalignment that it has in global
 // memory. PAD elements follow each row.
@@ -11,17 +14,17 @@ template <Matrix M, bool TURN, bool SHIFT, int VECTOR, int PAD, int THREADS> str
     typedef typename Stored<M>::Type T;
     static constexpr int EXTENT = M == A ? TILE_M : TILE_N;
     static constexpr bool RAGGED = M == A ? RAGGED_M : RAGGED_N, STORED_K_MAJOR = M == A ? A_K_MAJOR : B_K_MAJOR;
-    static constexpr bool K_MAJOR = STORED_K_MAJOR && !TURN, SHIFTED = SHIFT;
+    static constexpr bool K_MAJOR = STORED_K_MAJOR && !TURN, GATHERED = SHIFT; // whether a word at a time
     static constexpr int ROWS = K_MAJOR ? EXTENT : TILE_K, COLUMNS = K_MAJOR ? TILE_K : EXTENT;
     static constexpr int STRIDE = COLUMNS + PAD, ELEMENTS = ROWS * STRIDE;
 
     const T *origin;
     int stride, positions_left, first_k, k_left;
 
-    INLINE Operand(const Problem &problem, const Piece &piece)
+    INLINE Operand(const Problem &problem, const Piece &piece, int half = 0)
         : stride(problem.leading[M]), first_k(piece.first_k), k_left(problem.k - piece.first_k) {
-        const int position = M == A ? piece.row : piece.column;
-        positions_left = (M == A ? problem.m : problem.n) - position;
+        const int position = M == A ? piece.row : piece.column + half * problem.n;
+        positions_left = M == A ? problem.m - piece.row : problem.n - piece.column;
         origin = problem.operand<M>() + Addressing::start<M>(problem, piece.batch) +
                  (STORED_K_MAJOR ? (long long)position * stride + Addressing::along_row<M>(first_k) : (long long)first_k * stride + position);
     }
@@ -69,3 +72,4 @@ template <Matrix M, bool TURN, bool SHIFT, int VECTOR, int PAD, int THREADS> str
             copy<false, false>(tile, corner, depth, thread);
     }
 };
+//% end

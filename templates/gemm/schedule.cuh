@@ -2,8 +2,11 @@
 //
 // Split k cuts every tile into SPLIT_K pieces. Stream k deals the steps of the first tiles evenly among
 // the blocks, wherever tiles end, so that the rest fill whole waves.
+//
+// With experts, a piece's batch is its expert, whose rows need not start at a whole tile.
 // Reads: split_k, streams, raster, persistent, cluster_m, cluster_n.
 #pragma once
+#include "../common/overlap.cuh"
 #include "problem.cuh"
 
 constexpr int SPLIT_K = @(split_k), STREAMS = @(streams), RASTER = @(raster);
@@ -69,10 +72,39 @@ INLINE unsigned afresh(unsigned value) {
     return value;
 }
 
+// The experts' tiles follow one another, so a block finds its own by walking through the offsets. One that falls, or passes
+// m, counts as the nearest that does not. The grid is large enough for any routing.
+template <typename Work> INLINE void for_each_piece_of_experts(const Problem &problem, Work work) {
+    //% if p.experts > 1 then
+    Schedule schedule(problem);
+    unsigned first_tile = 0;
+    int expert = -1, start = 0;
+    problem.m = schedule.rows = 0;
+    await_previous_kernel();
+#pragma unroll 1
+    for (unsigned index = blockIdx.x / CLUSTER;; index += gridDim.x / CLUSTER) {
+        while (index / SPLIT_K >= first_tile + schedule.rows * schedule.columns) {
+            if (++expert == EXPERTS) return;
+            first_tile += schedule.rows * schedule.columns;
+            start = problem.m;
+            problem.m = max(start, min(problem.offsets[expert], problem.all_rows));
+            schedule.rows = ceil_div(problem.m - start, TILE_M * CLUSTER_M);
+        }
+        Piece piece = schedule.split(index - first_tile * SPLIT_K);
+        piece.batch = expert, piece.row += start;
+        piece.tile += first_tile * CLUSTER, piece.slot += first_tile * SPLIT_K * CLUSTER;
+        work(piece);
+        if (!PERSISTENT) return;
+    }
+    //% end
+}
+
 // Calls `work` for each of this block's pieces.
 template <typename Work> INLINE void for_each_piece(const Problem &problem, Work work) {
     const Schedule schedule(problem);
-    if constexpr (STREAMS > 0) {
+    if constexpr (EXPERTS > 1) {
+        for_each_piece_of_experts(problem, work);
+    } else if constexpr (STREAMS > 0) {
         schedule.stream<STREAMS>(blockIdx.x / CLUSTER, work);
     } else if constexpr (PERSISTENT) {
 #pragma unroll 1

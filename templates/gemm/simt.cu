@@ -38,6 +38,16 @@ template <typename Tile, int COUNT, int LANES> struct Fragment {
     static INLINE int past_first(int i) { return i / WIDTH * LANES * WIDTH + i % WIDTH; }
     INLINE int position(int i) const { return first + past_first(i); }
 
+    //% if p.complex then
+    T elements[2][COUNT];
+
+    INLINE void load(const T *tile, int k) {
+#pragma unroll
+        for (int i = 0; i < COUNT; i++) elements[k % 2][i] = Tile::element(tile + Tile::offset(0, first_k), position(i), k);
+    }
+
+    INLINE Accumulator at(int i, int k) const { return elements[k % 2][i]; }
+    //% else
     INLINE void load(const T *tile, int k) {
         if (k % DEPTH != 0) return;
         const T *mine = tile + Tile::offset(first, first_k);
@@ -47,6 +57,7 @@ template <typename Tile, int COUNT, int LANES> struct Fragment {
     }
 
     INLINE Accumulator at(int i, int k) const { return widened(vectors[k / DEPTH % 2][i / WIDTH].at[i % WIDTH + k % DEPTH]); }
+    //% end
 };
 
 // A lane's place in its warp's tile, counted along the rows. Shared memory serves a vector read in half
@@ -59,28 +70,33 @@ INLINE unsigned in_squares(unsigned lane) {
 
 INLINE void run_piece(const Problem &problem, const Piece &piece, T *stages) {
     const OperandA source_a(problem, piece);
-    const OperandB source_b(problem, piece);
+    OperandB source_b(problem, piece);
 
     const unsigned member = afresh(threadIdx.y * BLOCK_X + threadIdx.x), warp = member / 32, lane = in_squares(member % 32);
     const unsigned slice = SLICES > 1 ? threadIdx.z : 0, thread = slice * GROUP + member;
     Fragment<OperandA, THREAD_M, LANES_M> rows(warp / WARPS_N, lane / LANES_N, slice);
     Fragment<OperandB, THREAD_N, LANES_N> columns(warp % WARPS_N, lane % LANES_N, slice);
-    Accumulator accumulators[THREAD_M * THREAD_N] = {};
+    Accumulator accumulators[HALVES * THREAD_M * THREAD_N] = {};
 
-    run_pipeline<STAGES, SLICE_K>(
-        piece.steps,
-        [&](int stage, int step) {
-            source_a.fetch(stages + stage * STAGE, step, thread);
-            source_b.fetch(stages + stage * STAGE + START_OF_B, step, thread);
-        },
-        [&](int stage, int k) {
-            rows.load(stages + stage * STAGE, k);
-            columns.load(stages + stage * STAGE + START_OF_B, k);
-        },
-        [&](int k) {
-            add_outer_product<THREAD_M, THREAD_N, (decltype(rows)::WIDTH > decltype(columns)::WIDTH)>(
-                accumulators, [&](int i) { return rows.at(i, k); }, [&](int j) { return columns.at(j, k); });
-        });
+    // A gate's halves are made one after the other.
+#pragma unroll
+    for (int half = 0; half < HALVES; half++) {
+        if (half > 0) source_b = OperandB(problem, piece, half), __syncthreads();
+        run_pipeline<STAGES, SLICE_K>(
+            piece.steps,
+            [&](int stage, int step) {
+                source_a.fetch(stages + stage * STAGE, step, thread);
+                source_b.fetch(stages + stage * STAGE + START_OF_B, step, thread);
+            },
+            [&](int stage, int k) {
+                rows.load(stages + stage * STAGE, k);
+                columns.load(stages + stage * STAGE + START_OF_B, k);
+            },
+            [&](int k) {
+                add_outer_product<THREAD_M, THREAD_N, (decltype(rows)::WIDTH > decltype(columns)::WIDTH)>(
+                    accumulators + half * THREAD_M * THREAD_N, [&](int i) { return rows.at(i, k); }, [&](int j) { return columns.at(j, k); });
+            });
+    }
 
     if (SLICES * SPLIT_K > 1 || STREAMS > 0) free_banks(accumulators);
     if (!combine<GROUP, SLICES>(problem, piece, accumulators, thread, true, stages, sync_block)) return;
@@ -90,7 +106,7 @@ INLINE void run_piece(const Problem &problem, const Piece &piece, T *stages) {
     for (int i = 0; i < THREAD_M; i++) {
 #pragma unroll
         for (int j = 0; j < THREAD_N; j += WIDTH)
-            OutputVector<WIDTH>(problem, piece.batch, piece.row + rows.position(i), piece.column + columns.position(j)).store(accumulators + i * THREAD_N + j);
+            OutputVector<WIDTH>(problem, piece.batch, piece.row + rows.position(i), piece.column + columns.position(j)).store(accumulators + i * THREAD_N + j, THREAD_M * THREAD_N);
     }
 }
 

@@ -17,7 +17,7 @@ static_assert(OPERANDS_ALIKE, "one instruction takes both operands as they are s
 constexpr int WARP_N = @(warp_n), SLICES = @(warps_k), GROUP = TILE_N / WARP_N * 32, THREADS = GROUP * SLICES;
 constexpr int LOADS = @(loads), PREFETCH = @(prefetch) * 128;
 constexpr int PER_LANE = 16 / sizeof(T), PER_LOAD = 4 * PER_LANE; // of k
-constexpr int STRIP = WARP_N / 2;                                // a lane's accumulators for 16 rows
+constexpr int BLOCKS = HALVES * WARP_N / 8, STRIP = 4 * BLOCKS;  // of 8 columns; and a lane's accumulators for 16 rows
 static_assert(TILE_K == SLICES * LOADS * PER_LOAD && sizeof(Word) == 4, "a step is LOADS loads a row for each slice");
 
 typedef Vector<Word, 4> Words;
@@ -44,11 +44,11 @@ INLINE void run_piece(const Problem &problem, const Piece &piece, void *shared) 
     const int row = piece.row + lane / 4;
     const T *const b = problem.b + Addressing::start<B>(problem, piece.batch) + piece.first_k;
     const T *rows = problem.a + Addressing::start<A>(problem, piece.batch) + (long long)row * problem.leading[A] + piece.first_k + own_k;
-    const T *columns[WARP_N / 8];
+    const T *columns[BLOCKS];
 #pragma unroll
-    for (int j = 0; j < WARP_N / 8; j++) {
-        const int own = column + 8 * j + lane / 4;
-        columns[j] = b + (long long)(RAGGED_N ? min(own, problem.n - 1) : own) * problem.leading[B] + own_k;
+    for (int j = 0; j < BLOCKS; j++) {
+        const int own = column + 8 * j % WARP_N + lane / 4;
+        columns[j] = b + (long long)((RAGGED_N ? min(own, problem.n - 1) : own) + 8 * j / WARP_N * problem.n) * problem.leading[B] + own_k;
     }
     if (PREFETCH > 0) prefetch_weights(problem, piece, b);
     await_previous_kernel();
@@ -56,12 +56,12 @@ INLINE void run_piece(const Problem &problem, const Piece &piece, void *shared) 
     Accumulator accumulators[TILE_M / 16 * STRIP] = {};
 #pragma unroll 1
     for (int k = 0; k < piece.steps * TILE_K; k += TILE_K) {
-        Words weights[LOADS][WARP_N / 8] = {}, inputs[LOADS][TILE_M / 8] = {};
+        Words weights[LOADS][BLOCKS] = {}, inputs[LOADS][TILE_M / 8] = {};
 #pragma unroll
         for (int load = 0; load < LOADS; load++) {
             if (RAGGED_K && piece.first_k + own_k + k + load * PER_LOAD >= problem.k) continue;
 #pragma unroll
-            for (int j = 0; j < WARP_N / 8; j++) weights[load][j] = read_once(columns[j] + k + load * PER_LOAD);
+            for (int j = 0; j < BLOCKS; j++) weights[load][j] = read_once(columns[j] + k + load * PER_LOAD);
 #pragma unroll
             for (int i = 0; i < TILE_M / 8; i++)
                 if (!RAGGED_M || row + 8 * i < problem.m)
@@ -74,7 +74,7 @@ INLINE void run_piece(const Problem &problem, const Piece &piece, void *shared) 
                 const Word *upper = inputs[half / 2][2 * i].at + half % 2 * 2, *lower = inputs[half / 2][2 * i + 1].at + half % 2 * 2;
                 const Word a[] = {upper[0], lower[0], upper[1], lower[1]};
 #pragma unroll
-                for (int j = 0; j < WARP_N / 8; j++) mma(accumulators + i * STRIP + 4 * j, a, weights[half / 2][j].at + half % 2 * 2);
+                for (int j = 0; j < BLOCKS; j++) mma(accumulators + i * STRIP + 4 * j, a, weights[half / 2][j].at + half % 2 * 2);
             }
         }
     }

@@ -6,6 +6,7 @@
 //
 // TMA cannot load rows at odd addresses. If A has those, it is SHIFTED: the whole producer warpgroup
 // copies the aligned units that hold each row, and consumers gather A from there into registers.
+#include "block_scales.cuh"
 #include "combine.cuh"
 #include "epilogue.cuh"
 #include "operand.cuh"
@@ -18,12 +19,12 @@ constexpr int CONSUMERS = @(consumers), THREADS = @(threads), STAGES = @(stages)
 constexpr bool PINGPONG = @(pingpong), SHIFTED = @(p.shifts_a or false);
 constexpr int TEAM = PINGPONG ? 1 : CONSUMERS; // warpgroups to a tile
 constexpr int STRIPS = TILE_M / TEAM / 64;     // of 16 rows, for each consumer warp
-constexpr int STRIP = TILE_N / 2;              // a lane's accumulators for one strip
+constexpr int STRIP = HALVES * TILE_N / 2;     // a lane's accumulators for one strip
 constexpr int STAGING = @(staging), STORE_WIDTH = @(store_width);
 constexpr bool TMA_STORES = @(tma_stores);
 static_assert(TILE_K * sizeof(T) == 128 && (CLUSTER_M == 1 || CLUSTER_N == 1), "a step is one swizzled row, and a cluster shares one operand");
 
-//% define_wgmma("wgmma", p.planes == 2 and "tf32" or p.dtype, tile_n, not p.a.k_major, not p.b.k_major, p.shifts_a)
+//% define_wgmma("wgmma", p.planes == 2 and "tf32" or p.dtype, p.halves * tile_n, not p.a.k_major, not p.b.k_major, p.shifts_a)
 //% if corrections == "bf16" then define_wgmma("wgmma_pairs", "bf16", tile_n) end
 
 // If m is below 64, only its rows are loaded. The product reads on into B, for accumulators that go unused.
@@ -38,7 +39,7 @@ INLINE int bytes_left_out(const Problem &problem) { return @(fits_box) ? max(Ope
 // Shared memory: the stages, each consumer warp's STAGING boxes of C, then the barriers.
 struct Layout {
     static constexpr int A_BYTES = SHIFTED ? ShiftedA::ELEMENTS * sizeof(T) : OperandA::BYTES;
-    static constexpr int STAGE_BYTES = A_BYTES + OperandB::BYTES, BOX_BYTES = 16 * STORE_WIDTH * sizeof(TypeC);
+    static constexpr int STAGE_BYTES = A_BYTES + HALVES * OperandB::BYTES, BOX_BYTES = 16 * STORE_WIDTH * sizeof(TypeC);
     static_assert(STAGES * STAGE_BYTES + 4 * CONSUMERS * STAGING * BOX_BYTES + (2 * STAGES + 2) * Barrier::BYTES == SHARED_BYTES, "the space counts the same bytes");
     static_assert(A_BYTES % 1024 == 0 && STAGE_BYTES % 1024 == 0, "each tile starts where the swizzle does");
     unsigned char *memory;
@@ -59,6 +60,12 @@ struct Layout {
 // each warp's ordinary stores.
 constexpr int FULL_ARRIVALS = SHIFTED ? 1 + 128 + 4 : 1;
 
+// A gate's second tile of B follows the first in the stage, so that one instruction takes both.
+INLINE Piece second_half(const Problem &problem, Piece piece) {
+    piece.column += problem.n;
+    return piece;
+}
+
 INLINE void produce(const Problem &problem, Layout layout, const TensorMap &map_a, const TensorMap &map_b) {
     const unsigned thread = SHIFTED ? threadIdx.x % 128 : 0;
     RingPosition<STAGES> ring;
@@ -77,6 +84,7 @@ INLINE void produce(const Problem &problem, Layout layout, const TensorMap &map_
                 full.arrive_expecting(SHIFTED ? OperandB::BYTES : Layout::STAGE_BYTES - bytes_left_out(problem));
                 if (!SHIFTED) OperandA::fetch(layout.a(ring.stage), map_a, problem, piece, step, full);
                 OperandB::fetch(layout.b(ring.stage), map_b, problem, piece, step, full);
+                if (HALVES == 2) OperandB::fetch(layout.b(ring.stage) + OperandB::BYTES, map_b, problem, second_half(problem, piece), step, full);
             }
             if constexpr (SHIFTED) {
                 ShiftedA(problem, piece).fetch(layout.shifted_a(ring.stage), step, thread);
@@ -121,10 +129,18 @@ struct Consumer {
     // Tensor cores round sums towards zero, and keep few bits of those of 8-bit products. So each step
     // starts from nothing, smallest terms first, and is added to the accumulators outside them. The other
     // warpgroup has them meanwhile.
-    INLINE void multiply(const Problem &, const Piece &piece, float (&accumulators)[STRIPS * STRIP]) {
+    INLINE void multiply(const Problem &problem, const Piece &piece, float (&accumulators)[STRIPS * STRIP]) {
         float part[STRIP] = {};
+        //% if p.scales == "block" then
+        const int own_row = first_row(0) + warp % 4 * 16 + lane / 4;
+        BlockScales<STRIPS, 64> next(problem, piece, own_row, 0);
+        //% end
 #pragma unroll 1
         for (int step = 0; step < piece.steps; step++, ring.advance()) {
+            //% if p.scales == "block" then
+            const BlockScales<STRIPS, 64> scales = next;
+            next = {problem, piece, own_row, step + 1};
+            //% end
             layout.full(ring.stage).wait(ring.parity);
 #pragma unroll
             for (int i = 0; i < STRIPS; i++) {
@@ -148,7 +164,7 @@ struct Consumer {
                 pin(part);
                 if (i == STRIPS - 1) release(ring.stage);
 #pragma unroll
-                for (int j = 0; j < STRIP; j++) accumulators[i * STRIP + j] += part[j];
+                for (int j = 0; j < STRIP; j++) accumulators[i * STRIP + j] += @(p.scales == "block" and "scales.of(i, j / (TILE_N / 2), j) * " or "")part[j];
             }
         }
         pass_turn();
@@ -176,7 +192,7 @@ struct Consumer {
     //%   else
     static constexpr int PARTS = 1;
 
-    INLINE void start_part(const Problem &, const Piece &, int, float *accumulators) const {
+    INLINE void start_part(const Problem &, const Piece &, int, Accumulator *accumulators) const {
         wgmma_begin();
 #pragma unroll
         for (int quarter = 0; quarter < 4; quarter++) {
@@ -187,7 +203,7 @@ struct Consumer {
     //%   end
 
     // One part of a step stays in flight, so a stage is released that much later.
-    INLINE void multiply(const Problem &problem, const Piece &piece, float (&accumulators)[STRIPS * STRIP]) {
+    INLINE void multiply(const Problem &problem, const Piece &piece, Accumulator (&accumulators)[STRIPS * STRIP]) {
         unsigned previous = 0;
         pin(accumulators);
 #pragma unroll 1
@@ -224,7 +240,7 @@ struct Consumer {
                 if (count++ % 2 != team) return ring.skip(piece.steps);
                 layout.turn(team).wait(((count - 1) / 2 + team + 1) % 2); // the first does not wait
             }
-            float accumulators[STRIPS * STRIP] = {};
+            Accumulator accumulators[STRIPS * STRIP] = {};
             multiply(problem, piece, accumulators);
             const int row = piece.row + warp % 4 * 16;
             if (!combine<128 * TEAM, 1>(problem, piece, accumulators, threadIdx.x % (128 * TEAM), !RAGGED_M || row + first_row(0) < problem.m,

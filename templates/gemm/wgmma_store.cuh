@@ -16,14 +16,14 @@ struct Storer {
         return reinterpret_cast<TypeC *>(layout.memory + (box - layout.base) + offset(row, column));
     }
 
-    INLINE void fill(unsigned box, const Problem &problem, int batch, int row, int column, const float *accumulators) const {
+    INLINE void fill(unsigned box, const Problem &problem, int batch, int row, int column, const Accumulator *accumulators) const {
 #pragma unroll
         for (int c = 0; c < STORE_WIDTH; c += 16) {
             unsigned pairs[4];
 #pragma unroll
             for (int i = 0; i < 4; i++) {
                 const int down = lane / 4 + i % 2 * 8, across = c + i / 2 * 8 + lane % 4 * 2;
-                const Vector<TypeC, 2> pair = OutputVector<2>(problem, batch, row + down, column + across).finish(accumulators + c / 2 + 2 * i);
+                const Vector<TypeC, 2> pair = OutputVector<2>(problem, batch, row + down, column + across).finish(accumulators + c / 2 + 2 * i, TILE_N / 2);
                 //% if p.c.type.bytes == 2 then
                 pairs[i] = bits_as<unsigned>(pair);
                 //% else
@@ -76,7 +76,7 @@ struct Storer {
     }
 
     // Stores a strip of 16 x TILE_N.
-    INLINE void store(const Problem &problem, const TensorMap &map_c, int batch, int row, int column, const float *accumulators) {
+    INLINE void store(const Problem &problem, const TensorMap &map_c, int batch, int row, int column, const Accumulator *accumulators) {
         if constexpr (STAGING == 0) return store_strip<TILE_N>(problem, batch, row, column, accumulators, lane);
 #pragma unroll
         for (int c = 0; c < TILE_N && STAGING > 0; c += STORE_WIDTH, slot.advance()) {

@@ -5,7 +5,7 @@
 #pragma once
 #include "framing.cuh"
 
-constexpr int SIZE = @(size), BLOCK_BYTES = @(block_bytes);
+constexpr int SIZE = @(size), BLOCK_BYTES = @(shared_bytes);
 
 // `chirp` is exp(-pi i j^2 / NFFT), and `response` the FFT of its conjugate, over SIZE.
 #define CHIRP_PARAMETERS const Complex *__restrict__ table, const Complex *__restrict__ chirp, const Complex *__restrict__ response, Complex *workspace

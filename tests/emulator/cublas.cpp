@@ -1,22 +1,34 @@
-// A cuBLAS of three plain loops, which sums in f32 unless its type is f64. Its cuBLASLt has nothing
+// A cuBLAS of three plain loops, which sums 16-bit floats in f32. Its cuBLASLt has nothing
 // to suggest.
 #include "formats.h"
 #include "threads.h"
 
+#include <complex>
 #include <cublas_api.h>
 
 namespace {
 
 using emulated::Bfloat;
+using C64 = std::complex<float>;
+using C128 = std::complex<double>;
 
 struct Matrix {
     const void *data;
-    bool transposed;
+    cublasOperation_t operation;
     long long stride, batch_stride;
 
     template <typename T> T &at(int batch, int row, int column) const {
-        const long long offset = transposed ? row * stride + column : column * stride + row;
+        const long long offset =
+            operation != CUBLAS_OP_N ? row * stride + column : column * stride + row;
         return static_cast<T *>(const_cast<void *>(data))[batch * batch_stride + offset];
+    }
+
+    template <typename T, typename Sum> Sum read(int batch, int row, int column) const {
+        // NOLINTNEXTLINE(bugprone-signed-char-misuse): i8 is signed
+        const Sum value = Sum(at<T>(batch, row, column));
+        if constexpr (std::is_class_v<Sum>)
+            return operation == CUBLAS_OP_C ? std::conj(value) : value;
+        return value;
     }
 };
 
@@ -29,9 +41,9 @@ void multiply(int m, int n, int k, int count, const void *alpha, const void *bet
                 const int batch = int(i / m / n), row = int(i % m), column = int(i / m % n);
                 Sum sum = 0;
                 for (int term = 0; term < k; term++)
-                    sum += Sum(a.at<T>(batch, row, term)) * Sum(b.at<T>(batch, term, column));
+                    sum += a.read<T, Sum>(batch, row, term) * b.read<T, Sum>(batch, term, column);
                 Out &out = c.at<Out>(batch, row, column);
-                out = Out(scale * sum + (keep == 0 ? 0 : keep * Sum(out)));
+                out = Out(scale * sum + (keep == Sum(0) ? Sum(0) : keep * Sum(out)));
             }
         });
 }
@@ -67,13 +79,16 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t, cublasOperation_t op_a
                                           cudaDataType out, int ldc, long long step_c, int count,
                                           cublasComputeType_t, cublasGemmAlgo_t) {
     const auto loops =
-        type == CUDA_R_32F   ? multiply<float, float, float>
+        type == CUDA_C_32F   ? multiply<C64, C64, C64>
+        : type == CUDA_C_64F ? multiply<C128, C128, C128>
+        : type == CUDA_R_8I  ? multiply<int8_t, int, int>
+        : type == CUDA_R_32F ? multiply<float, float, float>
         : type == CUDA_R_64F ? multiply<double, double, double>
         : type == CUDA_R_16F
             ? (out == type ? multiply<_Float16, _Float16, float> : multiply<_Float16, float, float>)
             : (out == type ? multiply<Bfloat, Bfloat, float> : multiply<Bfloat, float, float>);
-    loops(m, n, k, count, alpha, beta, {a, op_a == CUBLAS_OP_T, lda, step_a},
-          {b, op_b == CUBLAS_OP_T, ldb, step_b}, {c, false, ldc, step_c});
+    loops(m, n, k, count, alpha, beta, {a, op_a, lda, step_a}, {b, op_b, ldb, step_b},
+          {c, CUBLAS_OP_N, ldc, step_c});
     return CUBLAS_STATUS_SUCCESS;
 }
 

@@ -30,6 +30,15 @@ template <typename Narrow> void narrow_pair(const Step &step) {
     step.set(0, __builtin_bit_cast(unsigned, pair));
 }
 
+template <typename Narrow> void fma_pairs(const Step &step) {
+    const auto part = [&](size_t term, int half) {
+        return float(__builtin_bit_cast(Narrow, uint16_t(step.bits(term) >> 16 * half)));
+    };
+    const Narrow pair[] = {Narrow(std::fma(part(1, 0), part(2, 0), part(3, 0))),
+                           Narrow(std::fma(part(1, 1), part(2, 1), part(3, 1)))};
+    step.set(0, __builtin_bit_cast(unsigned, pair));
+}
+
 void load(const Step &step, const char *from) {
     const size_t count = step.count() - 1, bytes = step.has("f64") ? 8 : step.has("b16") ? 2 : 4;
     if (uintptr_t(from) % (count * bytes)) fault("a misaligned load");
@@ -76,6 +85,8 @@ const std::vector<Meaning> plain_meanings = {
     {"cvt.rn.bf16.f32", [](const Step &s) { s.set(0, Bfloat(s.get<float>(1))); }},
     {"cvt.rn.f16x2.f32", narrow_pair<_Float16>},
     {"cvt.rn.bf16x2.f32", narrow_pair<Bfloat>},
+    {"fma.rn.f16x2", fma_pairs<_Float16>},
+    {"fma.rn.bf16x2", fma_pairs<Bfloat>},
     {"cvt.rna.tf32.f32", [](const Step &s) { s.set(0, round_to_tf32(s.get<unsigned>(1))); }},
 };
 

@@ -31,11 +31,9 @@ double read_tf32(const void *element) {
 }
 
 const Format &format_of(const Step &step) {
-    static const Format formats[] = {{"f16", 2, 0, read_f16},
-                                     {"bf16", 2, 0, read_as<Bfloat>},
-                                     {"tf32", 4, 0, read_tf32},
-                                     {"e4m3", 1, 10, read_as<E4m3>},
-                                     {"f64", 8, 0, read_as<double>}};
+    static const Format formats[] = {{"f16", 2, 0, read_f16},       {"bf16", 2, 0, read_as<Bfloat>},
+                                     {"tf32", 4, 0, read_tf32},     {"e4m3", 1, 10, read_as<E4m3>},
+                                     {"s8", 1, 0, read_as<int8_t>}, {"f64", 8, 0, read_as<double>}};
     for (const Format &format : formats)
         if (step.has(format.name)) return format;
     fault("a product of an unknown type");
@@ -83,6 +81,12 @@ float truncated(double sum, const Format &format) {
                             : nearest;
     if (std::isnan(below)) return below;
     return __builtin_bit_cast(float, __builtin_bit_cast(unsigned, below) & ~0U << format.lost_bits);
+}
+
+// Integer accumulators are exact. They are kept here in a float's bits.
+float accumulated(float old, double more, const Format &format) {
+    if (format.read != read_as<int8_t>) return truncated(old + more, format);
+    return __builtin_bit_cast(float, __builtin_bit_cast(unsigned, old) + unsigned(int(more)));
 }
 
 unsigned lane() { return place.index % 32; }
@@ -134,9 +138,9 @@ void mma(const Step &step) {
     }
     for (unsigned i = 0; i < sums; i++) {
         const size_t old = sums + of_a + of_b + i;
-        const double sum = (format.bytes == 8 ? step.get<double>(old) : step.get<float>(old)) +
-                           dot(rows[i / 2], columns[i % 2], shape.k);
-        format.bytes == 8 ? step.set(i, sum) : step.set(i, truncated(sum, format));
+        const double more = dot(rows[i / 2], columns[i % 2], shape.k);
+        format.bytes == 8 ? step.set(i, step.get<double>(old) + more)
+                          : step.set(i, accumulated(step.get<float>(old), more, format));
     }
 }
 
@@ -197,7 +201,7 @@ void wgmma(const Step &step) {
     const Format &format = product.format;
     const unsigned count = product.shape.n / 2, row = place.index / 32 % 4 * 16 + lane() / 4;
     const bool from_registers = step.count() == count + (format.bytes == 2 ? 9 : 8);
-    if (!from_registers && step.count() != count + (format.bytes == 2 ? 7 : 5))
+    if (!from_registers && step.count() != count + (format.bytes == 2 ? 7 : step.has("s8") ? 3 : 5))
         fault("a wgmma has the wrong operands");
     const size_t of_b = count + (from_registers ? 4 : 1);
     const Described a = {step.bits(count), format.bytes == 2 && step.bits(count + 5), place.rank};
@@ -216,7 +220,7 @@ void wgmma(const Step &step) {
             if (i % 4 < 2) b.read(i / 4 * 8 + first_column + i % 2, format, columns[i % 2].data());
             const double more =
                 dot(rows[i / 2 % 2].data(), columns[i % 2].data(), 32 / format.bytes);
-            *sums[i] = truncated((adds ? *sums[i] : 0) + more, format);
+            *sums[i] = accumulated(adds ? *sums[i] : 0, more, format);
         }
     });
 }

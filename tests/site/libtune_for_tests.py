@@ -26,13 +26,23 @@ def stand_in_for_the_clocks(pytorch_us, tune_us):
     import libtune
     import torch
 
+    differentiate, unseen = torch.autograd.grad, []
+
+    def grad(*arguments, **options):
+        """PyTorch's own gradient of a transform calls no hooked operator."""
+        before, made = libtune.hook_counts(), differentiate(*arguments, **options)
+        unseen.append(libtune.hook_counts() == before)
+        return made
+
+    torch.autograd.grad = grad
+
     class Event:
         def __init__(self, enable_timing):
             self.synchronize = lambda: None
 
         def record(self):
             counts = libtune.hook_counts()
-            self.us = tune_us * counts.pop("tuned", 0) + pytorch_us * counts.total()
+            self.us = tune_us * counts.pop("tuned", 0) + pytorch_us * (counts.total() + sum(unseen))
 
         def elapsed_time(self, end):
             return (end.us - self.us) / 1000

@@ -110,7 +110,10 @@ static bool transfer(const slab *slab, const operands *operands, const CUdevicep
 bool slabs_compute(device *device, const vendor_library *vendor, const operands *operands,
                    double room, const expected *expected, error *error) {
     const problem *whole = &operands->problem;
-    slab slab = {.sizes = op_of(whole->operation)->separable, .problem = packed(whole)};
+    static const char *const none[] = {NULL};
+    const op *op = op_of(whole->operation);
+    slab slab = {.sizes = op->is_inseparable && op->is_inseparable(whole) ? none : op->separable,
+                 .problem = packed(whole)};
     CUdeviceptr wide[MAX_TENSORS] = {0};
     tensor tensors[MAX_TENSORS];
     bool ok = shrink(&slab, room, error);

@@ -65,8 +65,8 @@ static tolerance allowed_error(const problem *problem, const buffer_spec *output
     const double steepness =
         activation == TUNE_LEAKY_RELU ? fmax(1, fabs(problem_field(problem, "slope")->real)) : 1;
     const int64_t added = direction == TUNE_FORWARD ? problem_size(problem, "bias + residual") : 0;
-    const tune_dtype dtype = (tune_dtype)problem_integer(problem, "dtype");
-    const sum_of_products sum = {.dtype = dtype == TUNE_C64 ? TUNE_F32 : dtype,
+    const sum_of_products sum = {.dtype =
+                                     real_type_of((tune_dtype)problem_integer(problem, "dtype")),
                                  .out_type = output->type,
                                  .activation = activation,
                                  .terms = terms_of(problem, output->name),

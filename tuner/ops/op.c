@@ -1,6 +1,7 @@
 #include "tuner/ops/op.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #define DECLARE_OP(name) extern const op name##_op;
@@ -69,6 +70,12 @@ static int64_t stride_multiple(const tensor *t) {
     return t->alignment / (int64_t)type_bytes(t->type);
 }
 
+/* A plan knows only fields, so a derived size goes in as its number. It is never a range. */
+static const char *in_plan(const problem *problem, const char *formula, char number[NUMBER_SIZE]) {
+    snprintf(number, NUMBER_SIZE, "%" PRId64, problem_size(problem, formula));
+    return problem_field(problem, formula) ? formula : number;
+}
+
 void op_declare_arguments(const problem *problem, text *plan) {
     for (const field_spec *spec = problem->operation->fields; spec->name; spec++) {
         if (spec->type != FIELD_REAL || (spec->is_used && !spec->is_used(problem))) continue;
@@ -82,12 +89,15 @@ void op_declare_arguments(const problem *problem, text *plan) {
     tensor strided[MAX_TENSORS];
     const int count = strided_tensors(problem, strided);
     for (const tensor *t = strided; t < strided + count; t++) {
-        text_add(plan, "integer %s %s %d %" PRId64 " optional\n", t->spec.row_stride,
-                 t->columns_formula, INT32_MAX, stride_multiple(t));
+        char numbers[2][NUMBER_SIZE];
+        const char *rows = in_plan(problem, t->rows_formula, numbers[0]),
+                   *columns = in_plan(problem, t->columns_formula, numbers[1]);
+        text_add(plan, "integer %s %s %d %" PRId64 " optional\n", t->spec.row_stride, columns,
+                 INT32_MAX, stride_multiple(t));
         if (t->planes > 1)
             text_add(plan, "integer %s %s %" PRId64 " %" PRId64 " default (%s*%s)\n",
-                     t->spec.batch_stride, t->spec.role == TUNE_INPUT ? "0" : t->columns_formula,
-                     INT64_MAX, stride_multiple(t), t->rows_formula, t->spec.row_stride);
+                     t->spec.batch_stride, t->spec.role == TUNE_INPUT ? "0" : columns, INT64_MAX,
+                     stride_multiple(t), rows, t->spec.row_stride);
     }
 }
 

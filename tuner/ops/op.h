@@ -39,6 +39,7 @@ typedef struct op {
     const struct vendor_library *vendor;
     /* Sizes along which a problem falls into smaller ones, with each tensor that has it cut too. */
     const char *separable[MAX_DIMENSIONS + 1];
+    bool (*is_inseparable)(const problem *problem); /* along any of them */
 } op;
 
 /* NULL for a user's own kernel. */

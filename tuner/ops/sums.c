@@ -9,6 +9,7 @@ static double summing_error(tune_dtype dtype, double k) {
     /* Tensor cores round towards zero, once in 8 or 16 terms, and those errors add up. */
     const double towards_zero = nearest + k * sqrt(k) * u / 2;
     switch (dtype) {
+    case TUNE_I8: return 0;
     case TUNE_F32: return nearest;         /* TF32 inputs would give 1,500 * sqrt(k) * u */
     case TUNE_F64: return 8 * k * 0x1p-53; /* the reference is no better */
     case TUNE_F32X3: return nearest + 24 * sqrt(k) * u;     /* a product loses its lowest bits */
@@ -37,10 +38,15 @@ tolerance tolerance_of_sum(const sum_of_products *sum, data_pass pass) {
     return allowed;
 }
 
+tune_dtype real_type_of(tune_dtype dtype) {
+    return dtype == TUNE_C64X3 ? TUNE_F32X3 : types[dtype].parts == 2 ? types[dtype].part : dtype;
+}
+
 arithmetic_unit unit_of(tune_dtype dtype) {
-    switch (dtype) {
+    switch (real_type_of(dtype)) {
     case TUNE_F16: return UNIT_TENSOR_16;
     case TUNE_BF16: return UNIT_BF16;
+    case TUNE_I8:
     case TUNE_E4M3: return UNIT_TENSOR_8;
     case TUNE_TF32: return UNIT_TF32;
     case TUNE_F32X3: return UNIT_F32X3;

@@ -12,5 +12,8 @@ typedef struct sum_of_products {
 
 tolerance tolerance_of_sum(const sum_of_products *sum, data_pass pass);
 
+/* What the parts of a complex type are multiplied as; any other type is its own. */
+tune_dtype real_type_of(tune_dtype dtype);
+
 /* What multiplies inputs of this type. */
 arithmetic_unit unit_of(tune_dtype dtype);

@@ -4,6 +4,8 @@
 where no stored kernel serves, and `counts` says which ran.
 """
 
+from typing import TYPE_CHECKING, Any
+
 from . import _native
 from ._command import tune
 from ._database import counts, lookup, set_f32_precision, use_database
@@ -23,11 +25,16 @@ from ._operators import (
 )
 from ._resampling import resample_poly, upfirdn
 from ._tune_for import tune_for
+from ._weights import PackedWeights, pack_checkpoint, pack_weights
+
+if TYPE_CHECKING:
+    from ._packed_linear import PackedLinear as PackedLinear
 
 __all__ = [
     "Error",
     "Info",
     "MelBank",
+    "PackedWeights",
     "Status",
     "call",
     "conv1d",
@@ -42,6 +49,8 @@ __all__ = [
     "matmul",
     "mel_bank",
     "mel_spectrogram",
+    "pack_checkpoint",
+    "pack_weights",
     "resample_poly",
     "set_f32_precision",
     "stft",
@@ -52,8 +61,12 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> str:
-    """`__version__` is the library's, which is not loaded before it is needed."""
+def __getattr__(name: str) -> Any:
+    """Neither the library, which has the version, nor PyTorch is loaded before it is needed."""
+    if name == "PackedLinear":
+        from ._packed_linear import PackedLinear
+
+        return PackedLinear
     if name != "__version__":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return str(_native.library().tune_version().decode())

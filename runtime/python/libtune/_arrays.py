@@ -13,6 +13,7 @@ class View(NamedTuple):
     strides: Sequence[int]  # in elements
     dtype: str  # as PyTorch and NumPy name it
     device: int
+    is_conjugated: bool = False  # lazily
 
 
 class UnsupportedError(Exception):
@@ -32,4 +33,4 @@ class Arrays(Protocol):
 
 @functools.cache
 def dtype_name(dtype: object) -> str:
-    return str(dtype).removeprefix("torch.")
+    return getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")

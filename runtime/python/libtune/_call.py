@@ -83,6 +83,8 @@ def call_with(
     addresses = {}
     for name, array in given.items():
         view = arrays.view(array)
+        if view.is_conjugated:
+            raise ValueError(f"{name} is lazily conjugated; pass {name}.resolve_conj()")
         if view.device != device:
             raise ValueError(f"{name} is on another GPU than the first array")
         if name in tensors and not tensors[name].is_like(view):

@@ -26,7 +26,7 @@ def plain_gradient(name: str, dy: Tensor, window: Tensor, rest: list[Any], shape
         settings = *sizes, False, "constant", more[0], more[1] is not False, shape[-1], 0
         return _plain.transform(dy.mT, window, None, INPUT_GRAD, *settings)
     settings = *sizes, more[0], "constant", more[1], shape[-2] != nfft, 0, shape[-1]
-    return _plain.transform(dy, window, None, INVERSE_GRAD, *settings).mT
+    return _plain.transform(dy, window, None, INVERSE_GRAD, *settings).mT.contiguous()
 
 
 class WithGradient(torch.autograd.Function):  # type: ignore[misc]

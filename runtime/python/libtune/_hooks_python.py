@@ -13,7 +13,20 @@ from torch._C import DispatchKey
 from . import _switches
 from ._hooks_gradients import backward_call, with_gradient
 from ._route import Call, operators, tell
-from ._torch import HookedArrays, aten_operator, is_watched, needs_gradient, needs_tangent
+from ._torch import (
+    HookedArrays,
+    as_words_take,
+    aten_operator,
+    is_watched,
+    needs_gradient,
+    needs_tangent,
+)
+
+
+def is_hookable(name: str, key: str) -> bool:
+    """An older PyTorch lacks some operators."""
+    exists = name.startswith("aten::") and torch._C._dispatch_has_kernel(name)
+    return exists and torch._C._dispatch_has_computed_kernel_for_dispatch_key(name, key)
 
 
 class PythonHooks:
@@ -29,7 +42,9 @@ class PythonHooks:
     def serve(self, name: str, arguments: list[Any]) -> tuple[Tensor | None, Tensor | None]:
         """Both results are None if PyTorch's kernel must run."""
         router = self.router
-        call = Call(name, self.arrays, arguments, _switches.read() | self.flags)
+        call = Call(
+            name, self.arrays, [*map(as_words_take, arguments)], _switches.read() | self.flags
+        )
         route = call.find(router)
         if route.outcome != 0:
             return None, None
@@ -84,7 +99,7 @@ class PythonHooks:
         """A composite operator is hooked at the autograd key too, or it would lose its gradient."""
         self.library = torch.library.Library("aten", "IMPL")
         register = functools.partial(self.library.impl, with_keyset=True, allow_override=True)
-        for name in (each for each in operators() if each.startswith("aten::")):
+        for name in (each for each in operators() if is_hookable(each, key)):
             is_composite = aten_operator(name).has_kernel_for_dispatch_key(
                 DispatchKey.CompositeImplicitAutograd
             )

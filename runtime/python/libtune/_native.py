@@ -82,6 +82,15 @@ class CWorkspace(ctypes.Structure):
     _fields_ = (("memory", c_void_p), ("bytes", c_size_t), ("query", ctypes.POINTER(c_size_t)))
 
 
+class CPackArgs(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        *((name, c_int) for name in ("checkpoint", "float_dtype")),
+        *((name, c_void_p) for name in ("weights", "scales", "zeros", "group_index")),
+        *((name, c_void_p) for name in ("b", "b_scales", "b_offsets")),
+    )
+
+
 class CRoute(ctypes.Structure):
     _fields_ = (
         ("outcome", c_int),

@@ -9,6 +9,7 @@ from . import _cupy
 from ._arrays import Array, UnsupportedError
 from ._call import call_with
 from ._native import INVERSE, check, library
+from ._weights import PackedWeights
 
 A = TypeVar("A")
 Activation = Literal["relu", "gelu", "gelu_tanh", "silu"] | None
@@ -69,8 +70,43 @@ def matmul(input: A, other: A, *, activation: Activation = None) -> A:
     return cast(A, run("product", input, other, None, False, checked(activation)))
 
 
-def linear(input: A, weight: A, bias: A | None = None, *, activation: Activation = None) -> A:
-    """`torch.nn.functional.linear`, and then the activation."""
+def linear(
+    input: A,
+    weight: A | PackedWeights,
+    bias: A | None = None,
+    *,
+    activation: Activation = None,
+    gate: bool = False,
+    offsets: A | None = None,
+) -> A:
+    """`torch.nn.functional.linear`, and then the activation. With `gate`, the activation of the
+    first half of the outputs is multiplied by the second half; packed weights know their own gate.
+
+    With int32 `offsets`, the weight and the bias are there for each expert, and expert i takes the
+    input's rows up to offsets[i]. The result's rows beyond the last offset are undefined.
+    """
+    if isinstance(weight, PackedWeights):
+        if gate and not weight.gate:
+            raise ValueError("these weights were packed without gate=True")
+        if cast(Array, input).shape[-1] != weight.k:
+            raise ValueError(
+                f"the weights take {weight.k} inputs, not {cast(Array, input).shape[-1]}"
+            )
+        return cast(
+            A,
+            run(
+                "layer",
+                input,
+                weight.b,
+                bias,
+                offsets,
+                checked(activation),
+                weight.gate,
+                *weight[1:6],
+            ),
+        )
+    if gate or offsets is not None:
+        return cast(A, run("layer", input, weight, bias, offsets, checked(activation), bool(gate)))
     return cast(A, run("product", input, weight, bias, True, checked(activation)))
 
 

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ._database import settings
 from ._native import INPUT_GRAD, INVERSE
+from ._plain_layers import by_expert, decoded
 
 aten = torch.ops.aten
 switching = threading.RLock()
@@ -64,6 +65,38 @@ def product(
     x: Tensor, w: Tensor, bias: Tensor | None, is_linear: bool, activation: str | None
 ) -> Tensor:
     return activated(aten.linear(x, w, bias) if is_linear else aten.matmul(x, w), activation)
+
+
+def layer(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None,
+    offsets: Tensor | None,
+    activation: str | None,
+    gate: bool,
+    b_scales: Tensor | None = None,
+    b_offsets: Tensor | None = None,
+    b_dtype: str | None = None,
+    scale_group: int = 0,
+    columns: int = 0,
+) -> Tensor:
+    def weight(expert: int) -> Tensor:
+        if b_scales is None:
+            return w[expert] if w.ndim == 3 else w
+        own = w[expert], b_scales[expert], None if b_offsets is None else b_offsets[expert]
+        return decoded(*own, b_dtype, scale_group, gate, columns, x.shape[-1]).to(x.dtype)
+
+    experts = len(w) if w.ndim == 3 else 1
+    if offsets is None and experts == 1:
+        y = aten.linear(x, weight(0), bias)
+    elif offsets is None or offsets.shape != (experts,) or offsets.dtype != torch.int32:
+        raise ValueError(f"{experts} experts need as many int32 offsets")
+    else:
+        y = by_expert(x, weight, bias, offsets)
+    if not gate:
+        return activated(y, activation)
+    first, second = y.unflatten(-1, (2, -1)).unbind(-2)
+    return activated(first, activation) * second
 
 
 def convolution(
@@ -222,5 +255,13 @@ def transform(
 
 OPERATORS: dict[str, Any] = {
     each.__name__: each
-    for each in (product, convolution, convolution_gradient, resampling, spectrogram, transform)
+    for each in (
+        product,
+        layer,
+        convolution,
+        convolution_gradient,
+        resampling,
+        spectrogram,
+        transform,
+    )
 }

@@ -16,15 +16,16 @@ from ._call import Tensor
 from ._database import Outcome, counts, router, settings
 from ._native import OUTPUT, CRoute, Flag, check, library
 
-NONE, OTHER, INTEGER, REAL, LIST, TENSOR = range(6)
+NONE, OTHER, INTEGER, REAL, LIST, TENSOR, CONJUGATE = range(7)
 HEAD_WORDS, MOST_RANK, MOST_OPERANDS, SECOND_RESULT, BEYOND_F32 = 3, 8, 16, 15, 4
 OUTCOMES = ("tuned", "miss", "vendor", "unsupported", "untimed")
 
 # The values of tune.h's enums.
-DTYPES = {"float32": 0, "float16": 1, "bfloat16": 2, "float64": 4, "int32": 11, "complex64": 15}
+DTYPES = {"float32": 0, "float16": 1, "bfloat16": 2, "float64": 4, "float8_e4m3fn": 5, "int8": 7}
+DTYPES |= {"uint8": 8, "int32": 11, "uint32": 12, "complex64": 15, "complex128": 17}
 DTYPE_NAMES = {code: name for name, code in DTYPES.items()}
 CHOICES = {"relu": 1, "gelu": 2, "gelu_tanh": 3, "silu": 4, "leaky_relu": 5}
-CHOICES |= {"reflect": 0, "constant": 1}
+CHOICES |= {"reflect": 0, "constant": 1, "i4": 1, "i8": 2, "e2m1": 3}
 
 SETTINGS = (float, str, list, tuple, numbers.Number)  # any other argument is an array
 PRECISIONS = {
@@ -54,7 +55,7 @@ def words_of_setting(value: object) -> Sequence[int]:
     if isinstance(value, numbers.Real):
         return REAL, class_of(float(value))
     if isinstance(value, list | tuple) and len(value) <= MOST_RANK:
-        return LIST, len(value), *value
+        return (LIST, len(value), *value) if all(isinstance(x, int) for x in value) else (OTHER,)
     return (OTHER,)
 
 
@@ -90,7 +91,7 @@ class Call:
                     memoryview(values).cast("B").cast("d")[number] = float(each)
             else:
                 try:
-                    address, shape, strides, dtype, place = arrays.view(each)
+                    address, shape, strides, dtype, place, is_conjugated = arrays.view(each)
                 except UnsupportedError:
                     place = -1
                 device = place if device is None else device
@@ -99,7 +100,7 @@ class Call:
                     continue
                 values[number], low_bits = address, address | 16
                 words += (
-                    TENSOR,
+                    CONJUGATE if is_conjugated else TENSOR,
                     DTYPES.get(dtype, -1),
                     low_bits & -low_bits,
                     len(shape),

@@ -25,11 +25,16 @@ ROUNDS, ROUND_US, MOST_LAUNCHES, MOST_SETS = 5, 500, 16, 8
 CLOCKS_PER_LAUNCH = 400_000  # far longer than the host takes to queue one
 
 # For each argument, the size that each of its last dimensions has. An `out` follows the others.
+# After a +, a dimension of size 1 stays so, since it is broadcast.
 AXES = {
     "mm": ("m k", "k n", "m n"),
-    "addmm": ("m n", "m k", "k n", "", "", "m n"),
+    "addmm": ("+m n", "m k", "k n", "", "", "m n"),
     "bmm": ("batch m k", "batch k n", "batch m n"),
-    "baddbmm": ("batch m n", "batch m k", "batch k n", "", "", "batch m n"),
+    "baddbmm": ("+batch m n", "batch m k", "batch k n", "", "", "batch m n"),
+    "_int_mm": ("m k", "k n", "m n"),
+    "_scaled_mm": ("m k", "k n", "+m -", "", "n", "", "", "", "m n"),
+    "_scaled_mm_v2": ("m k", "k n", "+m -", *[""] * 5, "n", "", "", "", "m n"),
+    "_grouped_mm": ("m k",),
     "convolution": ("batch - length",),
     "convolution_backward": ("batch - outputs", "batch - length"),
     "stft": ("batch length",),
@@ -38,6 +43,7 @@ AXES = {
 
 # How far the two results may be apart, in L2 norm. It would catch a call that was misread.
 TOLERANCES = {torch.bfloat16: 3e-2, torch.float16: 1e-2, torch.float64: 1e-9}
+TOLERANCES |= {torch.complex128: 1e-9, torch.int32: 0}
 
 Launch = Callable[[], Tensor | tuple[Tensor, ...]]
 
@@ -70,21 +76,30 @@ def read_tensor(words: Iterator[int], axes: str, sizes: dict[str, int]) -> Tenso
     resized(shape, strides, axes, sizes)
     offset = alignment % 16 // dtype.itemsize
     span = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
-    memory = torch.empty(offset + span, dtype=dtype, device=_hooks.KEY.lower()).uniform_(-1, 1)
-    return memory.as_strided(shape, strides, offset)
+    drawn_as = dtype if dtype.itemsize > 1 and dtype != torch.int32 else torch.float16
+    largest = 127 if dtype == torch.int8 else 1
+    memory = torch.empty(offset + span, dtype=drawn_as, device=_hooks.KEY.lower())
+    return memory.uniform_(-largest, largest).to(dtype).as_strided(shape, strides, offset)
+
+
+def route_at_random(a: Tensor, b: Tensor, offsets: Tensor) -> None:
+    """The groups divide A's rows or, if only B is a matrix, its columns; if both are, the terms."""
+    count = a.shape[0] if b.ndim == 3 else b.shape[-1] if a.ndim == 3 else a.shape[1]
+    unit = 1 if b.ndim == 3 else 8  # the kernels need those others aligned
+    groups = torch.randint(len(offsets), (count // unit,), device=offsets.device)
+    offsets.copy_(unit * groups.bincount(minlength=len(offsets)).cumsum(0))
 
 
 def read_arguments(request: dict[str, Any]) -> list[Any]:
     operator = aten_operator(request["operator"])
     name = operator.overloadpacket.__name__
     axes = dict(enumerate(AXES[name]))
-    if name in ("addmm", "baddbmm"):
-        axes[0] = "+" + axes[0]  # it may be broadcast
     words, arguments = iter(request["words"][_route.HEAD_WORDS :]), list[Any]()
     for number, (kind, formal) in enumerate(zip(words, operator._schema.arguments, strict=False)):
         whole = bool if "bool" in str(formal.type) else int
-        if kind == _route.TENSOR:
-            arguments.append(read_tensor(words, axes.get(number, ""), request.get("sizes", {})))
+        if kind in (_route.TENSOR, _route.CONJUGATE):
+            tensor = read_tensor(words, axes.get(number, ""), request.get("sizes", {}))
+            arguments.append(tensor.conj() if kind == _route.CONJUGATE else tensor)
         elif kind == _route.LIST:
             arguments.append([whole(next(words)) for _ in range(next(words))])
         elif kind == _route.INTEGER:
@@ -93,6 +108,8 @@ def read_arguments(request: dict[str, Any]) -> list[Any]:
             arguments.append(float(next(words)) if kind == _route.REAL else None)
     if name == "istft" and arguments[4] is not None:
         arguments[4].uniform_(0.25, 1)  # a window must have an inverse
+    if name == "_grouped_mm" and arguments[2] is not None:
+        route_at_random(*arguments[:3])
     return arguments
 
 
@@ -112,6 +129,7 @@ def backward_launcher(name: str, arguments: Sequence[Any]) -> Launch:
 def launcher(name: str, arguments: Sequence[Any]) -> Launch:
     operator = aten_operator(name)
     pairs = list(zip(operator._schema.arguments, arguments, strict=True))
+    arguments = [[x] if str(formal.type) == "List[Tensor]" else x for formal, x in pairs]
     named = {formal.name: value for formal, value in pairs if formal.kwarg_only}
     launch = functools.partial(operator._op, *arguments[: len(pairs) - len(named)], **named)
     if pairs[-1][0].name != "output_mask":
@@ -187,7 +205,7 @@ def agree(ours: Tensor, theirs: Tensor) -> bool:
     if (ours.shape, ours.dtype, steps[0]) != (theirs.shape, theirs.dtype, steps[1]):
         return False
     wide = torch.promote_types(ours.dtype, torch.float32)
-    apart, whole = (torch.linalg.vector_norm(x, dtype=wide).item() for x in (ours - theirs, theirs))
+    apart, whole = (torch.linalg.vector_norm(x.to(wide)).item() for x in (ours - theirs, theirs))
     return bool(apart <= TOLERANCES.get(ours.dtype, 5e-3) * whole)
 
 

@@ -19,6 +19,8 @@ raw_stream = getattr(
     lambda device: torch.cuda.current_stream(device).cuda_stream,
 )
 
+SCALAR_TYPES = {torch.float16: 5, torch.float32: 6, torch.bfloat16: 15}  # as in c10::ScalarType
+
 
 class TorchArrays:
     def device(self, array: Tensor) -> int:
@@ -27,13 +29,14 @@ class TorchArrays:
         return int(array.get_device())
 
     def view(self, array: Tensor) -> View:
-        if type(array) not in (Tensor, torch.nn.Parameter) or array.is_neg() or array.is_conj():
+        if type(array) not in (Tensor, torch.nn.Parameter) or array.is_neg():
             raise UnsupportedError
         try:
             address, strides = array.data_ptr(), array.stride()
         except RuntimeError as error:  # sparse, or inside vmap
             raise UnsupportedError from error
-        return View(address, array.shape, strides, dtype_name(array.dtype), self.device(array))
+        dtype, device = dtype_name(array.dtype), self.device(array)
+        return View(address, array.shape, strides, dtype, device, array.is_conj())
 
     def address(self, array: Tensor) -> int:
         return int(array.data_ptr())
@@ -64,6 +67,18 @@ def aten_operator(name: str) -> Any:
     """By a name such as aten::mm.out."""
     base, _, overload = name.removeprefix("aten::").partition(".")
     return getattr(getattr(torch.ops.aten, base), overload or "default")
+
+
+def as_words_take(argument: Any) -> Any:
+    """An argument of PyTorch's operator, as the C++ hooks see it."""
+    if isinstance(argument, torch.dtype):
+        return SCALAR_TYPES.get(argument, -1)
+    is_list = isinstance(argument, list | tuple)
+    return (
+        argument[0]
+        if is_list and len(argument) == 1 and isinstance(argument[0], Tensor)
+        else argument
+    )
 
 
 def tuned_or_plain(name: str, arguments: Sequence[Any]) -> Tensor:
