@@ -43,7 +43,7 @@ BUILT_IN := db/priors.tsv build/exported_runtime.c $(sort $(wildcard tuner/space
             $(filter-out spaces/examples/%,$(wildcard spaces/*.lua spaces/*/*.lua)))
 EXAMPLES := $(patsubst runtime/examples/%.c,build/examples/%,$(wildcard runtime/examples/*.c))
 EMULATOR := $(addprefix build/emulator/,libcuda.so.1 libnvrtc.so.13 libcublas.so.13 libcublasLt.so.13 \
-            libcufft.so.12 libcudnn.so.9 device.h.gch)
+            libcufft.so.12 libcudnn.so.9 libnvidia-ml.so.1 device.h.gch)
 
 MPICC ?= mpicc
 MPI_PROGRAM := $(if $(shell echo | $(MPICC) -include mpi.h -E - >/dev/null 2>&1 && echo found),build/tune-mpi)
@@ -131,7 +131,7 @@ FUZZ := $(if $(wildcard $(shell clang --print-runtime-dir 2>/dev/null)/libclang_
 PARSERS := runtime/problem.c runtime/tensor.c $(wildcard runtime/ops/*.c) \
     runtime/plan/plan.c runtime/plan/expression.c runtime/base/words.c \
     tuner/base/csv.c tuner/base/files.c tuner/base/numbers.c tuner/cli/headings.c tuner/cli/shapes.c \
-    tuner/codegen/template.c tuner/space/npy.c \
+    tuner/codegen/template.c tuner/space/npy.c $(wildcard tuner/traces/*.c runtime/torch/*.c) \
     tuner/export/plan_json.c tuner/export/launchers.c tuner/codegen/parameters.c tuner/report/sass.c
 
 build/fuzzed/%.o: %.c | prerequisites
@@ -163,6 +163,9 @@ build/emulator/libcufft.so.12: tests/emulator/cufft.cpp build/emulator/libcuda.s
 	$(EMULATOR_LIBRARY)
 
 build/emulator/libcudnn.so.9: tests/emulator/cudnn.cpp build/emulator/libcuda.so.1
+	$(EMULATOR_LIBRARY)
+
+build/emulator/libnvidia-ml.so.1: tests/emulator/nvml.cpp build/emulator/libcuda.so.1
 	$(EMULATOR_LIBRARY)
 
 # The emulated NVRTC compiles each kernel with these flags and this header.

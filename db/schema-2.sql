@@ -1,4 +1,5 @@
--- Takes the database from version 1 to version 2: what `tune run` has measured.
+-- Takes the database from version 1 to version 2: what `tune run` and
+-- `--objective energy` have measured.
 
 -- A winner timed beside PyTorch's own kernel, for one call. The hooks launch no winner without one.
 CREATE TABLE verdicts (
@@ -24,4 +25,16 @@ CREATE TABLE programs (
     account  TEXT NOT NULL,            -- as --json printed it, without the searches
     measured TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%fZ')),
     PRIMARY KEY (command, gpu)
+);
+
+-- The last measurement of each kernel's energy.
+CREATE TABLE energies (
+    id          INTEGER PRIMARY KEY AUTOINCREMENT,
+    fingerprint TEXT NOT NULL,         -- of a trial or a winner
+    gpu         TEXT NOT NULL,
+    cache       TEXT NOT NULL,         -- as in runs
+    joules      REAL NOT NULL,         -- for one call
+    interval_j  REAL,                  -- half the 95% interval, if it was measured several times
+    measured    TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%fZ')),
+    UNIQUE (fingerprint, gpu, cache)
 );

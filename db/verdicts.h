@@ -20,6 +20,6 @@ bool verdicts_rule(database *db, const verdict_row *asked, ruling *ruling, error
 /* In a transaction. It replaces an earlier verdict on the same call. */
 bool verdicts_store(database *db, const verdict_row *row, error *error);
 
-/* Whether the file has the tables of `tune run`. One that no later release than 0.1 has written to
- * lacks them. */
+/* Whether the file has the tables of db/schema-2.sql. One that no later release than 0.1 has
+ * written to lacks them. */
 bool database_has_verdicts(database *db, bool *has, error *error);

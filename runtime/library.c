@@ -53,6 +53,8 @@ __attribute__((destructor)) static void flush_records(void) {
 static bool open_db(tune_db *db, const char *path, error *error) {
     const char *strict = getenv("TUNE_STRICT");
     if (strict && *strict && strcmp(strict, "0") != 0) db->options |= TUNE_STRICT;
+    const char *objective = getenv("TUNE_OBJECTIVE");
+    if (objective && strcmp(objective, "energy") == 0) db->options |= TUNE_PREFER_ENERGY;
     if (!database_open_to_read(&db->database, path, error)) return false;
     if (db->options & TUNE_STRICT && !db->database.has_schema)
         return fail(error, TUNE_BAD_DATABASE, "%s is missing or empty, and TUNE_STRICT is set",
@@ -70,7 +72,7 @@ tune_status tune_open_with(const char *path, unsigned options, tune_db **opened)
     error *error = error_of_thread();
     if (!opened) return status_of(refuse(error, "tune_open was given NULL"));
     *opened = NULL;
-    if (options & ~(unsigned)(TUNE_STRICT | TUNE_YIELD_TO_VENDOR))
+    if (options & ~(unsigned)(TUNE_STRICT | TUNE_YIELD_TO_VENDOR | TUNE_PREFER_ENERGY))
         return status_of(refuse(error, "this release does not know the options %#x", options));
     tune_db *db = calloc(1, sizeof *db);
     if (!db) return status_of(fail_memory(error));
@@ -168,11 +170,21 @@ typedef struct query {
     code *code;
 } query;
 
+/* A winner for energy may well be slower than the vendor's kernel. */
+static bool find_match(database *file, query *query, error *error) {
+    problem frugal = *query->wanted;
+    frugal.for_energy = true;
+    if (query->wanted->for_energy || query->db->options & TUNE_PREFER_ENERGY) {
+        if (lookup(file, &query->gpu, &frugal, &query->match, error)) return true;
+        if (query->wanted->for_energy || error->status != TUNE_MISS) return false;
+    }
+    return lookup(file, &query->gpu, query->wanted, &query->match, error) &&
+           is_worth_launching(query->db, &query->match.info, error);
+}
+
 static bool find_code(database *file, void *context, error *error) {
     query *query = context;
-    if (!lookup(file, &query->gpu, query->wanted, &query->match, error) ||
-        !is_worth_launching(query->db, &query->match.info, error))
-        return false;
+    if (!find_match(file, query, error)) return false;
     query->code = winner_code(query->db, file, &query->match, error);
     return query->code;
 }

@@ -12,7 +12,8 @@ static bool field_serves(const field *tuned, const field *wanted) {
 }
 
 bool problem_serves(const problem *tuned, const problem *wanted) {
-    if (strcmp(tuned->name, wanted->name) != 0) return false;
+    if (strcmp(tuned->name, wanted->name) != 0 || tuned->for_energy != wanted->for_energy)
+        return false;
     for (int i = 0; i < wanted->count; i++)
         if (!problem_field(tuned, wanted->fields[i].name)) return false;
     for (int i = 0; i < tuned->count; i++)

@@ -314,6 +314,8 @@ bool problem_read(problem *problem, const char *text, error *error) {
     char *word = strtok_r(copy, " \t\r\n", &rest);
     if (!problem_start(problem, word ? word : "", error)) return false;
     while ((word = strtok_r(NULL, " \t\r\n", &rest))) {
+        problem->for_energy |= strcmp(word, ENERGY_MARK) == 0;
+        if (strcmp(word, ENERGY_MARK) == 0) continue;
         char *value = strchr(word, '=');
         if (!value) return refuse(error, "expected name=value, not \"%s\"", word);
         *value++ = '\0';
@@ -349,8 +351,8 @@ problem_words problem_text(const problem *problem, problem_form form) {
     char *const text = words.text;
     int used = snprintf(text, PROBLEM_TEXT_SIZE, "%s", problem->name);
     /* A program's text for a user's kernel does not say which fields are keys. */
-    if (!problem->operation && form == PROBLEM_VARIANT) return words;
-    for (int i = 0; i < problem->count && used < PROBLEM_TEXT_SIZE; i++) {
+    const int count = problem->operation || form != PROBLEM_VARIANT ? problem->count : 0;
+    for (int i = 0; i < count && used < PROBLEM_TEXT_SIZE; i++) {
         const field *field = &problem->fields[i];
         const field_spec *spec = field_spec_of(problem, field);
         char value[WORD_SIZE];
@@ -362,5 +364,7 @@ problem_words problem_text(const problem *problem, problem_form form) {
         used += snprintf(text + used, (size_t)(PROBLEM_TEXT_SIZE - used), " %s=%s%s", field->name,
                          value, looks_whole ? ".0" : "");
     }
+    if (problem->for_energy && used < PROBLEM_TEXT_SIZE)
+        snprintf(text + used, (size_t)(PROBLEM_TEXT_SIZE - used), " " ENERGY_MARK);
     return words;
 }

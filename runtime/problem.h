@@ -6,6 +6,8 @@
 
 enum { WORD_SIZE = 64, PROBLEM_TEXT_SIZE = 1024 };
 
+#define ENERGY_MARK "+energy"
+
 typedef struct field {
     char name[NAME_SIZE];
     field_role role;
@@ -20,6 +22,7 @@ typedef struct field {
 struct problem {
     const operation *operation; /* NULL for a user's own kernel, whose space declares the fields */
     char name[NAME_SIZE];
+    bool for_energy; /* its winner takes the least energy, not time; its text ends in ENERGY_MARK */
     int count;
     field fields[MAX_FIELDS];
 };

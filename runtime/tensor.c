@@ -86,6 +86,21 @@ static int alignment_of_rows(const problem *problem, const tensor *t) {
     return alignment_of((uint64_t)steps * type_bytes(t->type) | (uint64_t)t->alignment);
 }
 
+bool tensors_are_packed(const problem *problem) {
+    tensor tensors[MAX_TENSORS];
+    const int count = problem_tensors(problem, tensors);
+    for (const tensor *t = tensors; t < tensors + count; t++)
+        if (t->row_stride != t->columns ||
+            (t->planes > 1 && t->plane_stride != t->rows * t->columns))
+            return false;
+    return true;
+}
+
+bool problem_is_for_packed(const problem *problem) {
+    return problem->operation && problem_field(problem, "packed") &&
+           problem_integer(problem, "packed");
+}
+
 bool tensors_complete(problem *problem, error *error) {
     tensor tensors[MAX_TENSORS];
     const int count = problem_tensors(problem, tensors);
@@ -94,7 +109,8 @@ bool tensors_complete(problem *problem, error *error) {
         if (each->spec.row_stride)
             problem_put_integer(problem, each->spec.aligned_by, alignment_of_rows(problem, each));
     }
-    return true;
+    return !problem_is_for_packed(problem) || tensors_are_packed(problem) ||
+           refuse(error, "packed=1 contradicts the strides");
 }
 
 tune_tensor tensor_describe(const tensor *t) {

@@ -23,5 +23,11 @@ tensor problem_tensor(const problem *problem, const char *name);
 /* Checks each tensor's strides and size, and lowers its alignment class to suit the strides. */
 bool tensors_complete(problem *problem, error *error);
 
+/* Whether each tensor's rows, and its planes, follow one another with no padding or sharing. */
+bool tensors_are_packed(const problem *problem);
+
+/* Whether the problem has the class `packed`, and it is set. */
+bool problem_is_for_packed(const problem *problem);
+
 /* Its extents and strides in the descriptor's order of dimensions. */
 tune_tensor tensor_describe(const tensor *tensor);

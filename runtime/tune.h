@@ -60,8 +60,10 @@ TUNE_API tune_status tune_open(const char *path, tune_db **db);
 
 /* With TUNE_STRICT, a missing database is TUNE_BAD_DATABASE and a miss is TUNE_STRICT_MISS, so that
  * neither passes quietly; TUNE_STRICT=1 in the environment sets it too. With TUNE_YIELD_TO_VENDOR,
- * a winner that was slower than NVIDIA's library gives TUNE_VENDOR_FASTER. */
-enum { TUNE_STRICT = 1, TUNE_YIELD_TO_VENDOR = 2 };
+ * a winner that was slower than NVIDIA's library gives TUNE_VENDOR_FASTER. With
+ * TUNE_PREFER_ENERGY, or TUNE_OBJECTIVE=energy in the environment, a problem's winner for energy is
+ * launched if it has one. */
+enum { TUNE_STRICT = 1, TUNE_YIELD_TO_VENDOR = 2, TUNE_PREFER_ENERGY = 4 };
 TUNE_API tune_status tune_open_with(const char *path, unsigned options, tune_db **db);
 
 /* Frees the database and every kernel found in it. Call it after their launches have finished

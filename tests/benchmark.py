@@ -10,7 +10,7 @@ import timeit
 from functools import partial
 from pathlib import Path
 
-from command import BUILD, Tune, flags, real_gpu
+from command import BUILD, EXAMPLES, Tune, flags, real_gpu
 from library import OK, Library
 from spaces import unruly
 
@@ -55,6 +55,40 @@ def python(tune):
     yield "what a hook adds to a torch.mm that it passes on, µs", passed - own, 1
     yield "a tuned torch.mm, µs, with PyTorch's own as the limit", tuned, own
     yield "libtune.matmul, µs", explicit, 30
+
+
+def own_kernel(tune):
+    """Both calls allocate their result."""
+    if not real_gpu():
+        return
+    import libtune
+    import torch
+    import triton
+    import triton.language as tl
+
+    @triton.jit
+    def rows_of_softmax(x, y, columns: tl.constexpr):
+        places = tl.program_id(0) * columns + tl.arange(0, columns)
+        tl.store(y + places, tl.softmax(tl.load(x + places)))
+
+    def with_triton(x):
+        y = torch.empty_like(x)
+        rows_of_softmax[(len(x),)](x, y, 64)
+        return y
+
+    libtune.use_database(tune.db)
+    x, fields = torch.randn(8, 64, device="cuda"), {"rows": 8, "columns": 64}
+    ours = libtune.tune_kernel(
+        EXAMPLES / "softmax.lua", fields, reference=with_triton, inputs={"x": x}
+    )
+    rounds = [
+        timeit.repeat(partial(call, x), torch.cuda.synchronize, number=200, repeat=50)
+        for call in (ours, with_triton)
+    ]
+    yield (
+        "a kernel of one's own, µs, with Triton's as the limit",
+        *(1e6 * min(each) / 200 for each in rounds),
+    )
 
 
 def budget(tune):
@@ -106,7 +140,7 @@ def launches_during_merge(tune):
 def main():
     print(real_gpu() or "the emulator")
     over = 0
-    for part in (calls, python, budget, scale):
+    for part in (calls, python, own_kernel, budget, scale):
         if part.__name__ not in (sys.argv[1:] or [part.__name__]):
             continue
         with tempfile.TemporaryDirectory() as folder:

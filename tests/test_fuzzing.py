@@ -35,6 +35,18 @@ SEEDS = {
         b'//% for i = 1, 3 do\n@(i / 2) @(")")\n//% end',
         b"  //% if min(1, 2) then\nx = @({ 1 }) // @(\n//% end\n#include <a>\n",
     ],
+    "trace": [
+        b'[{"name":"aten::addmm","args":{"Input type":["float","float","float","Scalar","Scalar"],'
+        b'"Input Dims":[[8],[2,4],[4,8],[],[]],"Input Strides":[[1],[4,1],[1,4],[],[]],'
+        b'"Concrete Inputs":["","","","1","0.5"]}}]',
+        b'[{"name":"aten::convolution","args":{"Input type":["float","float","","ScalarList",'
+        b'"ScalarList","ScalarList","Scalar","ScalarList","Scalar"],"Input Dims":[[1,2,9],[2,2,3]],'
+        b'"Input Strides":[[18,9,1],[6,3,1]],'
+        b'"Concrete Inputs":["","","","[2]","[1]","[1]","False","[0]","1"]}}]',
+        b"][cublasLt][1][Trace][cublasLtMatmul] Adesc=[type=R_16F rows=8 cols=4 ld=8] B=0X2"
+        b" Bdesc=[type=R_16F rows=4 cols=2 ld=4] Ddesc=[type=R_16F rows=8 cols=2 ld=8]"
+        b" computeDesc=[epilogue=EPILOGUE_BIAS aScalePointer=1] beta=0 outOfPlace=0",
+    ],
     "sass": [
         b"\n.text.k:\n.L_x_0:\n /*0*/ LDG.E.128 R0 ;\n /*1*/ FFMA R1 ;\n"
         b" /*2*/ @P0 BRA `(.L_x_0) ;\n /*3*/ EXIT ;\n /*4*/ @P0"

@@ -95,6 +95,8 @@ static const field_spec fields[] = {
     {SIZE_FIELD("scale_group", "terms that share a narrow weight's scale", "128", 32, LARGEST_SIZE),
      MEMBER(scale_group), .headings = "group_size"},
     {SWITCH_FIELD("symmetric", "1 if narrow weights have no offsets", "0"), MEMBER(symmetric)},
+    {INTEGER_FIELD("packed", "1 tunes for matrices with no padding, and for no others", FIELD_CLASS,
+                   "0", 0, 1)},
     {0}};
 
 /* Packed weights lie in strips of 16 of B's columns, and are padded to a multiple of 128 terms. */

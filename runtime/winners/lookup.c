@@ -1,6 +1,7 @@
 #include "runtime/winners/lookup.h"
 
 #include "runtime/base/driver.h"
+#include "runtime/tensor.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -64,6 +65,8 @@ static void consider(contest *contest, const winner_row *winner) {
     if (!problem_parse(&tuned, winner->problem, &unreadable)) return;
     const double distance = problem_distance(&tuned, contest->wanted);
     if (tuned.operation && tuned.operation->relax) tuned.operation->relax(&tuned, winner->config);
+    if (problem_is_for_packed(&tuned) && tensors_are_packed(contest->wanted))
+        problem_put_integer(&tuned, "packed", 0);
     const bool serves = problem_serves(&tuned, contest->wanted);
     const tier tier = tier_of(&winner->gpu, contest->gpu, serves);
     const double width = serves ? width_of(&tuned) : 0;

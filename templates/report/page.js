@@ -90,8 +90,8 @@ function roofline(gpu) {
 async function unpack(problem) {
   const bytes = Uint8Array.from(atob(problem.details), (letter) => letter.charCodeAt(0));
   const details = await new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"))).json();
-  details.trials = details.trials.map(([config, outcome, time, detail], i) =>
-    ({ number: i + 1, config, outcome, time, detail, values: new Map(config.split(",").map((pair) => pair.split("="))) }));
+  details.trials = details.trials.map(([config, outcome, time, detail, energy], i) =>
+    ({ number: i + 1, config, outcome, time, detail, energy, values: new Map(config.split(",").map((pair) => pair.split("="))) }));
   return details;
 }
 
@@ -134,6 +134,15 @@ function progress(problem, timed, families) {
   return [plot.node, legend(families)];
 }
 
+function energies(trials, families) {
+  const millijoules = trials.map((trial) => 1000 * trial.energy);
+  const plot = chart(1050, 360, timeScale(trials), logScale(least(millijoules) / 1.1, most(millijoules) * 1.1), { heading: "mJ a call", xLabel: "µs" });
+  for (const trial of thinned(trials)) {
+    plot.dot(trial.time, 1000 * trial.energy, 3, colour(families.indexOf(familyOf(trial))), `${brief(1000 * trial.energy)} mJ, ${tip(trial)}`);
+  }
+  return [plot.node, legend(families)];
+}
+
 function parameters(trials, paint) {
   const scale = timeScale(trials), best = trials.reduce((a, b) => (b.time < a.time ? b : a));
   return [...best.values.keys()].flatMap((name) => {
@@ -168,6 +177,7 @@ function showProblem(problem, details) {
   fill("key", [`${problem.key} on ${problem.gpu}`, `${problem.cache} cache`, `${problem.timing} timing`, ...doubts(problem)].join("; "));
   fill("figures", [
     problem.time_us && tile(time(problem.time_us) + " µs", "the winner"),
+    problem.energy_j && tile(brief(1000 * problem.energy_j) + " mJ", "a call"),
     problem.vendor && tile(time(problem.vendor.time_us) + " µs", problem.vendor.name),
     problem.speedup && tile(ratio(problem.speedup), "speed-up"),
     ofFloor(problem) && tile(percent(ofFloor(problem)), "of the floor's speed"),
@@ -175,6 +185,9 @@ function showProblem(problem, details) {
   ].filter(Boolean));
   fill("config", Object.entries(problem.config ?? {}).map((pair) => pair.join("=")).join(", ") || "No candidate has won.");
   fill("progress", timed.length > 0 ? progress(problem, timed, families) : "No trial was timed.");
+  const metered = timed.filter((trial) => trial.energy > 0);
+  byId("metered").hidden = metered.length === 0;
+  fill("energies", metered.length > 0 ? energies(metered, families) : []);
   fill("parameters");
   tabs("families", families, (family) =>
     fill("parameters", parameters(timed.filter((trial) => familyOf(trial) === family), colour(families.indexOf(family)))));

@@ -5,6 +5,7 @@
 // may call it.
 #include "machine.h"
 
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -25,6 +26,10 @@
 
 using emulated::Symbol;
 using Graph = std::vector<std::function<void()>>;
+
+extern "C" {
+std::atomic<unsigned> emulated_shared_bytes; // for nvml.cpp
+}
 
 struct CUctx_st {};
 struct CUstream_st {};
@@ -267,6 +272,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
     }
     return queue([=]() mutable {
         void *pointers[32];
+        emulated_shared_bytes = launch.sharedMemBytes;
         for (size_t i = 0; i < copies.size(); i++) pointers[i] = &copies[i];
         emulated::run_grid({{launch.gridDimX, launch.gridDimY, launch.gridDimZ},
                             {launch.blockDimX, launch.blockDimY, launch.blockDimZ},

@@ -11,6 +11,7 @@
 #include "tuner/export/plan_json.h"
 #include "tuner/report/sass.h"
 #include "tuner/space/npy.h"
+#include "tuner/traces/traces.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -53,6 +54,12 @@ static void fuzz_csv(const text *input) {
     free(requests.items);
 }
 
+static void fuzz_trace(const text *input) {
+    const operation *operation = NULL;
+    auto_free request_list requests = {0};
+    trace_read(as_file(input), &operation, &requests, &failure);
+}
+
 static void fuzz_plan(const text *input) {
     plan *parsed = plan_parse(input->data, &failure);
     if (!parsed) return;
@@ -87,9 +94,10 @@ static void fuzz_template(const text *input) {
 static void fuzz_sass(const text *input) { json_decref(sass_describe(input->data, "k")); }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
-    static const char *const names[] = {"problem", "csv", "plan", "npy", "template", "sass", NULL};
-    static void (*const parsers[])(const text *) = {fuzz_problem, fuzz_csv,      fuzz_plan,
-                                                    fuzz_npy,     fuzz_template, fuzz_sass};
+    static const char *const names[] = {"problem",  "csv",  "plan",  "npy",
+                                        "template", "sass", "trace", NULL};
+    static void (*const parsers[])(const text *) = {fuzz_problem,  fuzz_csv,  fuzz_plan, fuzz_npy,
+                                                    fuzz_template, fuzz_sass, fuzz_trace};
     const char *name = getenv("TUNE_FUZZ");
     const int chosen = name ? word_index(names, name) : -1;
     if (chosen < 0) abort();

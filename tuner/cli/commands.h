@@ -9,7 +9,8 @@ typedef bool command_runner(const arguments *arguments, target *target, error *e
 command_runner run_tune, run_compare, run_best, run_list, run_export, run_export_c, run_explain,
     run_report, run_space, run_db_check, run_db_export, run_db_add, run_db_prune;
 
-/* These two open no target. */
+/* These open no target. */
+bool run_import(const arguments *arguments, error *error);
 bool run_replay(const arguments *arguments, error *error);
 bool run_doctor(const arguments *arguments, error *error);
 

@@ -255,7 +255,11 @@ bool run_db_prune(const arguments *arguments, target *target, error *error) {
              database_run(
                  db, error,
                  "DELETE FROM verdicts WHERE fingerprint NOT IN (SELECT fingerprint FROM winners)",
-                 "");
+                 "") &&
+             database_run(db, error,
+                          "DELETE FROM energies WHERE fingerprint NOT IN (SELECT fingerprint FROM "
+                          "trials UNION SELECT fingerprint FROM winners)",
+                          "");
         ok = database_end(db, ok, error) && standby_create(db, INFINITY, error) &&
              database_run(db, error, "VACUUM", "");
         standby_remove(db);

@@ -33,6 +33,7 @@ static bool run(const arguments *arguments, int *own_status, error *error) {
     }
     if (arguments->command == COMMAND_RUN) return run_program(arguments, own_status, error);
     if (arguments->command == COMMAND_REPLAY) return run_replay(arguments, error);
+    if (arguments->command == COMMAND_IMPORT) return run_import(arguments, error);
     if (arguments->command == COMMAND_DOCTOR) return run_doctor(arguments, error);
     return run_on_target(arguments, error);
 }

@@ -107,15 +107,25 @@ static void print_family(const json_t *family, bool why) {
     }
 }
 
+/* Those of a user's own kernel, or NULL. */
+static json_t *describe_buffers(const instance *instance) {
+    json_t *buffers = json_deep_copy(json_object_get(instance->harness, "buffers"));
+    FOR_ELEMENTS(buffer, buffers)
+        FOR_PIECES(name, "check expected_path largest place", " ") json_object_del(buffer, name);
+    return buffers;
+}
+
 static void print_census(const arguments *arguments, const instance *instance, json_t *families,
                          double valid) {
     bool sampled = false;
+    json_auto_t *buffers = describe_buffers(instance);
     FOR_ELEMENTS(family, families) sampled |= get_flag(family, "sampled");
     if (flag_text(arguments, "json")) {
-        json_print(json_pack("{ss so so so sb sO}", "op", instance->problem.name, "problem",
-                             problem_to_json(&instance->problem), "gpu",
-                             json_text(instance->gpu->model.name), "valid", count_to_json(valid),
-                             "sampled", (int)sampled, "families", families));
+        json_print(json_pack(
+            "{ss so so so sb sO sO* so}", "op", instance->problem.name, "problem",
+            problem_to_json(&instance->problem), "gpu", json_text(instance->gpu->model.name),
+            "valid", count_to_json(valid), "sampled", (int)sampled, "families", families, "buffers",
+            buffers, "text", json_text(problem_text(&instance->problem, PROBLEM_FULL).text)));
         return;
     }
     printf("%s on %s: ", problem_text(&instance->problem, PROBLEM_KEY).text,

@@ -2,16 +2,43 @@
 
 #include "tuner/base/files.h"
 #include "tuner/base/numbers.h"
+#include "tuner/base/warning.h"
 #include "tuner/cli/headings.h"
 #include "tuner/cli/missed.h"
+#include "tuner/traces/traces.h"
 
 #include <stdio.h>
 #include <string.h>
 
+/* --inputs and --reference-socket take the place of what the space declares. */
+static bool supply(const arguments *arguments, space *space, error *error) {
+    const char *inputs = flag_text(arguments, "inputs"),
+               *socket = flag_text(arguments, "reference-socket");
+    if (!inputs && !socket) return true;
+    if (space->op) return refuse(error, "--inputs and --reference-socket are for your own kernel");
+    json_auto_t *given = json_pack("{s{} ss*}", "inputs", "socket", socket);
+    FOR_PIECES(path, inputs ? inputs : "", ",") {
+        const char *name = strsep(&path, "=");
+        if (inputs && !path) return refuse(error, "--inputs takes name=file.npy, not \"%s\"", name);
+        if (path) put_text(json_object_get(given, "inputs"), name, path);
+    }
+    json_auto_t *done = interpreter_call(space->lua, "supply", json_incref(given), error);
+    return done;
+}
+
 /* An installed command has the project's spaces in it, under their paths in the source tree. */
-static space *load_named_space(const char *path, error *error) {
+static space *load_named_space(const arguments *arguments, error *error) {
+    const char *path = flag_text(arguments, "space");
     auto_free char *built_in = formatted("builtin:%s", path);
-    return space_load(!file_exists(path) && file_exists(built_in) ? built_in : path, error);
+    space *space = space_load(!file_exists(path) && file_exists(built_in) ? built_in : path, error);
+    const char *lack = space ? get_text(space->description, "lack") : "";
+    const bool only_counts = arguments->command == COMMAND_SPACE;
+    if (*lack && only_counts) warn("%s", lack);
+    if (space && (!*lack || only_counts || refuse(error, "%s", lack)) &&
+        supply(arguments, space, error))
+        return space;
+    space_free(space);
+    return NULL;
 }
 
 static bool load_space(const arguments *arguments, const char *subject, target *target,
@@ -20,7 +47,7 @@ static bool load_space(const arguments *arguments, const char *subject, target *
     const char *path = flag_text(arguments, "space");
     if (!path && !op) return refuse(error, "your own kernel needs --space FILE");
     target->space =
-        path ? load_named_space(path, error) : space_load_built_in(op->operation, error);
+        path ? load_named_space(arguments, error) : space_load_built_in(op->operation, error);
     if (!target->space || target->space->op == op) return target->space;
     return refuse(error, "%s:%d: this space is for `%s`, not `%s`", path,
                   (int)get_integer(target->space->description, "line"),
@@ -35,8 +62,13 @@ static bool read_requests(const arguments *arguments, target *target, error *err
         if (!problem_set_written(&base.problem, name, json_string_value(value), &(notation){0},
                                  error))
             return false;
+    const operation *operation = base.problem.operation;
+    const bool is_trace = shapes && operation && file_is_trace(shapes);
+    if (is_trace && json_object_size(arguments->fields) > 0)
+        return refuse(error, "%s gives whole problems, so no flag may set a field", shapes);
     if (shapes)
-        return shapes_read(shapes, &base.problem, &target->requests, error) &&
+        return (is_trace ? trace_read(shapes, &operation, &target->requests, error)
+                         : shapes_read(shapes, &base.problem, &target->requests, error)) &&
                (!only || shapes_keep(&target->requests, only, error));
     if (only) return refuse(error, "--only chooses among the rows of --shapes");
     if (!problem_complete(&base.problem, error)) return false;
@@ -49,14 +81,21 @@ bool names_problems(const arguments *arguments) {
            flag_text(arguments, "only") || flag_text(arguments, "space");
 }
 
+static const operation *guess_operation(const char *shapes, error *error) {
+    const operation *first = NULL;
+    auto_free request_list requests = {0};
+    if (!file_is_trace(shapes)) return headings_guess_operation(shapes, error);
+    return trace_read(shapes, &first, &requests, error) ? first : NULL;
+}
+
 /* Without an operation, a table's columns or a space may still show which it is. */
 bool target_open_space(const arguments *arguments, target *target, error *error) {
     const char *shapes = flag_text(arguments, "shapes"), *space = flag_text(arguments, "space");
     const char *subject = arguments->subject;
-    if (!subject && space) target->space = load_named_space(space, error);
+    if (!subject && space) target->space = load_named_space(arguments, error);
     if (!subject && space) return target->space;
     if (!subject && shapes) {
-        const operation *guess = headings_guess_operation(shapes, error);
+        const operation *guess = guess_operation(shapes, error);
         if (!guess) return false;
         subject = guess->name;
     }
@@ -76,9 +115,15 @@ bool target_open(const arguments *arguments, target *target, error *error) {
     if (!missed && target->space && !read_requests(arguments, target, error)) return false;
     if (!database_open(&target->db, flag_text(arguments, "db"), error)) return false;
     gpu_model gpu;
-    return !missed ||
-           (target_model(arguments, target, &gpu, error) &&
-            missed_read(missed, &target->db, &gpu, target->space, &target->requests, error));
+    int for_energy = 0;
+    if (!flag_choice(arguments, "objective", objective_names, &for_energy, error) ||
+        (missed &&
+         !(target_model(arguments, target, &gpu, error) &&
+           missed_read(missed, &target->db, &gpu, target->space, &target->requests, error))))
+        return false;
+    for (int i = 0; i < target->requests.count; i++)
+        target->requests.items[i].problem.for_energy |= for_energy;
+    return true;
 }
 
 bool target_use_space_for(target *target, const problem *problem, error *error) {

@@ -22,16 +22,17 @@ bool read_settings(const arguments *arguments, settings *settings, error *error)
     const bool dry_run = flag_text(arguments, "dry-run");
     static const char *const groupings[] = {"family", NULL};
     int strategy = STRATEGY_MODEL, plain = 0, seed = 0, grouping;
-    *settings = (struct settings){.config = flag_text(arguments, "config"),
-                                  .jobs = max_int(processor_count() - !dry_run, 1),
-                                  .budget_s = 10,
-                                  .timeout_s = 5,
-                                  .compile_timeout_s = USUAL_COMPILE_TIMEOUT_S,
-                                  .priors = !flag_text(arguments, "no-priors"),
-                                  .resume = !flag_text(arguments, "no-resume") && !dry_run,
-                                  .dry_run = dry_run,
-                                  .compare_only = arguments->command == COMMAND_COMPARE,
-                                  .by_family = flag_text(arguments, "by")};
+    *settings = (struct settings){
+        .config = flag_text(arguments, "config"),
+        .jobs = max_int(processor_count() - !dry_run, 1),
+        .budget_s = strcmp(get_text(arguments->flags, "objective"), "energy") == 0 ? 60 : 10,
+        .timeout_s = 5,
+        .compile_timeout_s = USUAL_COMPILE_TIMEOUT_S,
+        .priors = !flag_text(arguments, "no-priors"),
+        .resume = !flag_text(arguments, "no-resume") && !dry_run,
+        .dry_run = dry_run,
+        .compare_only = arguments->command == COMMAND_COMPARE,
+        .by_family = flag_text(arguments, "by")};
     if (dry_run && !flag_text(arguments, "budget") && !flag_text(arguments, "strategy"))
         settings->max_trials = DRY_RUN_TRIALS;
     const bool ok =

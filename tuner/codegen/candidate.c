@@ -1,6 +1,7 @@
 #include "tuner/codegen/candidate.h"
 
 #include "tuner/base/warning.h"
+#include "tuner/codegen/macros.h"
 #include "tuner/codegen/parameters.h"
 #include "tuner/space/config.h"
 
@@ -13,27 +14,17 @@ typedef struct generation {
     json_t *prepared;
 } generation;
 
-/* "#pragma unroll" does not expand macros, so other tuners make unroll factors constants. */
-static void define_params(const family *family, const point *point, source *source) {
-    for (int i = 0; i < family->param_count; i++) {
-        const param *param = &family->params[i];
-        const bool unrolls = strncmp(param->name, "loop_unroll_factor", 18) == 0;
-        auto_free char *line =
-            formatted(unrolls ? "constexpr int %s = %s;" : "#define %s %s", param->name,
-                      json_string_value(json_array_get(param->texts, point->at[i])));
-        source_add_line(source, line);
-    }
-}
-
 static int generate(lua_State *lua) {
     generation *generation = lua_touserdata(lua, 1);
     source *source = &generation->candidate->source;
     family_push_call(lua, "prepare", generation->family, generation->point);
     lua_call(lua, 3, 2);
     const json_t *prepared = generation->prepared = interpreter_to_json(lua, -2);
-    if (get_flag(prepared, "defines")) define_params(generation->family, generation->point, source);
+    FOR_ELEMENTS(line, json_object_get(prepared, "macros"))
+        source_add_line(source, json_string_value(line));
     template_expand(lua, get_text(prepared, "template"), json_object_get(prepared, "includes"),
                     source);
+    if (get_flag(prepared, "defines")) macros_warn_of_guard(source);
     return 0;
 }
 
@@ -167,8 +158,13 @@ void candidate_reject(candidate *candidate, const char *reason) {
     const bool placed = strncmp(reason, SOURCE_NAME "(", strlen(SOURCE_NAME "(")) == 0;
     /* NVRTC reports an entry that does not exist in a file of its own making. */
     const char *cause = strncmp(located, "__nv_name_map", 13) == 0 ? strstr(located, ": ") : NULL;
-    candidate->log = placed ? duplicate_text(located)
-                            : formatted("%s: %s", candidate->place, cause ? cause + 2 : located);
+    auto_free char *macro = macros_blame(&candidate->source, reason);
+    candidate->log =
+        placed ? duplicate_text(located)
+        : macro
+            ? formatted("%s: the macro %s breaks a header that uses the same name; rename it. %s",
+                        candidate->place, macro, located)
+            : formatted("%s: %s", candidate->place, cause ? cause + 2 : located);
     candidate->state = BUILD_FAILED;
 }
 

@@ -126,12 +126,15 @@ static char *first_error(const char *log, const char *otherwise) {
  */
 static bool create_program(nvrtcProgram *program, const char *source, error *error) {
     static const char *const names[] = {
-        "stdint.h", "cstdint", "stddef.h",   "cstddef",  "stdio.h", "cstdio",        "stdlib.h",
-        "cstdlib",  "math.h",  "cmath",      "float.h",  "cfloat",  "limits.h",      "climits",
-        "assert.h", "cassert", "inttypes.h", "string.h", "cuda.h",  "cuda_runtime.h"};
+        "stdint.h", "cstdint",        "stddef.h",   "cstddef", "stdio.h",    "cstdio",
+        "stdlib.h", "cstdlib",        "math.h",     "cmath",   "float.h",    "cfloat",
+        "limits.h", "climits",        "assert.h",   "cassert", "inttypes.h", "string.h",
+        "cuda.h",   "cuda_runtime.h", "cub/cub.cuh"};
     const char *contents[COUNT_OF(names)];
     for (int i = 0; i < COUNT_OF(names); i++)
-        contents[i] = file_built_in("templates/common/standard_headers.cuh");
+        contents[i] =
+            file_built_in(strstr(names[i], "cub/") ? "templates/common/device_cub.cuh"
+                                                   : "templates/common/standard_headers.cuh");
     return RTC(error, nvrtcCreateProgram, program, source, SOURCE_NAME, COUNT_OF(names), contents,
                names);
 }

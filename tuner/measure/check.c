@@ -12,6 +12,7 @@ enum { WORKSPACE_SLOT = 2 * MAX_BUFFERS };
 
 struct check {
     device *device;
+    const harness *harness;
     check_recipe recipe;
     operands operands;
     guarded memory[MAX_BUFFERS];
@@ -60,6 +61,30 @@ static bool create_buffer(check *check, int i, bool has_reference, error *error)
              CU(error, cuMemcpyDtoDAsync, check->saved[i], address, bytes, check->device->stream)));
 }
 
+static bool read_as_doubles(check *check, CUdeviceptr from, tune_dtype type, int64_t count,
+                            double *values, error *error) {
+    const size_t bytes = (size_t)count * sizeof *values;
+    CUdeviceptr wide = 0;
+    const bool ok = CU(error, cuMemAlloc, &wide, bytes) &&
+                    device_convert(from, type, wide, TUNE_F64, count, error) &&
+                    device_read(check->device, wide, values, bytes, error);
+    device_release(wide);
+    return ok;
+}
+
+/* Judges the values at `got` by the space's own check. If they do not pass, `error` says why. */
+static bool run_own_check(check *check, int i, CUdeviceptr got, tune_dtype type, bool *passed,
+                          error *error) {
+    const int64_t count = check->operands.specs[i].columns;
+    auto_free double *values = allocate(2 * (size_t)count, sizeof *values);
+    if (!read_as_doubles(check, got, type, count, values, error) ||
+        !read_as_doubles(check, check->expected[i].values, check->expected[i].type, count,
+                         values + count, error))
+        return false;
+    *passed = harness_check(check->harness, &check->operands, i, values, values + count, error);
+    return true;
+}
+
 /* A reference that gives NaN, or nothing, would let wrong kernels pass or no kernel at all. */
 static bool review_expected(check *check, const harness *harness, int i, error *error) {
     const buffer_spec *spec = &check->operands.specs[i];
@@ -76,6 +101,11 @@ static bool review_expected(check *check, const harness *harness, int i, error *
                       "buffer the role \"inout\"",
                       spec->name, ~found->first_wrong, spec->name);
     if (found->written < least) return refuse(error, "the reference does not write %s", spec->name);
+    bool passed = true;
+    if (harness_has_check(harness, i) && !run_own_check(check, i, check->expected[i].values,
+                                                        check->expected[i].type, &passed, error))
+        return false;
+    if (!passed) return fail_in(error, "the reference itself does not pass: ");
     check->tolerances[i] =
         harness_tolerance(harness, &check->operands, i, check->recipe.pass,
                           sqrt(found->squared_expected / (double)found->written));
@@ -97,7 +127,7 @@ static bool set_up(check *check, const harness *harness, error *error) {
     for (int i = 0; ok && i < check->operands.count; i++) {
         check->checksums[i] = found[i].checksum;
         ok = (!check->expected[i].values || review_expected(check, harness, i, error)) &&
-             (!harness->reference.plan || start_buffer(check, i, error));
+             (!harness_reference_writes(harness) || start_buffer(check, i, error));
     }
     return ok;
 }
@@ -106,6 +136,7 @@ check *check_create(device *device, const harness *harness, const check_recipe *
                     error *error) {
     check *check = allocate(1, sizeof *check);
     check->device = device;
+    check->harness = harness;
     check->recipe = *recipe;
     if (set_up(check, harness, error)) return check;
     check_free(check);
@@ -200,6 +231,15 @@ static bool judge_outputs(check *check, verdict *verdict) {
     bool compared = false;
     for (int i = 0; i < operands->count; i++) {
         const buffer_spec *spec = &operands->specs[i];
+        if (harness_has_check(check->harness, i)) {
+            bool passed;
+            if (!run_own_check(check, i, operands->addresses[i], spec->type, &passed,
+                               &verdict->reason))
+                return false;
+            if (passed) continue;
+            verdict->outcome = OUTCOME_WRONG;
+            return true;
+        }
         if (check->expected[i].values &&
             !device_compare(check->device, operands->addresses[i], spec->type, check->expected[i],
                             buffer_span(spec), check->tolerances[i], MAX_BUFFERS + i,

@@ -1,6 +1,8 @@
 #include "tuner/measure/harness.h"
 
+#include "tuner/measure/outsider.h"
 #include "tuner/measure/reference.h"
+#include "tuner/space/space.h"
 
 #include <math.h>
 #include <string.h>
@@ -12,11 +14,17 @@ bool harness_open(harness *harness, message *request, error *error) {
     const json_t *body = harness->request.body, *reference = json_object_get(body, "reference");
     if (!problem_parse(&harness->problem, get_text(body, "problem"), error)) return false;
     harness->op = op_of(harness->problem.operation);
+    for (int i = 0; i < MAX_BUFFERS && !harness->space; i++) {
+        if (!harness_has_check(harness, i)) continue;
+        harness->space = space_load(get_text(body, "space"), error);
+        if (!harness->space) return false;
+    }
     return !reference || subject_load(&harness->reference, &harness->request, reference, error);
 }
 
 void harness_close(harness *harness) {
     subject_unload(&harness->reference);
+    space_free(harness->space);
     message_free(&harness->request);
 }
 
@@ -102,6 +110,9 @@ bool harness_expect(const harness *harness, device *device, const operands *oper
         return reference_expect(device, operands,
                                 get_flag(harness->request.body, "plain_reference"), room, expected,
                                 error);
+    if (*get_text(harness->declared, "socket"))
+        return outsider_run(get_text(harness->declared, "socket"), device, operands, error) &&
+               expect_as_they_are(operands, expected, error);
     if (harness->reference.plan)
         return expect_from_kernel(&harness->reference, device, operands, expected, error);
     for (int i = 0; i < operands->count; i++) {
@@ -113,6 +124,40 @@ bool harness_expect(const harness *harness, device *device, const operands *oper
             return false;
     }
     return true;
+}
+
+bool harness_reference_writes(const harness *harness) {
+    return harness->reference.plan || *get_text(harness->declared, "socket");
+}
+
+bool harness_has_check(const harness *harness, int buffer) {
+    return json_object_get(declared_buffer(harness, buffer), "check");
+}
+
+typedef struct hearing {
+    json_t *request;
+    int buffer;
+    size_t bytes;
+    const double *got, *expected;
+} hearing;
+
+static int run_check(lua_State *lua) {
+    const hearing *hearing = lua_touserdata(lua, 1);
+    interpreter_push_function(lua, "check");
+    interpreter_push_json(lua, hearing->request);
+    lua_pushinteger(lua, hearing->buffer + 1);
+    lua_pushlstring(lua, (const char *)hearing->got, hearing->bytes);
+    lua_pushlstring(lua, (const char *)hearing->expected, hearing->bytes);
+    lua_call(lua, 4, 1);
+    return lua_isnil(lua, -1) ? 0 : lua_error(lua);
+}
+
+bool harness_check(const harness *harness, const operands *operands, int buffer, const double *got,
+                   const double *expected, error *error) {
+    json_auto_t *request = space_request(&operands->problem);
+    hearing hearing = {request, buffer, (size_t)operands->specs[buffer].columns * sizeof *got, got,
+                       expected};
+    return interpreter_protect(harness->space->lua, run_check, &hearing, error);
 }
 
 /* A user's kernel may sum in any order, so the usual bound leaves room for long sums in f32. */

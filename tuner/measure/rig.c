@@ -1,6 +1,7 @@
 #include "tuner/measure/rig.h"
 
 #include "tuner/base/process.h"
+#include "tuner/measure/meter.h"
 
 #include <math.h>
 
@@ -104,6 +105,7 @@ bool rig_open(rig *rig, device *device, message *request, error *error) {
     if (!harness_open(&rig->harness, request, error) || !largest_bytes(rig, &bytes, error) ||
         !CU(error, cuMemGetInfo, &available, &total))
         return false;
+    if (rig->harness.problem.for_energy && !meter_open(device, error)) return false;
     rig->frugal = bytes >= FRUGAL_FROM_BYTES || AMPLE_MULTIPLE * bytes > (double)available;
     return open_benches(rig, bytes, error) && device_sync(device, error);
 }
@@ -206,6 +208,18 @@ bool runner_sample(rig *rig, runner *runner, int count, error *error) {
         for (int i = 0; i < count; i++) samples[i] *= pow(times[i], 1.0 / rig->point_count);
     }
     runner->count += count;
+    return true;
+}
+
+bool runner_meter(rig *rig, runner *runner, error *error) {
+    double *mean = &runner->energies[runner->energy_count++], joules;
+    *mean = 1;
+    if (!device_set(rig->device, workspace_of(rig, runner), 0, runner->zeroed_bytes, error))
+        return false;
+    for (int point = 0; point < rig->point_count; point++) {
+        if (!meter_measure(rig->device, &runner->watches[point], &joules, error)) return false;
+        *mean *= pow(joules, 1.0 / rig->point_count);
+    }
     return true;
 }
 

@@ -35,7 +35,7 @@ void rig_verify(rig *rig, const subject *subject, verdict *verdict);
  * Returns false if they cannot be set up, which is not the subject's fault. */
 bool rig_confirm(rig *rig, const subject *subject, verdict *verdict, error *error);
 
-enum { MAX_SAMPLES = 64 };
+enum { MAX_SAMPLES = 64, ENERGY_ROUNDS = 5 };
 
 /* A subject that is ready to be timed at every point. Over a range, a sample is the geometric
  * mean of the points' times. */
@@ -43,8 +43,8 @@ typedef struct runner {
     stopwatch watches[MAX_TIMING_POINTS];
     CUdeviceptr workspace; /* 0 if it needs none, or shares the rig's */
     size_t zeroed_bytes;
-    int count;
-    double samples[MAX_SAMPLES];
+    int count, energy_count;
+    double samples[MAX_SAMPLES], energies[ENERGY_ROUNDS];
 } runner;
 
 /* `subjects` has one for each point. Free it after a failure too. */
@@ -59,6 +59,9 @@ bool runner_sample(rig *rig, runner *runner, int count, error *error);
 
 /* Samples until the time is known well, or is clearly behind `rival_us`, which may be NaN. */
 bool runner_settle(rig *rig, runner *runner, double rival_us, error *error);
+
+/* Adds a sample of its energy, in joules. */
+bool runner_meter(rig *rig, runner *runner, error *error);
 
 /* Lets the runners take turns for about `seconds`, so that drift affects them all alike. */
 bool runners_take_turns(rig *rig, runner *runners, int count, double seconds, error *error);

@@ -84,7 +84,9 @@ static void time_trial(server *server, const subject *subject, double rival_us, 
         rig->point_count == 1 && verdict->time_us > HOPELESS * rival_us + LAUNCH_OVERHEAD_US;
     if (hopeless ||
         (runner_create_for_all(rig, subject, verdict->time_us, &runner, &verdict->reason) &&
-         runner_settle(rig, &runner, rival_us, &verdict->reason))) {
+         runner_settle(rig, &runner, rival_us, &verdict->reason) &&
+         (!rig->harness.problem.for_energy || runner_meter(rig, &runner, &verdict->reason)))) {
+        if (runner.energy_count) put_real(reply, "energy_j", runner.energies[0]);
         put_real(reply, "time_us", summarise(runner.samples, runner.count).median);
         put_integer(reply, "samples", runner.count);
         put_real(reply, "longest_us", verdict->time_us);
@@ -113,6 +115,10 @@ static bool examine(server *server, const message *request, bool confirming, jso
     }
     subject_unload(&subject);
     put_verdict(reply, &verdict);
+    if (ok && verdict.reason.status == TUNE_NO_DRIVER) { /* the meter has failed, not the kernel */
+        *error = verdict.reason;
+        return false;
+    }
     if (!ok || confirming || verdict.outcome != OUTCOME_OK) return ok;
     ok = sharing_watch(&server->sharing, &server->device, WATCH_PERIOD_S, error);
     if (server->sharing.disturbed) put_text(reply, "detail", DISTURBED_DETAIL);
@@ -124,6 +130,11 @@ static json_t *describe_runner(const runner *runner) {
     json_t *result = json_object();
     put_real(result, "time_us", summary.median);
     put_real(result, "interval_us", summary.interval);
+    if (runner->energy_count) {
+        const struct summary energy = summarise(runner->energies, runner->energy_count);
+        put_real(result, "energy_j", energy.median);
+        put_real(result, "energy_interval_j", energy.interval);
+    }
     return result;
 }
 
@@ -168,6 +179,8 @@ static bool run_round(server *server, const message *request, json_t *reply, err
                              runner_create_for_all(rig, &subjects[i], get_real(finalist, "time_us"),
                                                    &runners[i], &verdict.reason);
     }
+    for (int i = 0; ok && rig->harness.problem.for_energy && i < ENERGY_ROUNDS * ours; i++)
+        ok = runner_meter(rig, &runners[i % ours], &verdict.reason);
     if (ok &&
         runners_take_turns(rig, runners, all, get_real(request->body, "seconds"),
                            &verdict.reason) &&

@@ -92,6 +92,13 @@ void op_declare_arguments(const problem *problem, text *plan) {
         char numbers[2][NUMBER_SIZE];
         const char *rows = in_plan(problem, t->rows_formula, numbers[0]),
                    *columns = in_plan(problem, t->columns_formula, numbers[1]);
+        if (problem_is_for_packed(problem)) {
+            auto_free char *whole = formatted("(%s*%s)", rows, columns);
+            text_add(plan, "integer %s %s %s 1 optional\n", t->spec.row_stride, columns, columns);
+            if (t->planes > 1)
+                text_add(plan, "integer %s %s %s 1 optional\n", t->spec.batch_stride, whole, whole);
+            continue;
+        }
         text_add(plan, "integer %s %s %d %" PRId64 " optional\n", t->spec.row_stride, columns,
                  INT32_MAX, stride_multiple(t));
         if (t->planes > 1)
@@ -107,7 +114,9 @@ void op_vary_arguments(problem *problem, data_pass pass) {
     const op *op = op_of(problem->operation);
     if (op->vary_reals) op->vary_reals(problem, pass);
     tensor strided[MAX_TENSORS];
-    const int count = pass == PASS_SIGNS ? strided_tensors(problem, strided) : 0;
+    const int count = pass == PASS_SIGNS && !problem_is_for_packed(problem)
+                          ? strided_tensors(problem, strided)
+                          : 0;
     for (const tensor *t = strided; t < strided + count; t++) {
         const int64_t unit = stride_multiple(t), units = (t->row_stride / unit + 1) | 1;
         problem_put_integer(problem, t->spec.row_stride, units * unit);

@@ -1,5 +1,6 @@
 #include "tuner/report/page.h"
 
+#include "db/energies.h"
 #include "db/trials.h"
 #include "db/verdicts.h"
 #include "tuner/base/files.h"
@@ -8,6 +9,7 @@
 #include "tuner/codegen/disassembly.h"
 #include "tuner/report/summary.h"
 
+#include <math.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -83,13 +85,25 @@ static bool read_entry(database *db, sqlite3_stmt *row, entry *entry, error *err
         trials_select(db, &gpu, key, has_winner ? winner.cache : row_text(row, 6), error);
     int64_t count = 0;
     pack_text(entry, "{\"trials\":[", Z_NO_FLUSH);
-    for (trial_row trial; trials_next(&trials, &trial); count++)
-        pack_value(entry, count ? "," : "",
-                   json_pack("[o o o o]", json_text(trial.config), json_text(trial.outcome),
-                             json_figure(trial.time_us), json_text(trial.detail)));
+    energy_row energy = {"", gpu.name, has_winner ? winner.cache : row_text(row, 6), NAN, NAN};
+    const bool for_energy = strstr(key, " " ENERGY_MARK);
+    bool ok = true;
+    for (trial_row trial; ok && trials_next(&trials, &trial); count++) {
+        json_t *fields = json_pack("[o o o o]", json_text(trial.config), json_text(trial.outcome),
+                                   json_figure(trial.time_us), json_text(trial.detail));
+        energy.fingerprint = trial.fingerprint;
+        ok = !for_energy || energies_find(db, &energy, error);
+        if (for_energy) json_array_append_new(fields, json_figure(energy.joules));
+        pack_value(entry, count ? "," : "", fields);
+    }
+    if (ok && has_winner) {
+        energy.fingerprint = winner.fingerprint;
+        ok = energies_find(db, &energy, error);
+        put_real(entry->summary, "energy_j", energy.joules);
+    }
     pack_text(entry, "]", Z_NO_FLUSH);
     put_integer(entry->summary, "trials", count);
-    return found.ok && trials.ok;
+    return ok && found.ok && trials.ok;
 }
 
 /* ---- Packing ---- */

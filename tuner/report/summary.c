@@ -46,8 +46,9 @@ static json_t *common_fields(const result *result, const char *gpu_name) {
     json_t *vendor = *result->vendor ? json_pack("{so so}", "name", json_text(result->vendor),
                                                  "time_us", json_figure(result->vendor_us))
                                      : json_null();
-    return json_pack("{ss so so ss so so so so so so so so so}", "op", request->problem.name,
-                     "name", label(request->name), "group", label(request->group), "status",
+    return json_pack("{ss ss so so ss so so so so so so so so so}", "op", request->problem.name,
+                     "objective", objective_names[request->problem.for_energy], "name",
+                     label(request->name), "group", label(request->group), "status",
                      statuses[result->status], "problem", problem_to_json(&request->problem), "key",
                      json_text(problem_text(&request->problem, PROBLEM_KEY).text), "gpu",
                      json_text(gpu_name), "config",
@@ -75,6 +76,11 @@ json_t *summary_json(const result *result) {
         put_real(object, name, result->vendor_part_us);
     }
     if (*result->note) put_text(object, "note", result->note);
+    if (result->request->problem.for_energy) {
+        put_real(object, "energy_j", result->energy_j);
+        put_real(object, "energy_interval_j", result->energy_interval_j);
+        json_object_set(object, "fastest", result->fastest ? result->fastest : json_null());
+    }
     put_flag(object, "disturbed", result->disturbed);
     summary_put_conditions(object, result->conditions);
     if (result->families) json_object_set(object, "families", result->families);
@@ -121,6 +127,15 @@ static void add_timing(const result *result, text *out) {
                  figure_count(1e-3 * result->roofline.bytes / result->time_us).text);
     if (problem_is_ranged(&result->request->problem))
         text_add(out, " (geometric mean over the range)");
+    if (result->request->problem.for_energy)
+        text_add(out, "\n  energy  %.4g mJ a call, within %.1f%%", 1e3 * result->energy_j,
+                 100 * result->energy_interval_j / result->energy_j);
+    if (result->fastest)
+        text_add(out, "\n          the winner for time takes %.4g mJ, within %.1f%%, and %s us",
+                 1e3 * get_real(result->fastest, "energy_j"),
+                 100 * get_real(result->fastest, "energy_interval_j") /
+                     get_real(result->fastest, "energy_j"),
+                 figure_time(get_real(result->fastest, "time_us")).text);
     if (result->floor_us > 0)
         text_add(out, "\n  floor   %s us; the winner reaches %.0f%% of its speed",
                  figure_time(result->floor_us).text, 100 * result->floor_us / result->time_us);
@@ -137,6 +152,8 @@ static void add_timing(const result *result, text *out) {
     if (*result->note) text_add(out, "\n  note    %s", result->note);
     if (result->status == RESULT_UNVERIFIED) {
         text_add(out, "\n  error   UNVERIFIED: the space has no reference\n");
+    } else if (isnan(result->rel_error)) {
+        text_add(out, "\n  error   within the space's own check\n");
     } else {
         text_add(out, "\n  error   %.1e relative, in L2 norm\n", result->rel_error);
     }

@@ -7,6 +7,8 @@
 const char *const cache_names[] = {"cold", "warm", NULL};
 const char *const timing_names[] = {"interleaved", "chained", NULL};
 
+const char *const objective_names[] = {"time", "energy", NULL};
+
 const char *conditions_text(conditions conditions) {
     static const char *const interleaved[] = {"cold interleaved", "warm interleaved"};
     return (conditions.chained ? cache_names : interleaved)[conditions.warm];

@@ -11,6 +11,9 @@ typedef struct conditions {
 /* By the values of `warm` and `chained`. Each list ends with NULL. */
 extern const char *const cache_names[], *const timing_names[];
 
+/* By a problem's `for_energy`. */
+extern const char *const objective_names[];
+
 /* As the column `cache` of a run has them. */
 const char *conditions_text(conditions conditions);
 conditions conditions_of_text(const char *text);

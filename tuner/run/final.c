@@ -10,19 +10,23 @@
 
 #define WITHIN_REACH 1.08 /* of the search's best time */
 
-enum { MOST_FROM_SEARCH = 6 };
+enum { MOST_FROM_SEARCH = 6, MOST_FOR_ENERGY = 3 };
 
 typedef struct finalist {
     trial *trial; /* NULL for a stored winner that this search has not met */
     const candidate *candidate;
     bool is_stored;
     double time_us, interval_us, rel_error;
+    double cost; /* as in trial_cost */
+    double energy_interval_j;
 } finalist;
 
 typedef struct final {
     pump *pump;
     job *job;
-    candidate *stored; /* or NULL */
+    candidate *stored;  /* or NULL */
+    candidate *fastest; /* with energy as the objective, the winner for time; or NULL */
+    json_t *fastest_figures;
     bool stored_failed;
     int count;
     finalist finalists[MAX_FINALISTS];
@@ -52,13 +56,38 @@ static bool load_stored(final *final) {
     return found.ok;
 }
 
+static bool load_fastest(final *final) {
+    job *job = final->job;
+    problem for_time = job->request->problem;
+    if (!for_time.for_energy) return true;
+    for_time.for_energy = false;
+    const problem_words key = problem_text(&for_time, PROBLEM_KEY);
+    const winner_filter filter = {
+        .key = key.text, .gpu = &job->session->gpu.model, .with_code = true};
+    auto_cursor found = winners_select(job->session->db, filter, &job->failure);
+    winner_row winner;
+    if (winners_next(&found, &winner)) {
+        final->fastest = candidate_of_winner(&winner);
+        final->fastest_figures = json_pack("{sf}", "time_us", winner.time_us);
+    }
+    return found.ok;
+}
+
 static bool is_stored(const final *final, const trial *trial) {
     return final->stored && strcmp(final->stored->fingerprint.hex, trial->fingerprint.hex) == 0;
 }
 
-static int fastest_first(const void *left, const void *right) {
-    const double a = ((const finalist *)left)->time_us, b = ((const finalist *)right)->time_us;
+static int cheapest_first(const void *left, const void *right) {
+    const double a = ((const finalist *)left)->cost, b = ((const finalist *)right)->cost;
     return (a > b) - (a < b);
+}
+
+static finalist finalist_of(const final *final, trial *trial) {
+    return (finalist){.trial = trial,
+                      .is_stored = is_stored(final, trial),
+                      .time_us = trial->time_us,
+                      .rel_error = trial->rel_error,
+                      .cost = trial_cost(final->job, trial)};
 }
 
 static void enter_trials(final *final) {
@@ -67,13 +96,13 @@ static void enter_trials(final *final) {
     for (int i = 0; i < job->trials.count; i++) {
         trial *trial = job->trials.items[i];
         if (trial->stage == TRIAL_DONE && trial->outcome == OUTCOME_OK)
-            LIST_ADD(able, (finalist){trial, NULL, is_stored(final, trial), trial->time_us, 0,
-                                      trial->rel_error});
+            LIST_ADD(able, finalist_of(final, trial));
     }
-    if (able.count > 1) qsort(able.items, (size_t)able.count, sizeof(finalist), fastest_first);
+    if (able.count > 1) qsort(able.items, (size_t)able.count, sizeof(finalist), cheapest_first);
+    const int most = job->request->problem.for_energy ? MOST_FOR_ENERGY : MOST_FROM_SEARCH;
     for (int i = 0; i < able.count; i++)
         if (able.items[i].is_stored ||
-            (i < MOST_FROM_SEARCH && able.items[i].time_us < WITHIN_REACH * able.items[0].time_us))
+            (i < most && able.items[i].cost < WITHIN_REACH * able.items[0].cost))
             final->finalists[final->count++] = able.items[i];
 }
 
@@ -84,12 +113,10 @@ static bool enter_family_bests(final *final) {
         for (int i = 0; i < job->trials.count; i++) {
             trial *each = job->trials.items[i];
             if (each->point.family == family && each->outcome == OUTCOME_OK &&
-                (!best || each->time_us < best->time_us))
+                (!best || trial_cost(job, each) < trial_cost(job, best)))
                 best = each;
         }
-        if (best)
-            final->finalists[final->count++] =
-                (finalist){best, NULL, false, best->time_us, 0, best->rel_error};
+        if (best) final->finalists[final->count++] = finalist_of(final, best);
     }
     return final->count > 0 ||
            fail(&job->failure, TUNE_MISS, "%s has no trials of %s from this space; tune it first",
@@ -145,7 +172,8 @@ static bool enter(final *final) {
         if (final->finalists[i].is_stored) return true;
     if (!final->stored || final->stored_failed) return true;
     finalist *stored = &final->finalists[final->count];
-    *stored = (finalist){NULL, final->stored, true, NAN, 0, NAN};
+    *stored =
+        (finalist){.candidate = final->stored, .is_stored = true, .time_us = NAN, .rel_error = NAN};
     bool passed;
 
     if (!examine(final, stored, "trial", &passed)) return false;
@@ -166,24 +194,36 @@ static bool find_culprit(final *final, const char *detail) {
            fail(&final->job->failure, TUNE_CUDA_ERROR, "the final round failed: %s", detail);
 }
 
+static void add_entry(message *request, const candidate *candidate, double time_us) {
+    json_t *entry = json_object();
+    json_array_append_new(get_array(request->body, "finalists"), entry);
+    candidate_attach(candidate, request, entry);
+    put_real(entry, "time_us", time_us);
+}
+
+/* The winner for time runs too, but only to be measured. */
 static bool race(final *final, double seconds, bool *finished) {
     auto_message request = message_create(), reply = {0};
-    json_t *entries = get_array(request.body, "finalists");
     put_real(request.body, "seconds", seconds);
-    for (int i = 0; i < final->count; i++) {
-        json_t *entry = json_object();
-        json_array_append_new(entries, entry);
-        candidate_attach(final->finalists[i].candidate, &request, entry);
-        put_real(entry, "time_us", final->finalists[i].time_us);
-    }
+    for (int i = 0; i < final->count; i++)
+        add_entry(&request, final->finalists[i].candidate, final->finalists[i].time_us);
+    if (final->fastest)
+        add_entry(&request, final->fastest, get_real(final->fastest_figures, "time_us"));
     if (!pump_ask(final->pump, "round", &request, INFINITY, &reply)) return false;
     *finished = get_integer(reply.body, "outcome") == OUTCOME_OK;
     for (int i = 0; *finished && i < final->count; i++) {
         const json_t *timing = json_array_get(json_object_get(reply.body, "times"), (size_t)i);
         final->finalists[i].time_us = get_real(timing, "time_us");
         final->finalists[i].interval_us = get_real(timing, "interval_us");
+        final->finalists[i].cost =
+            get_real(timing, final->job->request->problem.for_energy ? "energy_j" : "time_us");
+        final->finalists[i].energy_interval_j = get_real(timing, "energy_interval_j");
     }
-    qsort(final->finalists, (size_t) final->count, sizeof(finalist), fastest_first);
+    if (*finished && final->fastest)
+        json_object_update(
+            final->fastest_figures,
+            json_array_get(json_object_get(reply.body, "times"), (size_t) final->count));
+    qsort(final->finalists, (size_t) final->count, sizeof(finalist), cheapest_first);
     final->disturbed = get_flag(reply.body, "disturbed");
     json_decref(final->vendor);
     final->vendor = json_incref(json_object_get(reply.body, "vendor"));
@@ -191,7 +231,7 @@ static bool race(final *final, double seconds, bool *finished) {
     return *finished || find_culprit(final, get_text(reply.body, "detail"));
 }
 
-/* The fastest kernel of this search that passes the strict checks. If all fail, others enter. */
+/* The best kernel of this search that passes the strict checks. If all fail, others enter. */
 static const finalist *decide(final *final, double seconds) {
     const bool comparing = final->job->session->settings.compare_only;
     while (enter(final) && !job_failed(final->job) && (comparing || final->job->best)) {
@@ -282,13 +322,43 @@ static bool store(final *final, const finalist *winner, result *result) {
                                &result->stored, &job->failure);
 }
 
+static void add_energies(const final *final, const finalist *winner, result *result) {
+    result->energy_j = winner->cost;
+    result->energy_interval_j = winner->energy_interval_j;
+    result->fastest = json_incref(final->fastest_figures);
+    if (final->fastest)
+        json_object_set_new(result->fastest, "config", config_to_json(final->fastest->config));
+}
+
+/* These take the place of the search's single measurements. */
+static bool store_energies(const final *final) {
+    job *job = final->job;
+    database *db = job->session->db;
+    if (!database_begin(db, &job->failure)) return false;
+    bool ok = true;
+    for (const finalist *each = final->finalists; ok && each < final->finalists + final->count;
+         each++) {
+        const energy_row row =
+            history_energy(job, &each->candidate->fingerprint, each->cost, each->energy_interval_j);
+        ok = energies_store(db, &row, &job->failure);
+    }
+    if (ok && final->fastest) {
+        const energy_row row = history_energy(
+            job, &final->fastest->fingerprint, get_real(final->fastest_figures, "energy_j"),
+            get_real(final->fastest_figures, "energy_interval_j"));
+        ok = energies_store(db, &row, &job->failure);
+    }
+    return database_end(db, ok, &job->failure);
+}
+
 void final_round(pump *pump, double seconds, result *result) {
     job *job = pump->job;
     final final = {.pump = pump, .job = job};
     /* The limit that followed the best time does not suit the vendor, a stored winner, or the top
      * of a wide range, which may all be much slower and still right. */
     pump->limit_s = job->session->settings.timeout_s;
-    const finalist *winner = load_stored(&final) ? decide(&final, seconds) : NULL;
+    const finalist *winner =
+        load_stored(&final) && load_fastest(&final) ? decide(&final, seconds) : NULL;
     if (winner && add_floor(job, result)) {
         const bool verified = strcmp(get_text(job->instance->harness, "reference"), "none") != 0;
         result->status = verified ? RESULT_OK : RESULT_UNVERIFIED;
@@ -304,8 +374,14 @@ void final_round(pump *pump, double seconds, result *result) {
         result->disturbed = final.disturbed;
         if (job->session->settings.by_family) add_families(&final, result);
         result->stored = job->session->settings.compare_only;
-        if (!result->stored) store(&final, winner, result);
+        if (job->request->problem.for_energy) add_energies(&final, winner, result);
+        const bool saves = !result->stored;
+        if (saves && store(&final, winner, result) && job->request->problem.for_energy &&
+            history_save_trials(job, &job->failure))
+            store_energies(&final);
     }
     json_decref(final.vendor);
+    json_decref(final.fastest_figures);
     candidate_free(final.stored);
+    candidate_free(final.fastest);
 }

@@ -1,5 +1,6 @@
 #include "tuner/run/history.h"
 
+#include "db/energies.h"
 #include "db/trials.h"
 #include "runtime/base/driver.h"
 #include "tuner/space/config.h"
@@ -8,6 +9,13 @@
 #include <string.h>
 
 #define AS_FAST 1.01
+
+energy_row history_energy(const job *job, const digest *fingerprint, double joules,
+                          double interval_j) {
+    const session *session = job->session;
+    return (energy_row){fingerprint->hex, session->gpu.model.name,
+                        conditions_text(session->settings.conditions), joules, interval_j};
+}
 
 /* ---- Resuming ---- */
 
@@ -37,7 +45,11 @@ static bool resume_trial(job *job, const trial_row *row) {
     if (!trial) return false;
     candidate_free(trial->candidate);
     trial->candidate = NULL;
+    energy_row energy = history_energy(job, &trial->fingerprint, NAN, NAN);
+    const bool needs_energy = job->request->problem.for_energy && outcome == OUTCOME_OK;
+    if (needs_energy && !energies_find(job->session->db, &energy, &job->failure)) return false;
     if (strcmp(trial->fingerprint.hex, row->fingerprint) != 0 ||
+        (needs_energy && isnan(energy.joules)) ||
         deserves_another_try(job->session, (enum outcome)outcome, row->detail)) {
         free(trial->config);
         free(job->trials.items[--job->trials.count]);
@@ -45,6 +57,7 @@ static bool resume_trial(job *job, const trial_row *row) {
     }
     trial->resumed = trial->saved = true;
     trial->time_us = row->time_us;
+    trial->energy_j = energy.joules;
     trial->rel_error = row->rel_error;
     job->resumed++;
     job->built++;
@@ -120,7 +133,9 @@ static bool add_trial(const job *job, int64_t run, const trial *trial, error *er
                            .compile_s = trial->compile_s,
                            .verify_s = trial->verify_s,
                            .elapsed_s = trial->elapsed_s};
-    return trials_add(job->session->db, run, &row, error);
+    const energy_row energy = history_energy(job, &trial->fingerprint, trial->energy_j, NAN);
+    return trials_add(job->session->db, run, &row, error) &&
+           energies_store(job->session->db, &energy, error);
 }
 
 bool history_save_winner(job *job, const winner_row *winner, const char *rival, bool *stored,

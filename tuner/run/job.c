@@ -36,6 +36,11 @@ static bool generate_reference(job *job, error *error) {
     const char *kind = get_text(instance->harness, "reference");
     const family *family = &instance->reference;
     point point = {0};
+    if (strcmp(kind, "missing") == 0 && !job->session->settings.dry_run)
+        return refuse(
+            error,
+            "%s: the space needs the field \"reference\", unless libtune.tune_kernel gives it one",
+            get_text(instance->harness, "place"));
     if (strcmp(kind, "config") == 0) {
         if (!config_find(instance, get_text(instance->harness, "config"), &point))
             return refuse(error,
@@ -66,6 +71,7 @@ static bool describe_harness(job *job, error *error) {
         digest_add(&job->context, job->harness.attached.data, job->harness.attached.length);
     }
     put_text(job->harness.body, "problem", problem_text(&job->request->problem, PROBLEM_FULL).text);
+    put_text(job->harness.body, "space", session->space->path);
     put_text(job->harness.body, "op", job->request->problem.name);
     put_flag(job->harness.body, "plain_reference", takes_plain_reference(job));
     put_flag(job->harness.body, "without_baseline", skips_vendor(job));
@@ -157,25 +163,26 @@ static void close_trial(job *job, const trial *trial) {
 void job_finish_trial(job *job, trial *trial, outcome outcome, const char *detail) {
     set_outcome(job, trial, outcome, detail);
     close_trial(job, trial);
-    const bool timed = !isnan(trial->time_us);
+    const double cost = trial_cost(job, trial);
+    const bool timed = !isnan(cost);
     if (timed || outcome != OUTCOME_OK)
-        search_report(job->search, &trial->point, timed ? trial->time_us : INFINITY);
-    if (outcome == OUTCOME_OK && timed && (!job->best || trial->time_us < job->best->time_us))
+        search_report(job->search, &trial->point, timed ? cost : INFINITY);
+    if (outcome == OUTCOME_OK && timed && (!job->best || cost < trial_cost(job, job->best)))
         job->best = trial;
-    if (outcome != OUTCOME_OK || !timed || trial->time_us > CONTENDER * job->best->time_us)
+    if (outcome != OUTCOME_OK || !timed || cost > CONTENDER * trial_cost(job, job->best))
         drop_candidate(job, trial);
 }
 
 void job_disqualify(job *job, trial *trial, outcome outcome, const char *detail) {
     if (!trial->resumed) job->counts[trial->outcome]--;
     trial->resumed = trial->saved = false;
-    trial->time_us = NAN;
+    trial->time_us = trial->energy_j = NAN;
     set_outcome(job, trial, outcome, detail);
     job->best = NULL;
     for (int i = 0; i < job->trials.count; i++) {
         const struct trial *each = job->trials.items[i];
         if (each->stage == TRIAL_DONE && each->outcome == OUTCOME_OK &&
-            (!job->best || each->time_us < job->best->time_us))
+            (!job->best || trial_cost(job, each) < trial_cost(job, job->best)))
             job->best = each;
     }
 }
@@ -236,6 +243,7 @@ static void take_build(job *job, trial *trial) {
 static void take_twin_outcome(job *job, trial *trial) {
     auto_free char *detail = formatted("the same cubin and plan as %s", trial->twin->config);
     trial->time_us = trial->twin->time_us;
+    trial->energy_j = trial->twin->energy_j;
     job_finish_trial(job, trial, OUTCOME_PRUNED, detail);
 }
 
@@ -253,6 +261,7 @@ trial *job_add_trial(job *job, const point *point) {
                             .fingerprint = candidate->fingerprint,
                             .candidate = candidate,
                             .time_us = NAN,
+                            .energy_j = NAN,
                             .longest_us = NAN,
                             .rel_error = NAN};
     LIST_ADD(job->trials, trial);

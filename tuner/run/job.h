@@ -23,7 +23,7 @@ typedef struct trial {
 
     outcome outcome;
     char *detail;
-    double time_us, rel_error;
+    double time_us, energy_j, rel_error;
     double longest_us; /* at the largest size of a range */
     int samples;
     resources resources;
@@ -59,6 +59,11 @@ job *job_create(session *session, const request *request);
 void job_free(job *job);
 
 static inline bool job_failed(const job *job) { return job->failure.status != TUNE_OK; }
+
+/* What the search makes small: a time, or an energy. */
+static inline double trial_cost(const job *job, const trial *trial) {
+    return job->request->problem.for_energy ? trial->energy_j : trial->time_us;
+}
 
 /* Takes in finished compilations, and proposes a candidate if the pool has room. Returns whether
  * calling again at once would do more. */

@@ -20,6 +20,8 @@ typedef struct result {
 
     char *config;
     double time_us, interval_us, rel_error;
+    double energy_j, energy_interval_j; /* if that was the objective */
+    json_t *fastest;                    /* then the winner for time, measured beside it; or NULL */
     char vendor[WORD_SIZE];
     double vendor_us, vendor_interval_us;
     double vendor_part_us; /* of the step that the op's vendor_part names */

@@ -2,6 +2,7 @@
 
 #include "tuner/run/final.h"
 #include "tuner/run/history.h"
+#include "tuner/run/idle.h"
 
 #include <math.h>
 #include <string.h>
@@ -14,6 +15,8 @@
 /* Of the budget. cuDNN can take seconds to set up, and a winner of one trial is worth little. */
 #define LEAST_SEARCH_SHARE 0.25
 
+#define METERING_S 7.0 /* of a final round for energy */
+
 /* A search that has no budget, or ends early, gets a final round in proportion to what it took. */
 static double round_seconds(double search_s) {
     return session_interruption() ? 0 : fmin(fmax(0.06 * search_s, 0.1), 1.5);
@@ -24,7 +27,8 @@ static double round_seconds(double search_s) {
 static double reserve_seconds(const job *job) {
     const settings *settings = &job->session->settings;
     const double launch_s = job->best ? 1e-6 * job->best->time_us : 0;
-    const double wanted = round_seconds(job->budget_s) + 0.2 + 80 * launch_s;
+    const double wanted = round_seconds(job->budget_s) + 0.2 + 80 * launch_s +
+                          (job->request->problem.for_energy ? METERING_S : 0);
     return settings->dry_run ? 0 : fmin(wanted, job->budget_s / 2);
 }
 
@@ -38,7 +42,8 @@ static double end_of(const job *job) {
 static bool run_trial(pump *pump, trial *trial, double deadline) {
     job *job = pump->job;
     const settings *settings = &job->session->settings;
-    const bool prune = job->instance->families[trial->point.family].prune;
+    const bool prune =
+        job->instance->families[trial->point.family].prune && !job->request->problem.for_energy;
     const double rival_us = prune && job->best ? job->best->time_us : NAN;
     const double longest_s =
         1e-6 * fmax(rival_us, prune && job->best ? job->best->longest_us : NAN);
@@ -48,6 +53,7 @@ static bool run_trial(pump *pump, trial *trial, double deadline) {
     if (!pump_ask_about(pump, "trial", trial->candidate, rival_us, deadline, &reply)) return false;
     job->launched = true;
     trial->time_us = get_real(reply.body, "time_us");
+    trial->energy_j = get_real(reply.body, "energy_j");
     trial->longest_us = get_real(reply.body, "longest_us");
     trial->samples = (int)get_integer(reply.body, "samples");
     trial->rel_error = get_real(reply.body, "rel_error");
@@ -85,6 +91,7 @@ static void search_within_budget(pump *pump) {
     }
     job_stop_searching(job);
     job_check_template(job);
+    idle_parameters_warn(job);
 }
 
 static void explain_no_result(job *job) {
@@ -94,6 +101,13 @@ static void explain_no_result(job *job) {
         instance_explain_empty(job->instance, &job->failure);
     } else {
         error_set(&job->failure, TUNE_MISS, "no candidate passed");
+        const problem *problem = &job->request->problem;
+        if (job->counts[OUTCOME_WRONG] && problem->operation && problem_field(problem, "packed") &&
+            !problem_is_for_packed(problem) &&
+            strncmp(job->session->space->path, "builtin:", strlen("builtin:")) != 0)
+            error_append(
+                &job->failure,
+                "; one check pads the matrices' rows, unless the family says `packed = true`");
     }
 }
 
@@ -174,6 +188,8 @@ bool tune_requests(session *session, const request *requests, int count, double 
                          .status = RESULT_NONE,
                          .time_us = NAN,
                          .interval_us = NAN,
+                         .energy_j = NAN,
+                         .energy_interval_j = NAN,
                          .rel_error = NAN,
                          .vendor_us = NAN,
                          .vendor_interval_us = NAN,
@@ -187,6 +203,7 @@ bool tune_requests(session *session, const request *requests, int count, double 
         for (int each = 0; each < OUTCOME_COUNT; each++) free(result.examples[each]);
         json_decref(result.families);
         json_decref(result.cpu);
+        json_decref(result.fastest);
         free(result.config);
         free(result.stored_config);
         job_free(job);

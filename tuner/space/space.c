@@ -49,6 +49,8 @@ const char *space_subject(const space *space) {
 
 bool space_start_problem(const space *space, problem *problem, error *error) {
     if (!problem_start(problem, space_subject(space), error)) return false;
+    if (get_flag(space->description, "packed") && problem_field(problem, "packed"))
+        problem_put_integer(problem, "packed", 1);
     FOR_ELEMENTS(field, json_object_get(space->description, "fields"))
         if (!problem_declare(problem, get_text(field, "name"), get_text(field, "text"),
                              get_flag(field, "word"), error))
@@ -58,7 +60,7 @@ bool space_start_problem(const space *space, problem *problem, error *error) {
 
 /* ---- Requests to Lua ---- */
 
-static json_t *request_for(const problem *problem) {
+json_t *space_request(const problem *problem) {
     json_t *fields = json_array();
     for (int i = 0; i < problem->count; i++) {
         const field *field = &problem->fields[i];
@@ -95,6 +97,7 @@ bool space_parse_problem(const space *space, const char *text, problem *parsed, 
     if (parsed->operation) return true;
     const problem stated = *parsed;
     if (!space_start_problem(space, parsed, error)) return false;
+    parsed->for_energy = stated.for_energy;
     for (int i = 0; i < stated.count; i++) {
         char value[WORD_SIZE];
         field_format(&stated.fields[i], value);
@@ -108,7 +111,7 @@ bool space_work(space *space, const problem *problem, work *work, error *error) 
         *work = space->op->work(problem);
         return true;
     }
-    json_t *result = interpreter_call(space->lua, "work", request_for(problem), error);
+    json_t *result = interpreter_call(space->lua, "work", space_request(problem), error);
     *work = (struct work){get_real(result, "flops"), get_real(result, "bytes"), UNIT_F32};
     json_decref(result);
     return result;
@@ -217,6 +220,7 @@ static void read_family(instance *instance, const json_t *description, family *f
         .number = (int)get_integer(description, "number"),
         .name = get_text(description, "name"),
         .prune = get_flag(description, "prune"),
+        .has_macros = get_flag(description, "defines"),
         .max_spill = isnan(max_spill) ? USUAL_MAX_SPILL : (int)fmin(fmax(max_spill, 0), INT32_MAX),
         .param_count = (int)json_array_size(params),
         .constraint_count = (int)json_array_size(constraints),
@@ -275,6 +279,16 @@ static json_t *builtin_buffers(const op *op, const problem *problem) {
     return list;
 }
 
+static bool may_be_padded(const problem *problem) {
+    tensor tensors[MAX_TENSORS];
+    const int count = problem->operation && !problem_is_for_packed(problem)
+                          ? problem_tensors(problem, tensors)
+                          : 0;
+    for (int i = 0; i < count; i++)
+        if (tensors[i].spec.row_stride) return true;
+    return false;
+}
+
 static char *declare_inputs(const op *op, const problem *problem, const json_t *buffers) {
     text plan = {0};
     text_add(&plan, "plan 1\n");
@@ -296,10 +310,11 @@ static char *declare_inputs(const op *op, const problem *problem, const json_t *
 }
 
 instance *instance_create(space *space, const problem *problem, const gpu *gpu, error *error) {
-    json_t *request = request_for(problem);
+    json_t *request = space_request(problem);
     json_auto_t *buffers = builtin_buffers(space->op, problem);
     json_object_set_new(request, "gpu", describe_gpu(gpu));
     json_object_set(request, "buffers", buffers);
+    put_flag(request, "may_be_padded", may_be_padded(problem));
     json_t *description = interpreter_call(space->lua, "bind", request, error);
     instance *instance = description ? allocate(1, sizeof *instance) : NULL;
     if (instance) {

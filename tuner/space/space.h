@@ -12,6 +12,8 @@ typedef struct space {
     const op *op; /* NULL for a user's own kernel */
 } space;
 
+/* A template may be missing, since candidates can be counted without it. Then the description's
+ * "lack" is the error to give. */
 space *space_load(const char *path, error *error);
 space *space_load_built_in(const operation *operation, error *error);
 void space_free(space *space);
@@ -24,6 +26,9 @@ bool space_start_problem(const space *space, problem *problem, error *error);
 
 /* Like problem_parse, but the space of a user's own kernel says what kind each field is. */
 bool space_parse_problem(const space *space, const char *text, problem *problem, error *error);
+
+/* A problem as the functions of main.lua take it. The caller releases it. */
+json_t *space_request(const problem *problem);
 
 /* For a problem without ranges. What a user's space does not state is 0. */
 bool space_work(space *space, const problem *problem, work *work, error *error);
@@ -48,7 +53,7 @@ typedef struct family {
     struct instance *instance;
     int number; /* in the Lua space */
     const char *name;
-    bool prune, excluded;
+    bool prune, excluded, has_macros;
     int max_spill;
     int param_count, constraint_count;
     param params[MAX_AXES];

@@ -21,6 +21,8 @@
 #define FOR_KEY " WHERE (?1 IS NULL OR key = ?1)"
 #define IN_ORDER " ORDER BY key, g.name, capability, multiprocessors, started, uid"
 
+enum { FIRST_SCHEMA_QUERIES = 3 };
+
 /* ---- Reading ---- */
 
 static json_t *hex_value(const char *kind, const void *bytes, size_t count) {
@@ -46,7 +48,11 @@ static json_t *record_of(sqlite3_stmt *row) {
 }
 
 bool archive_mark_end(database *db, archive_mark *mark, error *error) {
-    return database_integer(&mark->last[0], db, error, "SELECT max(id) FROM runs", "") &&
+    bool has_all;
+    return database_has_verdicts(db, &has_all, error) &&
+           (!has_all ||
+            database_integer(&mark->last[3], db, error, "SELECT max(id) FROM energies", "")) &&
+           database_integer(&mark->last[0], db, error, "SELECT max(id) FROM runs", "") &&
            database_integer(&mark->last[1], db, error, "SELECT max(id) FROM trials", "") &&
            database_integer(&mark->last[2], db, error, "SELECT max(id) FROM winners", "");
 }
@@ -62,6 +68,9 @@ bool archive_each(database *db, const char *key, archive_mark *mark, record_take
         OF_RUNS FOR_KEY " AND t.id > ?2" IN_ORDER ", number",
         "SELECT uid AS winner, " WINNER_FIELDS("") " FROM winners w JOIN runs r ON r.id = run_id"
         OF_RUNS FOR_KEY " AND w.id > ?2" IN_ORDER,
+        "SELECT fingerprint AS energy, gpu, cache, joules, interval_j, measured FROM energies"
+        " WHERE id > ?2 AND (?1 IS NULL OR fingerprint IN (SELECT fingerprint FROM trials"
+        " JOIN runs r ON r.id = run_id" OF_RUNS FOR_KEY ")) ORDER BY 1, 2, 3",
         "SELECT fingerprint AS verdict, " VERDICT_FIELDS("") " FROM verdicts WHERE ?2 = 0 AND"
         " (?1 IS NULL OR fingerprint IN (SELECT fingerprint FROM winners"
         " JOIN problems p ON p.id = problem_id WHERE key = ?1)) ORDER BY 1, 2, 3, 4, 5",
@@ -69,9 +78,11 @@ bool archive_each(database *db, const char *key, archive_mark *mark, record_take
         " WHERE ?1 IS NULL AND ?2 = 0 ORDER BY 1, 2")};
     /* clang-format on */
     bool has_all = false;
-    bool ok = database_run(db, error, "BEGIN", "") &&
-              (mark || database_has_verdicts(db, &has_all, error));
-    for (int i = 0; ok && i < (has_all ? COUNT_OF(queries) : COUNT_OF(mark->last)); i++) {
+    bool ok = database_run(db, error, "BEGIN", "") && database_has_verdicts(db, &has_all, error);
+    const int count = !has_all ? FIRST_SCHEMA_QUERIES
+                      : mark   ? COUNT_OF(mark->last)
+                               : COUNT_OF(queries);
+    for (int i = 0; ok && i < count; i++) {
         auto_cursor found =
             database_select(db, error, queries[i], "sl", key, mark ? mark->last[i] : 0);
         while (ok && cursor_next(&found)) {
@@ -102,6 +113,7 @@ enum {
     ADD_TRIAL,
     COUNT_RIVALS,
     ADD_WINNER,
+    ADD_ENERGY,
     ADD_VERDICT,
     ADD_PROGRAM,
     STATEMENTS
@@ -133,6 +145,10 @@ static const char *const statements[STATEMENTS] = {
     " SELECT gpu_id, problem_id, id, " WINNER_FIELDS(":") " FROM runs r WHERE uid = :winner"
     " AND NOT EXISTS (SELECT 1" RIVALS
     " AND (w.verified, theirs.started, theirs.uid) >= (:verified, r.started, r.uid))",
+    "INSERT OR REPLACE INTO energies (fingerprint, gpu, cache, joules, interval_j, measured)"
+    " SELECT :energy, :gpu, :cache, :joules, :interval_j, :measured WHERE NOT EXISTS (SELECT 1"
+    " FROM energies WHERE (fingerprint, gpu, cache) = (:energy, :gpu, :cache)"
+    " AND (measured, joules) >= (:measured, :joules))",
     "INSERT OR REPLACE INTO verdicts (fingerprint, " VERDICT_FIELDS("") ")"
     " SELECT :verdict, " VERDICT_FIELDS(":") " WHERE NOT EXISTS (SELECT 1 FROM verdicts"
     " WHERE (fingerprint, gpu, pytorch, form, problem) = (:verdict, :gpu, :pytorch, :form, :problem)"
@@ -198,6 +214,8 @@ bool archive_add(void *context, json_t *record, error *error) {
             return false;
     if (json_object_get(record, "trial"))
         return run_on(db, prepared[ADD_TRIAL], record, &counts->trials, error);
+    if (json_object_get(record, "energy"))
+        return run_on(db, prepared[ADD_ENERGY], record, NULL, error);
     if (json_object_get(record, "verdict"))
         return run_on(db, prepared[ADD_VERDICT], record, NULL, error);
     if (json_object_get(record, "program"))

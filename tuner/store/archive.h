@@ -1,5 +1,6 @@
 /* A database's contents as JSON records that mean the same in any database: one for each run,
- * trial, winner, verdict and program. Exporting, importing and merging all go through them. */
+ * trial, winner, energy, verdict and program. Exporting, importing and merging all go through them.
+ */
 #pragma once
 
 #include "db/database.h"
@@ -7,7 +8,7 @@
 
 /* How far a database has been read. Start from zero. */
 typedef struct archive_mark {
-    int64_t last[3];
+    int64_t last[4];
 } archive_mark;
 
 bool archive_mark_end(database *db, archive_mark *mark, error *error);
@@ -16,8 +17,8 @@ bool archive_mark_end(database *db, archive_mark *mark, error *error);
 typedef bool record_taker(void *context, json_t *record, error *error);
 
 /* Gives the records of one problem's key, or with NULL of all, in an order that depends on them
- * alone. With a `mark`, only the runs, trials and winners that were added after it; then it moves
- * to the end. */
+ * alone. With a `mark`, only the runs, trials, winners and energies that were added after it; then
+ * it moves to the end. */
 bool archive_each(database *db, const char *key, archive_mark *mark, record_taker *take,
                   void *context, error *error);
 
@@ -33,12 +34,12 @@ typedef struct archive_counts {
 typedef struct archive_adder {
     database *db;
     archive_counts counts;
-    sqlite3_stmt *prepared[8];
+    sqlite3_stmt *prepared[9];
 } archive_adder;
 
 /* A record_taker for an adder: adds the record if it is new. Times from different rounds cannot be
  * compared, so of two winners a verified one is kept, and then the one from the later run. Of two
- * verdicts or programs the later is kept. So the order of merges does not matter. */
+ * energies, verdicts or programs the later is kept. So the order of merges does not matter. */
 bool archive_add(void *adder, json_t *record, error *error);
 
 /* Ends the adding and its transaction, as database_end does. */

@@ -5,7 +5,8 @@
 
 #include <errno.h>
 
-/* Version 2 adds verdicts and programs. A text that needs neither says 1, for release 0.1. */
+/* Version 2 adds energies, verdicts and programs. A text that needs none says 1, for release 0.1.
+ */
 enum { ARCHIVE_VERSION = 2 };
 
 static bool write_record(void *out, json_t *record, error *error) {
@@ -18,10 +19,10 @@ bool archive_write_text(database *db, const char *key, FILE *out, error *error) 
     bool has_tables;
     int64_t has_rows = 0;
     if (!database_has_verdicts(db, &has_tables, error) ||
-        (has_tables &&
-         !database_integer(
-             &has_rows, db, error,
-             "SELECT EXISTS (SELECT 1 FROM verdicts) OR EXISTS (SELECT 1 FROM programs)", "")))
+        (has_tables && !database_integer(&has_rows, db, error,
+                                         "SELECT EXISTS (SELECT 1 FROM verdicts) OR EXISTS (SELECT "
+                                         "1 FROM programs) OR EXISTS (SELECT 1 FROM energies)",
+                                         "")))
         return false;
     fprintf(out, "{\"tune_database\":%d}\n", has_rows ? ARCHIVE_VERSION : 1);
     if (!archive_each(db, key, NULL, write_record, out, error)) return false;

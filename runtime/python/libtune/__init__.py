@@ -7,7 +7,7 @@ where no stored kernel serves, and `counts` says which ran.
 from typing import TYPE_CHECKING, Any
 
 from . import _native
-from ._command import tune
+from ._command import import_t1, tune
 from ._database import counts, lookup, set_f32_precision, use_database
 from ._hooks import disable, enable, hook_counts
 from ._native import Error, Info, Status
@@ -23,6 +23,8 @@ from ._operators import (
     mel_spectrogram,
     stft,
 )
+from ._own_kernel import Kernel
+from ._own_reference import tune_kernel
 from ._resampling import resample_poly, upfirdn
 from ._tune_for import tune_for
 from ._weights import PackedWeights, pack_checkpoint, pack_weights
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Error",
     "Info",
+    "Kernel",
     "MelBank",
     "PackedWeights",
     "Status",
@@ -43,6 +46,7 @@ __all__ = [
     "disable",
     "enable",
     "hook_counts",
+    "import_t1",
     "istft",
     "linear",
     "lookup",
@@ -56,6 +60,7 @@ __all__ = [
     "stft",
     "tune",
     "tune_for",
+    "tune_kernel",
     "upfirdn",
     "use_database",
 ]

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import warnings
 from typing import Any
 
 from ._database import settings
@@ -51,17 +52,32 @@ def check_status(exit_status: int, message: str) -> None:
         raise Error(message, EXIT_STATUSES.get(exit_status, Status.SYSTEM_ERROR))
 
 
+def output_of(*words: str) -> str:
+    """What the command prints. Its warnings become Python's."""
+    command = [bundled("tune"), *words]
+    done = subprocess.run(
+        command, capture_output=True, text=True, errors="replace", env=environment(), check=False
+    )
+    check_status(done.returncode, done.stderr.strip())
+    for line in done.stderr.splitlines():
+        if line.startswith("warning: "):
+            warnings.warn(line.removeprefix("warning: "), stacklevel=3)
+    return done.stdout
+
+
+def import_t1(path: str | os.PathLike[str]) -> str:
+    """The text of a Lua space for a T1 file. A warning names whatever is not carried over."""
+    return output_of("import", os.path.abspath(path))
+
+
 def tune(op: str | None = None, /, **flags: object) -> list[dict[str, Any]]:
     """Tunes into the database in use, and returns what `--json` prints.
 
     Flags are the command's, as in `tune("gemm", m=(1, 64), n=4096, k=4096, budget="5s")` or
     `tune(missed="missed.txt")`. A tuple is a range, and `config` and `set` may be dicts.
     """
-    words = [bundled("tune"), *([op] if op else []), "--json"]
-    words += words_for_all({"db": settings.path} | flags)
-    done = subprocess.run(
-        words, capture_output=True, text=True, errors="replace", env=environment(), check=False
-    )
-    settings.handle = None
-    check_status(done.returncode, done.stderr.strip())
-    return [json.loads(line) for line in done.stdout.splitlines()]
+    words = [*([op] if op else []), "--json", *words_for_all({"db": settings.path} | flags)]
+    try:
+        return [json.loads(line) for line in output_of(*words).splitlines()]
+    finally:
+        settings.handle = None

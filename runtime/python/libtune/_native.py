@@ -153,6 +153,7 @@ def library() -> ctypes.CDLL:
     loaded.tune_tensor_name.restype = c_char_p
     loaded.tune_tensor_name.argtypes = (c_char_p, c_size_t)
     loaded.tune_call.argtypes = (c_void_p, c_char_p, c_void_p, c_size_t, c_void_p, c_void_p)
+    loaded.tune_launch.argtypes = (c_void_p, c_char_p, c_size_t, c_void_p, c_void_p)
     loaded.tune_route_operator.restype = loaded.tune_route_describe.restype = c_char_p
     loaded.tune_route_operator.argtypes = (c_size_t,)
     loaded.tune_route_describe.argtypes = (c_void_p, c_void_p, c_size_t)
@@ -182,6 +183,12 @@ def primary_context(device: int) -> c_void_p:
     context = c_void_p()
     check_driver(driver().cuDevicePrimaryCtxRetain(byref(context), device))
     return context
+
+
+def is_current(device: int) -> bool:
+    context = c_void_p()
+    check_driver(driver().cuCtxGetCurrent(byref(context)))
+    return context.value == primary_context(device).value
 
 
 @contextlib.contextmanager

@@ -10,8 +10,8 @@ local RESERVED = { p = true, c = true, gpu = true, family = true }
 local FIELDS = {
   name = "string", template = "string", params = "table|function?", constraints = "table?",
   launch = "function", applies = "function?", derive = "function?", workspace = "function?",
-  estimate = "function?", defines = "boolean?", options = "table|function?", includes = "table?",
-  prune = "boolean?", max_spill = "number?", preferences = "table?", view = "function?",
+  estimate = "function?", defines = "boolean|string?", options = "table|function?", includes = "table?",
+  prune = "boolean?", max_spill = "number?", preferences = "table?", view = "function?", packed = "boolean?",
 }
 
 local function joined_strings(first, second, what, place)
@@ -49,8 +49,14 @@ function family.declare(declared, space, place)
   for field in pairs(FIELDS) do
     self[field] = declared[field]
   end
+  if type(self.defines) == "string" and self.defines ~= "kernel_tuner" then
+    fault.at(fault.find(place, "defines"), 'defines must be true or "kernel_tuner", not "%s"', self.defines)
+  end
   self.template = native.find(place.file, declared.template)
-    or fault.at(fault.find(place, "template"), 'cannot find the template "%s"', declared.template)
+  if not self.template then
+    local at = fault.find(place, "template")
+    self.lack = ('%s:%d: cannot find the template "%s"'):format(at.file, at.line, declared.template)
+  end
   self.fixed_options = checked_options(space.options, type(self.options) == "table" and self.options, place)
   self.includes = joined_strings(space.includes, declared.includes, "includes", place)
   for i, folder in ipairs(self.includes) do
@@ -125,7 +131,10 @@ local function bind_constraint(self, name, rule, positions)
 end
 
 -- Returns nil if the family does not apply.
-function family.bind(self, p, gpu)
+function family.bind(self, p, gpu, may_be_padded)
+  if self.packed and may_be_padded then
+    return nil
+  end
   if self.view then
     p = self.view(p, gpu)
   end

@@ -5,7 +5,7 @@ local symbolic = support("symbolic")
 
 local harness = {}
 
-local MAX_BUFFERS = 24
+local MAX_BUFFERS, MOST_CHECKED = 24, 1 << 20
 local ROLES = { ["in"] = true, out = true, inout = true }
 
 local LEAST_SIZE = 100 -- a smaller whole float, such as 1.0, is rarely meant as a size
@@ -67,26 +67,53 @@ local function contents_of(space, init, place)
   return init and { kind = "file", path = npy_path(space, init, place) } or { kind = "poison" }
 end
 
+local function formula(size)
+  return symbolic.is_integer(size) and size.text or tostring(size)
+end
+
+-- Returns the count, or nil if it is no whole number, and the formula of each dimension.
+local function size_of(buffer, place)
+  if (buffer.count == nil) == (buffer.shape == nil) then
+    fault.at(place, 'the buffer "%s" needs either the field "count" or "shape"', buffer.name)
+  end
+  local count, formulas = 1, {}
+  for i, given in ipairs(buffer.shape or { buffer.count }) do
+    local size = symbolic.whole(given)
+    if not size or symbolic.helpers.smallest(size) < 1
+      or 1.0 * symbolic.helpers.largest(count) * symbolic.helpers.largest(size) > 1 << 44 then
+      return nil
+    end
+    count, formulas[i] = i == 1 and size or count * size, formula(size)
+  end
+  return count, buffer.shape and formulas
+end
+
 local function check_buffer(space, buffer, taken, place)
   fault.check_fields(buffer, {
-    name = "string", type = "string", count = "number|table", role = "string", align = "number?",
-    init = "string|number|table|function?",
+    name = "string", type = "string", count = "number|table?", shape = "table?", role = "string", align = "number?",
+    init = "string|number|table|function?", check = "function?",
   }, "a buffer", place)
   place = fault.find(place, buffer.name)
-  local count = symbolic.whole(buffer.count)
+  local count, shape = size_of(buffer, place)
+  local supplied = (space.supplied.inputs or {})[buffer.name]
   if not buffer.name:find("^[%a_][%w_]*$") or buffer.name == "workspace" or taken[buffer.name] then
     fault.at(place, 'a buffer needs a name of its own, not "%s"', buffer.name)
   elseif not ROLES[buffer.role] then
     fault.at(place, 'the role of "%s" must be "in", "out" or "inout"', buffer.name)
-  elseif not count or symbolic.helpers.smallest(count) < 1 or symbolic.helpers.largest(count) > 1 << 44 then
+  elseif not count then
     fault.at(place, 'the count of "%s" must be a whole number from 1 to 2^44', buffer.name)
+  elseif buffer.check and (buffer.role == "in" or symbolic.helpers.largest(count) > MOST_CHECKED) then
+    fault.at(place, 'a check is for an output of at most 2^20 elements, which "%s" is not', buffer.name)
   end
   taken[buffer.name] = true
   return {
     name = buffer.name, type = buffer.type, role = buffer.role, align = math.tointeger(buffer.align or 16) or 0,
-    count = symbolic.is_integer(count) and count.text or tostring(count),
+    count = formula(count), shape = shape,
+    -- Its file's text, so that an edit changes the trials' fingerprints.
+    check = buffer.check and (fault.sources[fault.place_of(buffer.check, place).file] or ""),
     largest = symbolic.helpers.largest(count), place = place.file .. ":" .. place.line,
-    init = contents_of(space, buffer.init or buffer.role ~= "out" and "random" or nil, place),
+    init = supplied and { kind = "file", path = supplied }
+      or contents_of(space, buffer.init or buffer.role ~= "out" and "random" or nil, place),
   }
 end
 
@@ -142,10 +169,20 @@ function harness.describe(space, p)
     fault.at(place, 'no buffer has the role "out" or "inout"')
   end
 
+  for _, name in ipairs(fault.sorted_keys(space.supplied.inputs or {})) do
+    if not taken[name] or rawget(p, name) then
+      fault.at(place, '--inputs names "%s", which is no buffer', name)
+    end
+  end
+
   local reference = space.reference
   place = fault.find(space.place, "reference")
   result.place = place.file .. ":" .. place.line
-  if reference == "none" then
+  if space.supplied.socket then
+    result.reference, result.socket = "socket", space.supplied.socket
+  elseif reference == nil then
+    result.reference = "missing"
+  elseif reference == "none" then
     result.reference = "none"
   elseif type(reference) ~= "table" then
     fault.at(place, 'reference must be a kernel, { config = ... }, { files = ... } or "none"')
@@ -158,6 +195,11 @@ function harness.describe(space, p)
     result.config = type(reference.config) == "table" and config_text(reference.config) or reference.config
   else
     result.reference = "kernel"
+  end
+  for _, buffer in ipairs(result.reference == "none" and result.buffers or {}) do
+    if buffer.check then
+      fault.at(place, 'the check of "%s" needs a reference', buffer.name)
+    end
   end
   return result, declared
 end
@@ -173,6 +215,23 @@ function harness.elements(space, buffer, first, count)
     packed[i] = string.pack("d", value)
   end
   return table.concat(packed)
+end
+
+local function as_list(packed)
+  local values = {}
+  for i = 1, #packed // 8 do
+    values[i] = string.unpack("d", packed, 8 * i - 7)
+  end
+  return values
+end
+
+-- Returns nil if the buffer's own check passes, and otherwise why it does not.
+function harness.check(space, buffer, got, expected, p)
+  local passed, reason = buffer.check(as_list(got), as_list(expected), p)
+  if type(passed) ~= "boolean" then
+    fault.at(fault.place_of(buffer.check, space.place), "a check must return true or false, not %s", passed)
+  end
+  return not passed and ("%s fails its check%s"):format(buffer.name, reason and ": " .. tostring(reason) or "") or nil
 end
 
 function harness.work(space, p)

@@ -3,6 +3,7 @@
 local family = support("family")
 local fault = support("fault")
 local harness = support("harness")
+local macros = support("macros")
 local plan = support("plan")
 local sandbox = support("sandbox")
 local symbolic = support("symbolic")
@@ -21,7 +22,7 @@ local function check_space(declared, place)
     fields.op = "string"
   else
     fields.op, fields.name, fields.problem, fields.buffers = "string?", "string", "table?", "function"
-    fields.reference, fields.tolerance, fields.work = "table|string", "number|table|function?", "function?"
+    fields.reference, fields.tolerance, fields.work = "table|string?", "number|table|function?", "function?"
   end
   fault.check_fields(declared, fields, "the space", place)
   if #declared.families == 0 or #declared.families > MAX_FAMILIES then
@@ -32,7 +33,7 @@ end
 function main.load(path)
   local declared, place = sandbox.run(path), { file = path, line = 1 }
   check_space(declared, place)
-  space = setmetatable({ file = path, place = place, families = {} }, { __index = declared })
+  space = setmetatable({ file = path, place = place, families = {}, supplied = {} }, { __index = declared })
   local names = {}
   for i, each in ipairs(declared.families) do
     space.families[i] = family.declare(each, space, fault.find(place, "families"))
@@ -48,8 +49,21 @@ function main.load(path)
     reference.name = reference.name or "reference"
     space.families[REFERENCE] = family.declare(reference, space, fault.find(place, "reference"))
   end
-  local line = fault.find(place, declared.op and "op" or "name").line
-  return { op = declared.op, name = declared.name, line = line, families = names, fields = harness.fields(space) }
+  local all_packed, lack = true, nil
+  for number = #space.families, REFERENCE, -1 do
+    local each = space.families[number]
+    all_packed, lack = all_packed and (number == REFERENCE or each.packed), each and each.lack or lack
+  end
+  return {
+    op = declared.op, name = declared.name, line = fault.find(place, declared.op and "op" or "name").line,
+    families = names, fields = harness.fields(space), packed = all_packed, lack = lack,
+  }
+end
+
+-- What the command gives in place of the space's own: `inputs`, files by buffer, and a reference's `socket`.
+function main.supply(given)
+  space.supplied = given
+  return {}
 end
 
 -- Floats are arguments: symbolic where a candidate is made, and numbers where data is.
@@ -78,7 +92,7 @@ local function describe_family(bound, number)
   end
   return {
     number = number, name = bound.name, params = bound.params, constraints = constraints, prune = bound.prune,
-    estimates = bound.estimate ~= nil, max_spill = bound.max_spill,
+    estimates = bound.estimate ~= nil, defines = bound.defines and true, max_spill = bound.max_spill,
   }
 end
 
@@ -94,7 +108,7 @@ function main.bind(request)
     binding.buffers[buffer.name] = true
   end
   for number = REFERENCE, #space.families do
-    local bound = space.families[number] and family.bind(space.families[number], p, gpu)
+    local bound = space.families[number] and family.bind(space.families[number], p, gpu, request.may_be_padded)
     binding.families[number] = bound
     if bound and number == REFERENCE then
       result.reference = describe_family(bound, number)
@@ -121,14 +135,15 @@ end
 function main.prepare(id, number, at)
   local bound = bindings[id].families[number]
   local c = family.candidate(bound, at)
-  local steps, names, place = plan.write(bound, c, bound.p, bound.gpu, bindings[id].buffers)
+  local steps, names, place, listed = plan.write(bound, c, bound.p, bound.gpu, bindings[id].buffers)
   local visible = { c = c, p = bound.p, gpu = bound.gpu }
   for name, value in pairs(c) do
     visible[name] = value
   end
   return {
     template = bound.template, includes = bound.includes, options = family.options(bound, c),
-    defines = bound.defines, steps = steps, names = names, place = place.file .. ":" .. place.line,
+    defines = bound.defines, macros = macros.lines(bound, c, listed), steps = steps, names = names,
+    place = place.file .. ":" .. place.line,
   }, sandbox.environment(visible)
 end
 
@@ -137,6 +152,16 @@ main.environment = sandbox.environment
 
 function main.elements(id, buffer, first, count)
   return harness.elements(space, bindings[id].declared[buffer], first, count)
+end
+
+-- `got` and `expected` are packed doubles.
+function main.check(request, buffer, got, expected)
+  local p = problem_table(request, false)
+  return harness.check(space, space.buffers(p)[buffer], got, expected, p)
+end
+
+function main.import_t1(request)
+  return support("t1").import(request)
 end
 
 function main.work(request)

@@ -193,7 +193,8 @@ local function workspace_of(family, c, p, gpu)
   return bound(need.bytes), bound(need.zeroed or 0)
 end
 
--- Returns the plan from its workspace on, and the C++ names that it refers to by number.
+-- Returns the plan from its workspace on, the C++ names that it refers to by number,
+-- and the place and result of `launch`.
 -- `buffers` is the set of the problem's buffers.
 function plan.write(family, c, p, gpu, buffers)
   local bytes, zeroed = workspace_of(family, c, p, gpu)
@@ -210,7 +211,7 @@ function plan.write(family, c, p, gpu, buffers)
   end
   local text = ("workspace %d %d\n%s%s\nend\n"):format(bytes, zeroed, table.concat(writer.tables),
     table.concat(writer.lines, "\n"))
-  return text, writer.names, writer.place
+  return text, writer.names, writer.place, steps
 end
 
 return plan
