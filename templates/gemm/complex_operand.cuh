@@ -25,15 +25,21 @@ template <Matrix M, bool TURN, bool SHIFT, int VECTOR, int PAD, int THREADS> str
     // Of the real part.
     static INLINE int offset(unsigned position, unsigned k) { return position / EACH * (K_MAJOR ? STRIDE : 2) + k / 2 * (K_MAJOR ? 2 : STRIDE); }
 
+    static INLINE unsigned is_imaginary(unsigned position, unsigned k) { return (M == A ? k : position ^ k) % 2; }
+    static INLINE unsigned is_negated(unsigned position, unsigned k) { return is_imaginary(position, k) & (CONJUGATED ^ (M == B ? k : 0)); }
+
     static INLINE T element(const T *tile, unsigned position, unsigned k) {
-        const unsigned is_imaginary = (M == A ? k : position ^ k) % 2;
-        const T part = tile[offset(position, k) + is_imaginary];
-        return is_imaginary && CONJUGATED != (M == B && k % 2) ? -part : part;
+        const T part = tile[offset(position, k) + is_imaginary(position, k)];
+        return is_negated(position, k) ? -part : part;
     }
 
-    // As for a real operand. The constants are even.
+    // As for a real operand. The constants are even. The sign depends on the lane, so its bit is flipped, which takes no f64 instruction.
     template <typename Word> INLINE Word gather(const T *tile, unsigned first, unsigned lane, int position, int k) const {
-        return bits_as<Word>(element(tile + offset(position, k), first + lane / 4, lane % 4));
+        const unsigned own_position = first + lane / 4, own_k = lane % 4;
+        const T *const mine = tile + offset(own_position, own_k) + is_imaginary(own_position, own_k);
+        auto words = bits_as<Vector<unsigned, sizeof(T) / 4>>(mine[offset(position, k)]);
+        words.at[sizeof(T) / 4 - 1] ^= is_negated(own_position, own_k) << 31;
+        return bits_as<Word>(words);
     }
 
     INLINE void fetch(T *tile, int step, unsigned thread) const {

@@ -31,6 +31,16 @@ INLINE unsigned fma_pairs(unsigned a, unsigned b, unsigned c) {
     return result;
 }
 
+// Any function of three words' bits, in one instruction. Left to itself, the compiler takes one for each constant.
+constexpr int FIRST = 0xf0, SECOND = 0xcc, THIRD = 0xaa; // its arguments, in a truth table
+template <int TABLE> INLINE unsigned bitwise(unsigned a, unsigned b, unsigned c) {
+    unsigned result;
+    asm("lop3.b32 %0, %1, %2, %3, %4;" : "=r"(result) : "r"(a), "r"(b), "r"(c), "n"(TABLE));
+    return result;
+}
+
+INLINE unsigned masked_into(unsigned a, unsigned mask, unsigned bits) { return bitwise<FIRST & SECOND | THIRD>(a, mask, bits); }
+
 constexpr unsigned BOTH = 0x00010001, SIGNS = 0x8000 * BOTH, ONES = (IS_F16 ? 0x3c00 : 0x3f80) * BOTH;
 constexpr unsigned WHOLE = (IS_F16 ? 0x6400 : 0x4300) * BOTH; // 1,024 or 128: the numbers from there on are whole, one for each bit pattern
 INLINE unsigned add_pairs(unsigned a, unsigned b) { return fma_pairs(a, ONES, b); }
@@ -55,7 +65,7 @@ struct Decoder {
     }
 
     // bf16 has room for seven bits of a code, so the eighth decides what is taken off.
-    static INLINE unsigned less_128(unsigned codes) { return add_pairs(codes & 0x7f * BOTH | WHOLE, ~codes & 0x80 * BOTH | WHOLE | SIGNS); }
+    static INLINE unsigned less_128(unsigned codes) { return add_pairs(masked_into(codes, 0x7f * BOTH, WHOLE), bitwise<~FIRST & SECOND | THIRD>(codes, 0x80 * BOTH, WHOLE | SIGNS)); }
 
     // Register i of the instruction's A, before its scale.
     INLINE unsigned unscaled(int instruction, int i) const {
@@ -64,7 +74,7 @@ struct Decoder {
         const unsigned pair = codes.at[instruction] >> 4 * i;
         return multiply_pairs((pair & 7 * BOTH) << (IS_F16 ? 9 : 6) | pair << 12 & SIGNS, (IS_F16 ? 0x7400 : 0x7e80) * BOTH);
         //% elseif p.b_dtype == "i4" then
-        return add_pairs(codes.at[instruction] >> 4 * i & 15 * BOTH | WHOLE, negated[i % 2]);
+        return add_pairs(masked_into(codes.at[instruction] >> 4 * i, 15 * BOTH, WHOLE), negated[i % 2]);
         //% else
         const unsigned pair = __byte_perm(codes.at[2 * instruction + i / 2], WHOLE, i % 2 ? 0x5352 : 0x5150);
         return add_pairs(IS_F16 ? pair : less_128(pair), negated[i % 2]);

@@ -29,7 +29,7 @@ static_assert(STAGES * STAGE * sizeof(T) <= SHARED_BYTES, "the stages fit");
 // so it brings either several positions for one k, or several k for one position. Neighbouring
 // lanes take neighbouring vectors, which keeps them in different banks.
 template <typename Tile, int COUNT, int LANES> struct Fragment {
-    static constexpr int WIDTH = Tile::K_MAJOR ? 1 : gcd(VECTOR, COUNT), DEPTH = Tile::K_MAJOR ? VECTOR : 1;
+    static constexpr int WIDTH = gcd(Tile::K_MAJOR ? @(p.complex and "Tile::EACH" or 1) : VECTOR, COUNT), DEPTH = Tile::K_MAJOR ? VECTOR : 1;
     int first, first_k;
     Vector<T, WIDTH * DEPTH> vectors[2][COUNT / WIDTH];
 
@@ -41,9 +41,11 @@ template <typename Tile, int COUNT, int LANES> struct Fragment {
     //% if p.complex then
     T elements[2][COUNT];
 
+    // Where `first` is that of a whole complex number, each element's place and sign are constants.
     INLINE void load(const T *tile, int k) {
+        const int whole = WIDTH % Tile::EACH == 0 ? first : 0;
 #pragma unroll
-        for (int i = 0; i < COUNT; i++) elements[k % 2][i] = Tile::element(tile + Tile::offset(0, first_k), position(i), k);
+        for (int i = 0; i < COUNT; i++) elements[k % 2][i] = Tile::element(tile + Tile::offset(whole, first_k), position(i) - whole, k);
     }
 
     INLINE Accumulator at(int i, int k) const { return elements[k % 2][i]; }

@@ -39,6 +39,17 @@ template <typename Narrow> void fma_pairs(const Step &step) {
     step.set(0, __builtin_bit_cast(unsigned, pair));
 }
 
+void by_truth_table(const Step &step) {
+    unsigned result = 0;
+    for (unsigned row = 0; row < 8; row++) {
+        unsigned matches = step.get<unsigned>(4) >> row & 1 ? ~0U : 0;
+        for (int i = 1; i <= 3; i++)
+            matches &= row >> (3 - i) & 1 ? step.get<unsigned>(i) : ~step.get<unsigned>(i);
+        result |= matches;
+    }
+    step.set(0, result);
+}
+
 void load(const Step &step, const char *from) {
     const size_t count = step.count() - 1, bytes = step.has("f64") ? 8 : step.has("b16") ? 2 : 4;
     if (uintptr_t(from) % (count * bytes)) fault("a misaligned load");
@@ -85,6 +96,7 @@ const std::vector<Meaning> plain_meanings = {
     {"cvt.rn.bf16.f32", [](const Step &s) { s.set(0, Bfloat(s.get<float>(1))); }},
     {"cvt.rn.f16x2.f32", narrow_pair<_Float16>},
     {"cvt.rn.bf16x2.f32", narrow_pair<Bfloat>},
+    {"lop3.b32", by_truth_table},
     {"fma.rn.f16x2", fma_pairs<_Float16>},
     {"fma.rn.bf16x2", fma_pairs<Bfloat>},
     {"cvt.rna.tf32.f32", [](const Step &s) { s.set(0, round_to_tf32(s.get<unsigned>(1))); }},
