@@ -4,6 +4,7 @@ marked `gpu` need what only a real one has."""
 import contextlib
 import fcntl
 import importlib.util
+import itertools
 import os
 import re
 import subprocess
@@ -200,6 +201,27 @@ def hooks(installed, package, torch, monkeypatch):
 
     yield switch_on
     package.disable()
+
+
+@pytest.fixture
+def learn_hooked(hooks, package, tune, monkeypatch):
+    """learn_hooked(call) tunes exactly what the hooks miss, and returns the problems."""
+
+    def record_and_tune(call):
+        record = tune.folder / "missed"
+        record.unlink(missing_ok=True)
+        with monkeypatch.context() as patch:
+            patch.setenv("TUNE_RECORD", str(record))
+            hooks()
+            call()
+        package.disable()
+        problems = {line.split("\t")[1]: None for line in record.read_text().splitlines()}
+        for op, some in itertools.groupby(sorted(problems), lambda text: text.split()[0]):
+            rows = [dict(pair.split("=") for pair in text.split()[1:]) for text in some]
+            tune.try_table(op, rows, 1, reference="plain")
+        return list(problems)
+
+    return record_and_tune
 
 
 def pytest_unconfigure(config):

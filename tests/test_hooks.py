@@ -8,48 +8,7 @@ import threading
 import pytest
 
 from command import flags, real_gpu
-
-LANGUAGES = ["C++", "Python"]
-
-
-@pytest.fixture
-def learn(hooks, package, tune, monkeypatch):
-    """learn(call) tunes exactly what the call misses, and returns the problems."""
-
-    def record_and_tune(call):
-        record = tune.folder / "missed"
-        record.unlink(missing_ok=True)
-        with monkeypatch.context() as patch:
-            patch.setenv("TUNE_RECORD", str(record))
-            hooks()
-            call()
-        package.disable()
-        problems = {line.split("\t")[1]: None for line in record.read_text().splitlines()}
-        for op, some in itertools.groupby(sorted(problems), lambda text: text.split()[0]):
-            rows = [dict(pair.split("=") for pair in text.split()[1:]) for text in some]
-            tune.try_table(op, rows, 1, reference="plain")
-        return list(problems)
-
-    return record_and_tune
-
-
-def outcome_of(call):
-    """A result, or the error's text."""
-    try:
-        return call()
-    except (RuntimeError, IndexError) as error:
-        return str(error).splitlines()[0]
-
-
-def assert_same(torch, ours, theirs, **tolerance):
-    if isinstance(theirs, str):
-        assert ours == theirs
-        return
-    torch.testing.assert_close(ours, theirs, equal_nan=True, **tolerance)
-    steps = [
-        [s for s, size in zip(x.stride(), x.shape, strict=True) if size > 1] for x in (ours, theirs)
-    ]
-    assert steps[0] == steps[1]
+from hooked import LANGUAGES, assert_same, outcome_of
 
 
 def random_view(torch, chance, *shape):
@@ -127,7 +86,7 @@ def test_products_of_any_views_are_pytorchs(hooks, package, tune, torch):
         assert package.hook_counts()["tuned"] - counts["tuned"] in (4, 5)  # the oracle's own
 
 
-def test_convolutions_and_stfts_are_pytorchs(hooks, learn, package, torch):
+def test_convolutions_and_stfts_are_pytorchs(hooks, learn_hooked, package, torch):
     x, w, bias = torch.randn(2, 4, 40), torch.randn(6, 2, 3), torch.randn(6)
     window, conv1d = torch.rand(21), torch.nn.functional.conv1d
     framing = dict(n_fft=16, return_complex=True)
@@ -167,7 +126,7 @@ def test_convolutions_and_stfts_are_pytorchs(hooks, learn, package, torch):
         lambda: torch.stft(x[0], 16, window=window[:16]),
     ]
     expected = [outcome_of(call) for call in served + passed]
-    problems = learn(lambda: [outcome_of(call) for call in served + passed])
+    problems = learn_hooked(lambda: [outcome_of(call) for call in served + passed])
     assert len(problems) == 5
     assert all("fft=0" in each for each in problems if each.startswith("conv1d"))
     for language in LANGUAGES:
@@ -178,7 +137,9 @@ def test_convolutions_and_stfts_are_pytorchs(hooks, learn, package, torch):
 
 
 @pytest.mark.parametrize("transposed", [False, True])
-def test_a_convolutions_gradients_are_served_one_by_one(hooks, learn, package, torch, transposed):
+def test_a_convolutions_gradients_are_served_one_by_one(
+    hooks, learn_hooked, package, torch, transposed
+):
     x, w = torch.randn(2, 4, 9), torch.randn(4, 2, 3)
     layer = [2], [1], [1], transposed, [int(transposed)], 2
     dy = torch.randn_like(torch.convolution(x, w, None, *layer).mT.contiguous()).mT
@@ -190,7 +151,7 @@ def test_a_convolutions_gradients_are_served_one_by_one(hooks, learn, package, t
     masks = list(itertools.product([False, True], repeat=3))
     expected = list(map(gradients, masks))
     for mask, tuned in [((False, True, True), 2), ((True, True, False), 8)]:
-        learn(lambda mask=mask: gradients(mask))
+        learn_hooked(lambda mask=mask: gradients(mask))
         for language in LANGUAGES:
             hooks(language)
             for ours, theirs in zip(map(gradients, masks), expected, strict=True):
@@ -201,7 +162,7 @@ def test_a_convolutions_gradients_are_served_one_by_one(hooks, learn, package, t
             )
 
 
-def test_pytorchs_switches_choose_the_precision(hooks, learn, torch, monkeypatch):
+def test_pytorchs_switches_choose_the_precision(hooks, learn_hooked, torch, monkeypatch):
     from libtune import _plain
 
     x = torch.ones(1, 4, 8)
@@ -215,10 +176,10 @@ def test_pytorchs_switches_choose_the_precision(hooks, learn, torch, monkeypatch
         return calls
 
     with _plain.tf32_set(torch.backends.cuda.matmul, True):
-        assert ["dtype=tf32" in each for each in learn(posed)] == [True, True, False]
+        assert ["dtype=tf32" in each for each in learn_hooked(posed)] == [True, True, False]
     monkeypatch.setenv("TUNE_ALLOW_FFT", "1")
     with _plain.tf32_set(torch.backends.cudnn.conv, False):
-        gemm, dense = learn(posed)
+        gemm, dense = learn_hooked(posed)
     assert ("dtype=f32" in gemm, "dtype=f32" in dense, "fft=0" in dense) == (True, True, False)
 
 
@@ -233,10 +194,12 @@ def training_step(torch, dtype=None):
 
 
 @pytest.mark.parametrize("dtype", [None, "bfloat16"])
-def test_training_reaches_winners_forwards_and_backwards(hooks, learn, package, torch, dtype):
+def test_training_reaches_winners_forwards_and_backwards(
+    hooks, learn_hooked, package, torch, dtype
+):
     dtype = dtype and getattr(torch, dtype)
     expected = training_step(torch, dtype)
-    assert len(learn(lambda: training_step(torch, dtype))) == 6
+    assert len(learn_hooked(lambda: training_step(torch, dtype))) == 6
     for language in LANGUAGES:
         hooks(language)
         assert (training_step(torch, dtype) - expected).norm() < (
@@ -246,7 +209,7 @@ def test_training_reaches_winners_forwards_and_backwards(hooks, learn, package, 
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_an_inverse_stft_is_pytorchs_and_so_are_its_refusals(hooks, learn, package, torch):
+def test_an_inverse_stft_is_pytorchs_and_so_are_its_refusals(hooks, learn_hooked, package, torch):
     spectrum, window = torch.randn(2, 9, 12, dtype=torch.complex64), torch.rand(17) + 0.1
 
     def changed_window():
@@ -271,7 +234,7 @@ def test_an_inverse_stft_is_pytorchs_and_so_are_its_refusals(hooks, learn, packa
         lambda: torch.istft(spectrum[:, :8].repeat(1, 2, 1), 16, return_complex=True),
     ]
     expected = [outcome_of(call) for call in served + passed]
-    assert len(learn(lambda: [outcome_of(call) for call in served + passed])) == 3
+    assert len(learn_hooked(lambda: [outcome_of(call) for call in served + passed])) == 3
     for language in LANGUAGES:
         hooks(language)
         for call, theirs in zip(served, expected, strict=False):
@@ -281,7 +244,7 @@ def test_an_inverse_stft_is_pytorchs_and_so_are_its_refusals(hooks, learn, packa
             assert_same(torch, outcome_of(call), theirs, atol=1e-5, rtol=0)
 
 
-def test_a_spectral_loss_trains_on_winners(hooks, learn, package, torch):
+def test_a_spectral_loss_trains_on_winners(hooks, learn_hooked, package, torch):
     x, window = torch.randn(2, 50, requires_grad=True), torch.rand(12) + 0.1
 
     def gradient(**more):
@@ -293,7 +256,7 @@ def test_a_spectral_loss_trains_on_winners(hooks, learn, package, torch):
         return torch.autograd.grad(gradient(create_graph=True).square().sum(), x)[0]
 
     expected = gradient(), second_gradient()
-    problems = learn(gradient)
+    problems = learn_hooked(gradient)
     assert sorted(each.partition("direction=")[2].split(" ")[0] for each in problems) == [
         *("", "input_grad", "inverse", "inverse_grad")
     ]
@@ -304,7 +267,7 @@ def test_a_spectral_loss_trains_on_winners(hooks, learn, package, torch):
         assert (second_gradient() - expected[1]).norm() < 1e-5 * expected[1].norm()
 
 
-def test_an_stft_keeps_its_gradients_and_is_seen_by_tracers(hooks, learn, package, torch):
+def test_an_stft_keeps_its_gradients_and_is_seen_by_tracers(hooks, learn_hooked, package, torch):
     from torch.fx.experimental.proxy_tensor import make_fx
 
     x, window = torch.randn(40), torch.rand(16)
@@ -328,7 +291,7 @@ def test_an_stft_keeps_its_gradients_and_is_seen_by_tracers(hooks, learn, packag
         ]
 
     expected, value = derivatives(), power(x)
-    learn(lambda: power(x))
+    learn_hooked(lambda: power(x))
     for language in LANGUAGES:
         hooks(language)
         torch.testing.assert_close(derivatives(), expected)
@@ -364,7 +327,7 @@ def test_threads_and_streams_share_a_winner_that_needs_a_workspace(hooks, packag
     assert results == [True] * 80
 
 
-def test_compiled_code_reaches_winners(hooks, learn, package, torch):
+def test_compiled_code_reaches_winners(hooks, learn_hooked, package, torch):
     torch.compiler.reset()
     x, w, taps, window = (
         torch.randn(2, 4, 16),
@@ -378,7 +341,7 @@ def test_compiled_code_reaches_winners(hooks, learn, package, torch):
         return torch.view_as_real(torch.stft(y.flatten(1), 16, window=window, return_complex=True))
 
     compiled, expected = torch.compile(model, fullgraph=True), model(x)
-    learn(lambda: (model(x), compiled(x)))
+    learn_hooked(lambda: (model(x), compiled(x)))
     hooks()
     torch.compiler.reset()
     compiled(x)
@@ -466,7 +429,7 @@ def test_a_compiler_that_fails_leaves_the_hooks_in_python(
         "istft",
     ],
 )
-def test_pytorchs_own_samples(hooks, learn, package, torch, name):
+def test_pytorchs_own_samples(hooks, learn_hooked, package, torch, name):
     pytest.importorskip("expecttest")
     from torch.testing._internal.common_methods_invocations import op_db
 
@@ -485,7 +448,7 @@ def test_pytorchs_own_samples(hooks, learn, package, torch, name):
         )
         calls += [lambda info=info, s=s: info(s.input, *s.args, **s.kwargs) for s in samples]
     expected = [outcome_of(call) for call in calls]
-    learn(lambda: [outcome_of(call) for call in calls])
+    learn_hooked(lambda: [outcome_of(call) for call in calls])
     for language in LANGUAGES:
         hooks(language)
         for call, theirs in zip(calls, expected, strict=True):

@@ -5,10 +5,10 @@ import ctypes
 import numpy as np
 import pytest
 from ops import gemm
-from test_hooks import LANGUAGES, assert_same, learn, outcome_of  # noqa: F401
 from test_operations import check_generic_call
 
 from command import flags, real_gpu
+from hooked import LANGUAGES, assert_same, outcome_of
 from library import OK, GemmArgs
 
 LAYER = dict(n=40, k=256, dtype="bf16", layout="nt", experts=4, bias=1)
@@ -84,10 +84,10 @@ def whole_numbers(torch, *shape, dtype=None):
     )
 
 
-def assert_served(hooks, learn, package, torch, served, passed_on):  # noqa: F811
+def assert_served(hooks, learn_hooked, package, torch, served, passed_on):
     calls = [*served, *passed_on]
     expected = [outcome_of(call) for call in calls]
-    learn(lambda: [call() for call in served])
+    learn_hooked(lambda: [call() for call in served])
     for language in LANGUAGES:
         hooks(language)
         for call, theirs in zip(calls, expected, strict=True):
@@ -96,7 +96,7 @@ def assert_served(hooks, learn, package, torch, served, passed_on):  # noqa: F81
             assert package.hook_counts()["tuned"] - before == (call in served), calls.index(call)
 
 
-def test_complex_products_honour_lazy_conjugates(hooks, learn, package, torch):  # noqa: F811
+def test_complex_products_honour_lazy_conjugates(hooks, learn_hooked, package, torch):
     a, b, c = (whole_numbers(torch, 4, 4, dtype=torch.complex64) for _ in "abc")
     served = [
         lambda: a @ b,
@@ -111,7 +111,7 @@ def test_complex_products_honour_lazy_conjugates(hooks, learn, package, torch): 
         lambda: torch.addmm(c, a, b, alpha=1j),
         lambda: torch.mm(a, b, out=torch.empty_like(c).conj()),
     ]
-    assert_served(hooks, learn, package, torch, served, passed_on)
+    assert_served(hooks, learn_hooked, package, torch, served, passed_on)
 
 
 def scaled_by_definition(torch):
@@ -133,7 +133,7 @@ def scaled_by_definition(torch):
     return library
 
 
-def test_integer_scaled_and_grouped_products(hooks, learn, needs, package, torch, request):  # noqa: F811
+def test_integer_scaled_and_grouped_products(hooks, learn_hooked, needs, package, torch, request):
     needs(90)
     request.addfinalizer(scaled_by_definition(torch)._destroy)
     request.addfinalizer(package.disable)
@@ -173,4 +173,4 @@ def test_integer_scaled_and_grouped_products(hooks, learn, needs, package, torch
         lambda: torch._grouped_mm(x, w.mT, offsets.long()),
         lambda: torch._grouped_mm(x, w.mT),
     ]
-    assert_served(hooks, learn, package, torch, served, passed_on)
+    assert_served(hooks, learn_hooked, package, torch, served, passed_on)
