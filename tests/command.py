@@ -165,6 +165,7 @@ class Tune:
         return results
 
     def try_all(self, op, trials, seed, *words, config=""):
+        self.env["TUNE_LOCKS"] = str(self.folder)  # times do not matter, so it waits for no turn
         # The emulator traps a deadlock, and runs tensor cores a hundred times slower than the rest.
         may_be_slow = op != "stft"
         limit = "60s" if may_be_slow else "30s"
