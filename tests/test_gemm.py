@@ -29,6 +29,8 @@ ONE_OF_EACH = [("simt", "f32", 75), ("mma", "f16", 80), ("wgmma", "bf16", 90)]
         (90, "bf16", "nt", "family=wgmma,tile_n=32,pingpong=true,split_k=2,staging=2"),
         (90, "tf32", "nn", "family=wgmma,consumers=2,pingpong=false,cluster_m=2,persistent=true"),
         (90, "f16", "nn", "family=wgmma,split_k=3,combine=cluster"),
+        (90, "f32", "tn", "family=mma_f64,producer=true,stream_k=1,stages=2"),
+        (90, "f64", "nt", "family=mma,producer=true,warps_k=2,split_k=3,combine=cluster"),
     ],
 )
 def test_each_way_to_divide_the_work_repeats_bit_for_bit(
@@ -46,7 +48,12 @@ def test_each_way_to_divide_the_work_repeats_bit_for_bit(
 
 @pytest.mark.parametrize(
     ("capability", "config"),
-    [(75, "family=mma"), (80, "family=mma_repacked"), (90, "family=wgmma,staging=1")],
+    [
+        (75, "family=mma"),
+        (80, "family=mma_repacked"),
+        (90, "family=mma,producer=true"),
+        (90, "family=wgmma,staging=1,tile_n=80,panel=64"),
+    ],
 )
 def test_rows_at_odd_addresses(tune, library, needs, capability, config):
     if real_gpu() and "repacked" in config and "sm_90a" in real_gpu():

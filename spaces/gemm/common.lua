@@ -160,7 +160,11 @@ function common.preferences(smallest_m, smallest_n, own)
     return stream_k == 0 or waves < 12 and largest(p.k) * min(waves, 1) >= 128
   end
   own["a long product fills its waves"] = function(tile_m, tile_n, split_k, stream_k, p, gpu)
-    return stream_k > 0 or not common.is_long(p) or common.fills_waves(common.tiles(tile_m, tile_n, p), split_k, gpu)
+    local tiles = common.tiles(tile_m, tile_n, p)
+    -- A few small blocks too many share a multiprocessor with others, and wait for memory at the same time.
+    local side_by_side = tile_m * tile_n <= 8192 and min(largest(p.m), largest(p.n)) <= 64 and (p.type.rate or 0) >= 1
+      and largest(tiles) * split_k >= gpu.multiprocessors
+    return stream_k > 0 or not common.is_long(p) or side_by_side or common.fills_waves(tiles, split_k, gpu)
   end
   own["the raster order matters"] = function(tile_m, tile_n, raster, p, gpu)
     local rows, columns = largest(ceil_div(p.m, tile_m)), largest(ceil_div(p.n, tile_n))

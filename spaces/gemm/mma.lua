@@ -11,6 +11,9 @@ local MULTIPLY_ADDS_PER_READ = 16 -- that take as long as reading one element of
 local GATHER_COST = 4 -- of reading an element at a time, beside ldmatrix
 local WARPS_FOR_FULL_RATE = 6
 local F64_MULTIPLY_ADDS_PER_CLOCK, MULTIPLY_ADDS_PER_WIDENING = 128, 2
+local FETCHING_SHARE = 0.1 -- of the time of warps that multiply, if they fetch too
+
+local PRODUCER_THREADS, PRODUCER_REGISTERS, RING_BARRIER_BYTES = 128, 56, 16
 
 local function on_f64_cores(p)
   return p.dtype == "f64" or p.widens or false
@@ -37,13 +40,29 @@ end
 local function registers(warp_m, warp_n, p)
   local fragments = (warp_m + warp_n) // (p.dtype == "f32x3" and 1 or 2)
   if on_f64_cores(p) then
-    return 2 * (p.halves * warp_m * warp_n // 32 + fragments) + 28
+    return 2 * p.halves * warp_m * warp_n // 32 + fragments * (p.widens and 3 or 4) // 2 + 28
   end
   return (p.halves + (p.scales == "block" and 1 or 0)) * warp_m * warp_n // 32 + fragments + 48
 end
 
+-- Where they are short, the compiler loads f64 fragments later and keeps one set.
+local function fewest_registers(warp_m, warp_n, p)
+  return registers(warp_m, warp_n, p) - (on_f64_cores(p) and (warp_m + warp_n) // 3 or 0)
+end
+
+-- What each of `multiplying` threads can have, if a producer beside them gives up its share.
+local function registers_beside_producer(multiplying, gpu)
+  local all = multiplying + PRODUCER_THREADS
+  local granted = gpu.registers_per_multiprocessor // all // 8 * 8
+  return min(248, (granted * all - PRODUCER_REGISTERS * PRODUCER_THREADS) // multiplying // 8 * 8), granted
+end
+
 local function depths(p)
   return p.scales == "block" and { 128 } or powers_of_two(max(16, 64 // p.type.bytes), 512 // p.type.bytes)
+end
+
+local function producers(_, gpu)
+  return gpu.arch == "sm_90a" and { false, true } or { false }
 end
 
 local function comfortable(warp_m, warp_n, p)
@@ -57,6 +76,7 @@ return {
   applies = product.has_tensor_cores,
 
   params = {
+    { "producer", producers }, -- whether one more warpgroup does the fetching
     { "tile_m", tiles },
     { "tile_n", tiles },
     { "warp_m", warp_tiles },
@@ -86,11 +106,23 @@ return {
       local all, each = round_up(threads(tile_m, tile_n, warp_m, warp_n, warps_k), 128), registers(warp_m, warp_n, p)
       return all <= 1024 and each <= 255 and all * each <= gpu.registers_per_multiprocessor
     end,
+    ["a producer serves whole warpgroups, and leaves them their registers"] = function(
+      producer, tile_m, tile_n, warp_m, warp_n, warps_k, p, gpu)
+      local all = threads(tile_m, tile_n, warp_m, warp_n, warps_k)
+      return not producer
+        or all % 128 == 0 and all <= 512 and fewest_registers(warp_m, warp_n, p) <= registers_beside_producer(all, gpu)
+    end,
+    ["a producer streams for one block to a multiprocessor, and one group"] = function(producer, warps_k, stream_k)
+      return not producer or stream_k == 0 or stream_k == 1 and warps_k == 1
+    end,
+    ["only warps that fetch can stagger"] = function(producer, staggered)
+      return not producer or not staggered
+    end,
     ["shared memory fits"] = function(tile_m, tile_n, tile_k, stages, p, gpu)
-      return shared_bytes(tile_m, tile_n, tile_k, stages, p) <= gpu.max_shared_per_block
+      return shared_bytes(tile_m, tile_n, tile_k, stages, p) + RING_BARRIER_BYTES * stages <= gpu.max_shared_per_block
     end,
     ["the accumulators fit shared memory, if they meet there"] = function(tile_m, tile_n, warps_k, combine, p, gpu)
-      return common.combining_shared(tile_m, tile_n, warps_k, combine, p) <= gpu.max_shared_per_block
+      return common.combining_shared(tile_m, tile_n, warps_k, combine, p) < gpu.max_shared_per_block - 1024
     end,
     ["streaming blocks fit a multiprocessor together"] = function(
       tile_m, tile_n, warp_m, warp_n, warps_k, tile_k, stages, stream_k, p, gpu)
@@ -109,11 +141,13 @@ return {
         or threads(tile_m, tile_n, warp_m, warp_n, 1) <= 128
           and tile_m * tile_n <= 8192 and largest(p.k) >= 64 * warps_k
     end,
-    ["a thread makes at most 48 copies a step"] = function(tile_m, tile_n, warp_m, warp_n, warps_k, tile_k, p)
+    ["a thread makes at most 48 copies a step, or 64 in a producer"] = function(
+      producer, tile_m, tile_n, warp_m, warp_n, warps_k, tile_k, p)
       local function copies(extent, operand) -- a shifted one costs about four
         return extent * tile_k * operand.type.bytes / max(operand.align, 4)
       end
-      return copies(tile_m, p.a) + copies(tile_n, p.b) <= 48 * threads(tile_m, tile_n, warp_m, warp_n, warps_k)
+      return copies(tile_m, p.a) + copies(tile_n, p.b)
+        <= (producer and 64 * PRODUCER_THREADS or 48 * threads(tile_m, tile_n, warp_m, warp_n, warps_k))
     end,
     ["warps stagger where two share a scheduler and its f64 cores"] = function(
       tile_m, tile_n, warp_m, warp_n, warps_k, staggered, p)
@@ -141,12 +175,19 @@ return {
     local all = threads(c.tile_m, c.tile_n, c.warp_m, c.warp_n, c.warps_k)
     local shared = max(shared_bytes(c.tile_m, c.tile_n, c.tile_k, c.stages, p),
       common.combining_shared(c.tile_m, c.tile_n, c.warps_k, c.combine, p))
+    local block, needed = all + (c.producer and PRODUCER_THREADS or 0), comfortable(c.warp_m, c.warp_n, p)
+    local most, granted = registers_beside_producer(all, gpu)
+    local trades = c.producer and all > 128 and needed > granted
+    shared = shared + (c.producer and RING_BARRIER_BYTES * c.stages or 0)
     return common.derive({
       threads = all,
+      block = block,
       pad_a = padding(p.a),
       pad_b = padding(p.b),
       shared_bytes = shared,
-      resident = common.resident(gpu, all, comfortable(c.warp_m, c.warp_n, p), shared),
+      consumer_registers = trades and most,
+      producer_registers = PRODUCER_REGISTERS,
+      resident = common.resident(gpu, block, needed, shared),
     }, c, p, gpu)
   end,
 
@@ -156,12 +197,12 @@ return {
     local busy = min(c.threads / 32 * common.running(c, gpu) / WARPS_FOR_FULL_RATE, 1)
     local rate = p.widens and F64_MULTIPLY_ADDS_PER_CLOCK * area / (area + MULTIPLY_ADDS_PER_WIDENING * reads)
       or MULTIPLY_ADDS_PER_CLOCK * p.type.rate * area / (area + MULTIPLY_ADDS_PER_READ * reads)
-    return common.estimate(c, p, gpu, rate * busy)
+    return common.estimate(c, p, gpu, rate * busy * (c.producer and 1 or 1 - FETCHING_SHARE))
   end,
 
   workspace = common.workspace,
 
   launch = function(c, p)
-    return common.launch(c, p, c.threads)
+    return common.launch(c, p, c.block)
   end,
 }

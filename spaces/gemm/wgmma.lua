@@ -41,14 +41,15 @@ local function rows_of_a(tile_m, tile_n, cluster_m, cluster_n, p)
   return short and min(64, round_up(max(largest(p.m), 64 - tile_n), 8 * cluster_n)) or tile_m
 end
 
--- An operand with k down its columns comes in panels of this many positions.
-local function panel_width(extent)
-  return extent % 64 == 0 and 64 or 32
+-- An operand with k down its columns comes in panels of 64 positions. B's may have 32, which waste less of a
+-- stage, but TMA takes as long over a row of either.
+local function panels(p)
+  return p.b.k_major and { 64 } or { 32, 64 }
 end
 
-local function ring_bytes(tile_m, tile_n, cluster_m, cluster_n, stages, p)
+local function ring_bytes(tile_m, tile_n, panel, cluster_m, cluster_n, stages, p)
   local shifts = p.shifts_a and 16 * (p.a.k_major and tile_m or 64) or 0 -- a unit to spare in each row
-  local columns = p.b.k_major and tile_n or round_up(tile_n, panel_width(tile_n))
+  local columns = p.b.k_major and tile_n or round_up(tile_n, panel)
   return stages * (p.planes * ROW_BYTES * (rows_of_a(tile_m, tile_n, cluster_m, cluster_n, p) + p.halves * columns)
     + shifts)
 end
@@ -83,7 +84,7 @@ local function operand_map(c, p, operand, positions, extent, sharers)
     local k = p.planes == 2 and 2 * round_up(p.k, c.tile_k) or p.k
     return tensor_map_of(c, p, operand, k, positions, { c.tile_k, extent // sharers })
   end
-  return tensor_map_of(c, p, operand, positions, p.k, { panel_width(extent), c.tile_k // sharers })
+  return tensor_map_of(c, p, operand, positions, p.k, { operand == p.b and c.panel or 64, c.tile_k // sharers })
 end
 
 -- bf16 corrections cost two thirds as much. They add an error of about 6e-7, whatever k is, which is
@@ -103,6 +104,7 @@ return {
   params = {
     { "tile_m", { 64, 128, 192, 256 } },
     { "tile_n", range(16, 256, 16) },
+    { "panel", panels },
     { "consumers", { 1, 2, 3 } }, -- warpgroups
     { "pingpong", { false, true } }, -- whether they take turns at whole tiles, or divide each
     { "cluster_m", { 1, 2 } }, -- blocks along m, which share B
@@ -117,6 +119,7 @@ return {
     { "overlap", common.overlaps },
     { "prefetch", { 0, 4, 8, 16 } }, -- steps of B, before the previous kernel ends
     { "warm_steps", { 0, 2, 4, 8, 16 } }, -- of A and B, that idle threads ask the L2 cache for at the start
+    { "warm_rows", { false, true } },
     { "l2_fetch", { 128, 256 } }, -- bytes that a miss brings into the L2 cache
     { "corrections", corrections }, -- the type of f32x3's two small products
   },
@@ -129,8 +132,8 @@ return {
     ["the accumulators fit the registers"] = function(tile_m, tile_n, consumers, pingpong, p)
       return registers(tile_m, tile_n, consumers, pingpong, p) <= (consumers == 3 and 96 or 192)
     end,
-    ["one instruction takes both of a gate's tiles"] = function(tile_n, p)
-      return p.halves == 1 or tile_n <= 128 and (p.b.k_major or tile_n % 32 == 0)
+    ["one instruction takes both of a gate's tiles"] = function(tile_n, panel, p)
+      return p.halves == 1 or tile_n <= 128 and (p.b.k_major or tile_n % panel == 0)
     end,
     ["a cluster shares one operand, or else k"] = function(cluster_m, cluster_n, combine)
       return cluster_m * cluster_n <= (combine == "cluster" and 1 or 2)
@@ -138,12 +141,14 @@ return {
     ["stores by the lanes need two boxes at most"] = function(staging, p)
       return staging <= 2 or tma_stores(p)
     end,
-    ["shared memory fits"] = function(tile_m, tile_n, consumers, cluster_m, cluster_n, staging, stages, p, gpu)
-      return ring_bytes(tile_m, tile_n, cluster_m, cluster_n, stages, p)
+    ["shared memory fits"] = function(
+      tile_m, tile_n, panel, consumers, cluster_m, cluster_n, staging, stages, p, gpu)
+      return ring_bytes(tile_m, tile_n, panel, cluster_m, cluster_n, stages, p)
         + bytes_after_ring(tile_n, consumers, staging, stages, p) <= gpu.max_shared_per_block
     end,
-    ["a cluster's accumulators fit the stages"] = function(tile_m, tile_n, stages, combine, p)
-      return common.combining_shared(tile_m, tile_n, 1, combine, p) <= ring_bytes(tile_m, tile_n, 1, 1, stages, p)
+    ["a cluster's accumulators fit the stages"] = function(tile_m, tile_n, panel, stages, combine, p)
+      return common.combining_shared(tile_m, tile_n, 1, combine, p)
+        <= ring_bytes(tile_m, tile_n, panel, 1, 1, stages, p)
     end,
     ["ping-pong and streams are persistent, and a cluster along k is not"] = function(
       pingpong, stream_k, combine, persistent)
@@ -163,6 +168,9 @@ return {
     ["a cluster has tiles to share"] = function(tile_m, tile_n, cluster_m, cluster_n, p)
       return (cluster_m == 1 or largest(p.m) > tile_m) and (cluster_n == 1 or largest(p.n) > tile_n)
     end,
+    ["narrow panels save something"] = function(tile_n, panel, p)
+      return p.b.k_major or panel == 32 and round_up(tile_n, 32) % 64 > 0 or panel == 64 and tile_n > 32
+    end,
     ["a long k has at least three stages"] = function(stages, p)
       return stages >= 3 or largest(p.k) * p.type.bytes <= 2 * ROW_BYTES or p.planes == 2
     end,
@@ -179,10 +187,10 @@ return {
     end,
     -- Otherwise two blocks of an overlapping launch share one, while another stays idle.
     ["each block of a single wave has a multiprocessor to itself"] = function(
-      tile_m, tile_n, cluster_m, cluster_n, stages, split_k, stream_k, p, gpu)
+      tile_m, tile_n, panel, cluster_m, cluster_n, stages, split_k, stream_k, p, gpu)
       local several = stream_k == 0 and largest(common.tiles(tile_m, tile_n, p)) * split_k > gpu.multiprocessors
       return several or not common.is_long(p) or largest(p.k) * p.type.bytes < 16 * ROW_BYTES * split_k
-        or 2 * ring_bytes(tile_m, tile_n, cluster_m, cluster_n, stages, p) > gpu.max_shared_per_block
+        or 2 * ring_bytes(tile_m, tile_n, panel, cluster_m, cluster_n, stages, p) > gpu.max_shared_per_block
     end,
     ["blocks stay only if there is more to do"] = function(
       tile_m, tile_n, split_k, stream_k, combine, persistent, p, gpu)
@@ -196,6 +204,9 @@ return {
       return warm_steps == 0 or 1.0 * smallest(p.m) * smallest(p.n) * smallest(p.k) * smallest(p.batch) <= 2 ^ 34
         and warm_steps * ROW_BYTES <= largest(p.k) * p.type.bytes
     end,
+    ["warm rows"] = function(warm_steps, warm_rows)
+      return warm_steps > 0 or not warm_rows
+    end,
     ["wide fetches are for a skinny product"] = function(l2_fetch, p)
       return l2_fetch == 128 or min(smallest(p.m), smallest(p.n)) <= 256
     end,
@@ -206,7 +217,7 @@ return {
     -- Trading registers, or copying a shifted A, needs a whole producer warpgroup; otherwise one warp will do.
     local trades = c.consumers > 1 and needed >= 96
     local threads = 128 * c.consumers + ((trades or p.shifts_a) and 128 or 32)
-    local shared = ring_bytes(c.tile_m, c.tile_n, c.cluster_m, c.cluster_n, c.stages, p)
+    local shared = ring_bytes(c.tile_m, c.tile_n, c.panel, c.cluster_m, c.cluster_n, c.stages, p)
       + bytes_after_ring(c.tile_n, c.consumers, c.staging, c.stages, p)
     return common.derive({
       tile_k = ROW_BYTES // p.type.bytes,

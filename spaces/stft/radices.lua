@@ -27,6 +27,23 @@ local function fewest_passes(n)
   return n == 1 and 0 or 1 + fewest_passes(n // radix)
 end
 
+-- The least that the largest radix can be, in that many passes.
+local function least_largest_radix(n, passes)
+  local least = n == 1 and 1 or math.huge
+  for radix = 2, passes > 0 and LARGEST_RADIX or 0 do
+    least = n % radix == 0 and min(least, max(radix, least_largest_radix(n // radix, passes - 1))) or least
+  end
+  return least
+end
+
+local known_limits = {}
+
+-- A plan with a pass to spare must keep its radices below this, or it saves no registers.
+local function spare_pass_limit(n)
+  known_limits[n] = known_limits[n] or least_largest_radix(n, fewest_passes(n))
+  return known_limits[n]
+end
+
 -- Those that give each thread whole butterflies in some pass, and at most 40 points.
 local function thread_counts(p)
   local values, points = {}, points_of(p)
@@ -126,6 +143,10 @@ end
 local function preferences(own)
   own["there is at most one pass to spare"] = function(radix3, radix4, radix5, p)
     return ({ radix3, radix4, radix5, 1, 1 })[fewest_passes(points_of(p))] == 1
+  end
+  own["a spare pass makes the radices smaller"] = function(radix1, radix2, radix3, radix4, radix5, p)
+    return ({ radix2, radix3, radix4, radix5, 1, 1 })[fewest_passes(points_of(p))] == 1
+      or max(radix1, radix2, radix3, radix4, radix5) < spare_pass_limit(points_of(p))
   end
   own["threads are mostly busy"] = function(radix1, radix2, radix3, radix4, radix5, threads, store, p)
     local most, busy = load_of(p, threads, store, radix1, radix2, radix3, radix4, radix5)

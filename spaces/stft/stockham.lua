@@ -5,6 +5,7 @@ local radices = include("radices.lua")
 
 local points_of, TRIPS = radices.points_of, radices.TRIPS
 local OWN_TRIPS = { second_read = 1.5, mel_levels = 2, mel_weights = 8 }
+local UNPREFETCHED_COST = 1.05
 
 local function shared_bound(frames, mel_frames, p)
   return radices.exchange_bound(frames, p) + common.level_bytes(frames, mel_frames, p)
@@ -20,6 +21,10 @@ local function lay_out(c, p)
   return max(exchange, levels_offset + common.level_bytes(c.frames, c.mel_frames, p)), levels_offset
 end
 
+local function prefetches(p, gpu)
+  return gpu.capability >= 90 and p.hop <= p.nfft and { false, true } or { false }
+end
+
 return {
   name = "stockham",
   template = "../../templates/stft/stockham.cu",
@@ -33,6 +38,7 @@ return {
     { "twiddles", { "table", "products" } },
     { "occupancy", { 1, 2, 3, 4 } }, -- how hard the compiler is pressed to save registers
     { "mel_frames", common.mel_frames },
+    { "prefetch", prefetches }, -- whether a block asks the L2 cache for a later block's samples
   }),
 
   constraints = radices.constraints({
@@ -83,7 +89,7 @@ return {
     local mel = p.mels > 0 and OWN_TRIPS.mel_levels / c.mel_frames + OWN_TRIPS.mel_weights / c.frames or 0
     local trips = TRIPS.load_and_store + scattered + storing + mel
       + #c.passes * (TRIPS.exchange + TRIPS.twiddles[c.twiddles])
-    return radices.estimate(c, trips)
+    return radices.estimate(c, trips) * (c.prefetch and 1 or UNPREFETCHED_COST)
   end,
 
   workspace = common.workspace,

@@ -37,6 +37,13 @@ INLINE unsigned shared_address(const void *pointer) { return __cvta_generic_to_s
 // Starts bringing the memory at an address into the L2 cache.
 INLINE void prefetch_line(const void *address) { asm volatile("prefetch.global.L2 [%0];" :: "l"(address) : "memory"); }
 
+// Starts bringing whole 16-byte units into the L2 cache.
+INLINE void prefetch_bytes(const void *address, unsigned bytes) {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" :: "l"(address), "r"(bytes) : "memory");
+#endif
+}
+
 // N elements from any address that is aligned to WIDTH of them. Those from `valid` on are zero.
 template <int N, int WIDTH, typename T> INLINE Vector<T, N> read_run(const T *address, int valid) {
     Vector<T, N> run = {};

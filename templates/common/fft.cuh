@@ -33,16 +33,21 @@ template <int N, int RADIX, int SPAN> struct Pass {
 
     // Row r - 1 of the table has exp(-2 pi i r j / (SPAN * RADIX)) for each j below SPAN. With
     // PRODUCTS, only the rows of powers of four are read, which trades loads for arithmetic.
+    template <bool PRODUCTS> static INLINE void twiddles(Complex (&w)[RADIX], const Complex *table, unsigned j) {
+        table += j % SPAN;
+#pragma unroll
+        for (int r = 1; r < RADIX; r++) {
+            const int part = r & (r - 1) ? r & (r - 1) : r & 0x2a ? r / 2 : 0;
+            w[r] = PRODUCTS && part ? w[part] * w[r - part] : __ldg(table + (r - 1) * SPAN);
+        }
+    }
+
     template <bool PRODUCTS> static INLINE void twiddle(Complex (&v)[RADIX], const Complex *table, unsigned j) {
         if constexpr (SPAN > 1) {
             Complex w[RADIX];
-            table += j % SPAN;
+            twiddles<PRODUCTS>(w, table, j);
 #pragma unroll
-            for (int r = 1; r < RADIX; r++) {
-                const int part = r & (r - 1) ? r & (r - 1) : r & 0x2a ? r / 2 : 0;
-                w[r] = PRODUCTS && part ? w[part] * w[r - part] : __ldg(table + (r - 1) * SPAN);
-                v[r] = v[r] * w[r];
-            }
+            for (int r = 1; r < RADIX; r++) v[r] = v[r] * w[r];
         }
     }
 };

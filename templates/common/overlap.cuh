@@ -13,10 +13,3 @@ INLINE void await_previous_kernel() {
     asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
     //% end
 }
-
-// Starts bringing whole 16-byte units into the L2 cache.
-INLINE void prefetch_bytes(const void *address, unsigned bytes) {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" :: "l"(address), "r"(bytes) : "memory");
-#endif
-}

@@ -1,6 +1,6 @@
 // A warpgroup's asynchronous tensor-core product (sm_90a), with B in shared memory, and A there or in registers.
 #pragma once
-#include "basics.cuh"
+#include "roles.cuh"
 
 // An operand in panels of rows of ROW_BYTES, swizzled as TMA writes them and aligned to eight rows.
 // `panel_bytes` is the distance between panels, which only a transposed operand uses.
@@ -33,18 +33,6 @@ template <int COUNT> INLINE void pin(float (&accumulators)[COUNT]) {
 template <int COUNT> INLINE void pin(int (&accumulators)[COUNT]) {
 #pragma unroll
     for (int i = 0; i < COUNT; i++) asm volatile("" : "+r"(accumulators[i]) :: "memory");
-}
-
-// Warpgroups can trade registers, so that those with the accumulators have more than an equal share.
-template <int COUNT> INLINE void shrink_registers() { asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" :: "n"(COUNT)); }
-template <int COUNT> INLINE void grow_registers() { asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" :: "n"(COUNT)); }
-
-// One of the block's numbered barriers, for THREADS threads. It says whether any of them voted.
-template <int THREADS> INLINE bool sync_some(unsigned barrier, bool vote) {
-    unsigned any;
-    asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; bar.red.or.pred p, %2, %3, p; selp.u32 %0, 1, 0, p; }"
-                 : "=r"(any) : "r"(unsigned(vote)), "r"(barrier), "n"(THREADS) : "memory");
-    return any;
 }
 
 // Stores four 8 x 8 matrices. Lane l gives the address of row l % 8 of matrix l / 8.

@@ -73,24 +73,17 @@ INLINE bool combine_nearby(Accumulator (&accumulators)[COUNT], unsigned thread, 
 // Whether this block is the last to finish with its tile. The counter is then zero again.
 template <typename Sync> INLINE bool arrives_last(unsigned *counter, unsigned parts, unsigned thread, Sync sync) {
     sync(false);
-    bool last = false;
-    if (thread == 0) {
-        __threadfence();
-        last = atomicInc(counter, parts - 1) == parts - 1;
-        __threadfence();
-    }
-    return sync(last);
+    unsigned before = parts;
+    if (thread == 0) asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;" : "=r"(before) : "l"(counter), "r"(parts - 1) : "memory");
+    return sync(before == parts - 1);
 }
 
 // Whether all the other parts of the tile have arrived. If so the counter is zero again; if not, this
 // block has not signalled it.
 template <typename Sync> INLINE bool finds_itself_last(unsigned *counter, unsigned parts, unsigned thread, Sync sync) {
-    bool last = false;
-    if (thread == 0) {
-        last = atomicCAS(counter, parts - 1, 0) == parts - 1;
-        __threadfence();
-    }
-    return sync(last);
+    unsigned before = parts;
+    if (thread == 0) asm volatile("atom.acquire.gpu.global.cas.b32 %0, [%1], %2, 0;" : "=r"(before) : "l"(counter), "r"(parts - 1) : "memory");
+    return sync(before == parts - 1);
 }
 
 // Combines through the workspace. Each block leaves its accumulators there and goes on, so none ever waits for another,

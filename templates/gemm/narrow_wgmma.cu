@@ -87,7 +87,7 @@ gemm(const __grid_constant__ TensorMap map_rows, const __grid_constant__ TensorM
     extern __shared__ __align__(1024) unsigned char shared[];
     const Problem problem = PROBLEM;
     const Layout layout = {shared};
-    const unsigned warp = __shfl_sync(~0u, threadIdx.x / 32, 0); // shows the compiler that it is uniform
+    const unsigned warp = warp_index();
 
     if (threadIdx.x == 128 * CONSUMERS) {
         prefetch_map(map_codes), prefetch_map(map_rows), prefetch_map(map_scales), prefetch_map(map_offsets);

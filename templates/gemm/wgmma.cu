@@ -229,11 +229,6 @@ struct Consumer {
         const unsigned team = warp / 4 / TEAM;
         Storer storer = {layout, warp, lane};
         unsigned count = 0;
-        if constexpr (WARM_STEPS > 0) {
-            const Piece first = Schedule(problem).split(blockIdx.x / CLUSTER);
-            warm_up<B, WARM_STEPS, 128 * CONSUMERS>(problem, first, threadIdx.x);
-            warm_up<A, WARM_STEPS, 128 * CONSUMERS>(problem, first, threadIdx.x);
-        }
         await_previous_kernel();
         for_each_piece(problem, [&](const Piece &piece) {
             if constexpr (PINGPONG) {
@@ -259,7 +254,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, @(resident))
     extern __shared__ __align__(1024) unsigned char shared[];
     const Problem problem = PROBLEM;
     const Layout layout = {shared, shared_address(shared)};
-    const unsigned warp = __shfl_sync(~0u, threadIdx.x / 32, 0); // shows the compiler that it is uniform
+    const unsigned warp = warp_index();
     const unsigned lane = threadIdx.x % 32;
 
     if (threadIdx.x == 128 * CONSUMERS) {
@@ -270,6 +265,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, @(resident))
         for (int stage = 0; stage < STAGES; stage++) layout.full(stage).init(FULL_ARRIVALS), layout.empty(stage).init(4 * TEAM * CLUSTER);
         if (PINGPONG) layout.turn(0).init(4), layout.turn(1).init(4);
         fence_barriers();
+    }
+    if constexpr (WARM_STEPS > 0) {
+        const Piece first = Schedule(problem).split(blockIdx.x / CLUSTER);
+        if (threadIdx.x < 128 * CONSUMERS) {
+            warm_up<B, WARM_STEPS, 128 * CONSUMERS>(problem, first, threadIdx.x);
+            warm_up<A, WARM_STEPS, 128 * CONSUMERS>(problem, first, 128 * CONSUMERS - 1 - threadIdx.x);
+        }
     }
     __syncthreads();
     if (CLUSTER > 1) cluster_meet();

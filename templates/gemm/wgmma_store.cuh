@@ -12,9 +12,8 @@ struct Storer {
         return swizzled<STORE_WIDTH * sizeof(TypeC)>((row * STORE_WIDTH + column) * sizeof(TypeC));
     }
 
-    INLINE TypeC *element(unsigned box, unsigned row, unsigned column) const {
-        return reinterpret_cast<TypeC *>(layout.memory + (box - layout.base) + offset(row, column));
-    }
+    INLINE TypeC *at(unsigned address) const { return reinterpret_cast<TypeC *>(layout.memory + (address - layout.base)); }
+    INLINE TypeC *element(unsigned box, unsigned row, unsigned column) const { return at(box + offset(row, column)); }
 
     INLINE void fill(unsigned box, const Problem &problem, int batch, int row, int column, const Accumulator *accumulators) const {
 #pragma unroll
@@ -34,14 +33,24 @@ struct Storer {
         }
     }
 
+    // All reads come first and each address is the last plus a step, so that a store is one instruction and waits for nothing.
     INLINE void drain(unsigned box, const Problem &problem, int batch, int row, int column) const {
-        constexpr int ACROSS = least(32, STORE_WIDTH / ALIGN_C), DOWN = 32 / ACROSS;
+        static_assert(STAGING == 0 || !C_BY_COLUMNS, "a box has rows of C");
+        constexpr int ACROSS = least(32, STORE_WIDTH / ALIGN_C), DOWN = 32 / ACROSS, ROUNDS = STORE_WIDTH / (ACROSS * ALIGN_C);
         const int down = lane / ACROSS, across = lane % ACROSS * ALIGN_C;
+        Vector<TypeC, ALIGN_C> values[16 / DOWN * ROUNDS];
 #pragma unroll
-        for (int r = 0; r < 16; r += DOWN) {
+        for (int i = 0; i < 16 / DOWN * ROUNDS; i++) {
+            const unsigned step = offset(i / ROUNDS * DOWN, i % ROUNDS * ACROSS * ALIGN_C); // the swizzle is linear in XOR
+            values[i] = vector_at<ALIGN_C>(at(box + (offset(down, across) ^ step % 128)) + step / 128 * 128 / sizeof(TypeC));
+        }
+        TypeC *line = problem.c + OutputVector<ALIGN_C>(problem, batch, row + down, column + across).offset;
+        const int rows = RAGGED_M ? problem.m - row - down : 16, columns = RAGGED_N ? problem.n - column - across : STORE_WIDTH;
 #pragma unroll
-            for (int c = 0; c < STORE_WIDTH; c += ACROSS * ALIGN_C)
-                OutputVector<ALIGN_C>(problem, batch, row + down + r, column + across + c).put(vector_at<ALIGN_C>(element(box, down + r, across + c)));
+        for (int r = 0; r < 16; r += DOWN, line += DOWN * (long long)problem.leading[C]) {
+#pragma unroll
+            for (int i = 0; i < ROUNDS; i++)
+                if (r < rows) write_run<ALIGN_C>(line + i * ACROSS * ALIGN_C, values[r / DOWN * ROUNDS + i], columns - i * ACROSS * ALIGN_C);
         }
     }
 

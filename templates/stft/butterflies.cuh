@@ -1,6 +1,6 @@
 // A thread's share of the passes of a frame's FFT, in either direction. THREADS threads share a frame of POINTS complex
 // points. An even nfft is HALVED: a point holds two neighbouring samples.
-// Reads: points, threads, twiddles, lanes, store, passes, lay_out.
+// Reads: points, threads, twiddles, lanes, store, passes, lay_out, p.mels.
 #pragma once
 #include "framing.cuh"
 
@@ -10,6 +10,14 @@ constexpr bool HALVED = POINTS < NFFT, PRODUCTS = @(twiddles == "products"), ACR
 // The frame that this thread works on, and its place among that frame's threads.
 INLINE unsigned own_frame() { return ACROSS_FRAMES ? threadIdx.x % FRAMES : threadIdx.x / THREADS; }
 INLINE unsigned own_place() { return ACROSS_FRAMES ? threadIdx.x / FRAMES : threadIdx.x % THREADS; }
+
+// A warp of 16 frames has two places. If they are four apart, their rows of a mel bank's levels lie in different banks.
+INLINE unsigned spread_place() {
+    unsigned place = own_place();
+    if (ACROSS_FRAMES && FRAMES == 16 && @(p.mels > 0) && place < THREADS / 8 * 8) place = place / 8 * 8 + place % 8 / 2 + place % 2 * 4;
+    __builtin_assume(place < THREADS);
+    return place;
+}
 
 // With two passes that end in registers, the first writes the upper half of its results backwards,
 // so that the second finds its mirrored butterflies in the same banks as the others.
@@ -27,11 +35,12 @@ template <int RADIX, int SPAN, bool MIRRORED> struct Butterflies {
     typedef Pass<POINTS, RADIX, SPAN> Base;
     static constexpr int GROUP = MIRRORED ? 2 : 1, GROUPS = Base::COUNT / GROUP, ROUNDS = ceil_div(GROUPS, THREADS);
     Complex points[ROUNDS][GROUP][RADIX];
+    const unsigned place = MIRRORED && SPAN > 1 ? spread_place() : own_place();
 
     template <typename Work> INLINE void each_group(Work work) {
 #pragma unroll
         for (int i = 0; i < ROUNDS; i++) {
-            const unsigned j = i * THREADS + own_place();
+            const unsigned j = i * THREADS + place;
             if ((i + 1) * THREADS <= GROUPS || j < GROUPS) work(points[i], j);
         }
     }
@@ -85,7 +94,25 @@ template <int RADIX, int SPAN, bool MIRRORED> struct Butterflies {
         });
     }
 
+    // A mirrored butterfly's twiddles are the conjugates of its partner's, times factors that only rotate its results by one place.
+    INLINE void transform_mirrored(const Complex *table) {
+        each_group([&](Complex (&group)[GROUP][RADIX], unsigned j) {
+            Complex w[RADIX], mirrored[RADIX] = {group[1][0]};
+            Base::template twiddles<PRODUCTS>(w, table, j == 0 ? GROUPS : j);
+#pragma unroll
+            for (int r = 1; r < RADIX; r++) mirrored[r] = group[1][r] * conjugate(w[r]);
+            if (j != 0) {
+#pragma unroll
+                for (int r = 1; r < RADIX; r++) group[0][r] = group[0][r] * w[r];
+            }
+            dft(group[0]), dft(mirrored);
+#pragma unroll
+            for (int r = 0; r < RADIX; r++) group[1][r] = mirrored[(r + 1) % RADIX];
+        });
+    }
+
     INLINE void transform(const Complex *table) {
+        if constexpr (MIRRORED && SPAN > 1) return transform_mirrored(table);
         each([&](Complex (&v)[RADIX], unsigned j) {
             Base::template twiddle<PRODUCTS>(v, table, j);
             dft(v);

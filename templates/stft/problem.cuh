@@ -136,13 +136,17 @@ struct Output {
             const float *level = levels + band.at[0] * LEVEL_STRIDE + vector * TOGETHER, *weight = problem.mel_weights + mel;
             float accumulators[TOGETHER] = {};
             constexpr int AT_ONCE = TOGETHER > WIDTH ? 1 : 2; // bins, so that several loads are in flight
+            float next[AT_ONCE];                              // their weights, which are read a round ahead
+#pragma unroll
+            for (int bin = 0; bin < AT_ONCE; bin++) next[bin] = bin == 0 || band.at[1] > bin ? __ldg(weight + bin * MELS) : 0;
 #pragma unroll 1
-            for (int left = band.at[1]; left > 0; left -= AT_ONCE, level += AT_ONCE * LEVEL_STRIDE, weight += AT_ONCE * MELS) {
+            for (int left = band.at[1]; left > 0; left -= AT_ONCE, level += AT_ONCE * LEVEL_STRIDE) {
+                weight += AT_ONCE * MELS;
 #pragma unroll
                 for (int bin = 0; bin < AT_ONCE; bin++) {
-                    const bool exists = bin == 0 || left > bin;
-                    const Vector<float, TOGETHER> row = read_run<TOGETHER, WIDTH>(level + bin * LEVEL_STRIDE, exists ? TOGETHER : 0);
-                    const float share = exists ? __ldg(weight + bin * MELS) : 0;
+                    const Vector<float, TOGETHER> row = read_run<TOGETHER, WIDTH>(level + bin * LEVEL_STRIDE, bin == 0 || left > bin ? TOGETHER : 0);
+                    const float share = scale * next[bin];
+                    next[bin] = left > AT_ONCE + bin ? __ldg(weight + bin * MELS) : 0;
 #pragma unroll
                     for (int i = 0; i < TOGETHER; i++) accumulators[i] += share * row.at[i];
                 }
@@ -152,7 +156,7 @@ struct Output {
             for (int i = 0; i < TOGETHER; i++) {
                 Place own = place(vector * TOGETHER + i, mel);
                 if (FRAME_MAJOR) own.out = start.out + i * ROW;
-                store(own, 0, {}, LOGARITHM ? log2_above(scale * accumulators[i], problem.clamp) * per_bit : scale * accumulators[i]);
+                store(own, 0, {}, LOGARITHM ? log2_above(accumulators[i], problem.clamp) * per_bit : accumulators[i]);
             }
         });
         //% end

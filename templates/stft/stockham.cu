@@ -14,13 +14,16 @@
 static_assert(LEVELS_OFFSET + Output::LEVEL_BYTES <= SHARED_BYTES, "the mel bank's levels fit");
 
 //% local last = passes[#passes]
-// With z the FFT of the points, bin k is even + odd and bin POINTS - k is conjugate(even - odd).
-// `turn` is exp(-2 pi i k / NFFT).
+// With z the FFT of the points, bin k is the sum of an even and an odd half, and bin POINTS - k is the conjugate of their
+// difference. `turn` is exp(-2 pi i k / NFFT). Each line is an FMA or two for each part.
 struct Halves {
-    Complex even, odd;
+    Complex sum, difference;
 
-    INLINE Halves(Complex z, Complex mirrored, Complex turn, float scale)
-        : even(scale / 2 * (z + conjugate(mirrored))), odd(times_minus_i(scale / 2 * turn) * (z - conjugate(mirrored))) {}
+    INLINE Halves(Complex z, Complex mirrored, Complex turn, float scale) {
+        const Complex even = scale / 2 * (z + conjugate(mirrored)), odd = z - conjugate(mirrored), by = times_minus_i(scale / 2 * turn);
+        sum = {fmaf(by.x, odd.x, fmaf(-by.y, odd.y, even.x)), fmaf(by.x, odd.y, fmaf(by.y, odd.x, even.y))};
+        difference = {fmaf(2, even.x, -sum.x), fmaf(2, even.y, -sum.y)};
+    }
 };
 
 // Bins k and POINTS - k of a frame, for any k that is a constant step from the first.
@@ -44,8 +47,8 @@ struct Pairs {
         const int step = r * @(last.span);
         const Complex turn = r == 0 ? first_turn : PRODUCTS ? first_turn * further[r] : __ldg(turns + step);
         const Halves halves(z, mirrored, turn, output.gain());
-        output.put(rising, step, halves.even + halves.odd);
-        output.put(falling, -step, conjugate(halves.even - halves.odd));
+        output.put(rising, step, halves.sum);
+        output.put(falling, -step, conjugate(halves.difference));
     }
 };
 
@@ -132,7 +135,7 @@ template <int STRIDE> INLINE void untangle(const Output &output, const Complex *
         for_each<HALF_BINS>([&](unsigned frame, unsigned k) {
             const Complex *z = exchange + frame * STRIDE;
             const Halves halves(z[k == POINTS ? 0 : k], z[k == 0 ? 0 : POINTS - k], __ldg(turns + k), scale);
-            output.put(frame, k, halves.even + halves.odd);
+            output.put(frame, k, halves.sum);
         });
     } else {
         for_each<POINTS / 2>([&](unsigned frame, unsigned i) {
@@ -143,12 +146,23 @@ template <int STRIDE> INLINE void untangle(const Output &output, const Complex *
     }
 }
 
+// A block does nothing until its samples arrive, so one that starts AHEAD blocks earlier asks the L2 cache for them.
+constexpr int AHEAD = @(prefetch and 2 * gpu.multiprocessors or 0);
+
+INLINE void prefetch_samples(const Frame &first) {
+    const int start = max(first.start, 0), skipped = (4 - misalignment(first.signal + start)) % 4;
+    const int count = (min(first.length - start, (FRAMES - 1) * HOP + NFFT) - skipped) / 4 * 4;
+    if (count > 0) prefetch_bytes(first.signal + start + skipped, count * sizeof(float));
+}
+
 extern "C" __global__ void __launch_bounds__(BLOCK, @(resident)) stft(PROBLEM_PARAMETERS, const Complex *__restrict__ table) {
     extern __shared__ __align__(16) unsigned char shared[];
     Complex *const exchange = reinterpret_cast<Complex *>(shared);
     const Problem problem = PROBLEM;
     const Run run = run_of(problem, blockIdx.x);
     const Output output = {problem, run, reinterpret_cast<float *>(shared + LEVELS_OFFSET)};
+
+    if (AHEAD > 0 && threadIdx.x == BLOCK - 1 && blockIdx.x + AHEAD < gridDim.x) prefetch_samples(Frame(problem, run_of(problem, blockIdx.x + AHEAD).first));
 
     //% for i, pass in ipairs(passes) do
     //%   local mirrored = i == #passes and store == "registers"

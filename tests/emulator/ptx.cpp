@@ -71,7 +71,17 @@ void max_keeping_nan(const Step &step) {
     step.set(0, std::isnan(a) || a > b ? a : b);
 }
 
+void atomic(const Step &step) {
+    unsigned &word = *step.get<unsigned *>(1);
+    const unsigned old = word, other = step.get<unsigned>(2);
+    if (step.has("inc")) word = old >= other ? 0 : old + 1;
+    if (step.has("cas") && old == other) word = step.get<unsigned>(3);
+    step.set(0, old);
+}
+
 const std::vector<Meaning> plain_meanings = {
+    {"atom.acq_rel.gpu.global.inc", atomic},
+    {"atom.acquire.gpu.global.cas", atomic},
     {"%%globaltimer", read_timer},
     {"fence", nothing},
     {"prefetch", nothing},
