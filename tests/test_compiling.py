@@ -144,6 +144,20 @@ def test_an_export_has_the_instructions_and_compiles_alone(
     assert subprocess.run(alone, cwd=folder).returncode == 0
 
 
+@pytest.mark.parametrize(
+    ("op", "problem"),
+    [
+        ("gemm", dict(m=999, n=999, k=64, dtype="f16", config="family=wgmma,tile_n=64,staging=2")),
+        ("conv1d", dict(cin=32, cout=32, length=1001, taps=3, dtype="f16", config="family=halo")),
+    ],
+)
+def test_misaligned_rows_are_not_moved_a_byte_at_a_time(offline, op, problem):
+    offline.run("export", op, *HOPPER, *flags(**problem))
+    sass = (offline.folder / "kernel/kernel.sass").read_text()
+    assert "LDS.128" in sass
+    assert "LDS.U8" not in sass
+
+
 def test_no_f64_product_follows_itself_on_the_tensor_cores(offline):
     """Around a loop, ptxas 13.0 does not make such a product wait for its own result."""
     config = "family=mma,warp_m=16,warp_n=16,tile_k=16"

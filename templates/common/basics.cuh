@@ -20,7 +20,8 @@ template <int N, typename T> INLINE const Vector<T, N> &vector_at(const T *addre
     return *reinterpret_cast<const Vector<T, N> *>(address);
 }
 
-template <typename To, typename From> INLINE To bits_as(const From &from) {
+// It takes a copy, because a memcpy straight from memory would read a byte at a time.
+template <typename To, typename From> INLINE To bits_as(From from) {
     static_assert(sizeof(To) == sizeof(From), "the same bytes");
     To to;
     memcpy(&to, &from, sizeof to);

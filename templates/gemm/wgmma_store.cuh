@@ -33,55 +33,70 @@ struct Storer {
         }
     }
 
-    // All reads come first and each address is the last plus a step, so that a store is one instruction and waits for nothing.
+    // A lane's place in a box, where ACROSS lanes take N elements each of a row, and what it finds at constant steps from there.
+    template <int ACROSS, int N> struct Place {
+        static constexpr int DOWN = 32 / ACROSS;
+        int down, across;
+
+        INLINE Place(unsigned lane) : down(lane / ACROSS), across(lane % ACROSS * N) {}
+
+        // The swizzle is linear in XOR, so few of these offsets differ by more than a constant.
+        INLINE Vector<TypeC, N> read(const Storer &storer, unsigned box, int r, int c) const {
+            return vector_at<N>(storer.at(box + (offset(down, across) ^ offset(r, c) % 128)) + offset(r, c) / 128 * (128 / sizeof(TypeC)));
+        }
+
+        // Calls work(r, line) for the lane's rows that exist. Each address is the last plus a step, which keeps a store short.
+        template <typename Work> INLINE void for_each_row(const Problem &problem, int batch, int row, int column, Work work) const {
+            static_assert(STAGING == 0 || !C_BY_COLUMNS, "a box has rows of C");
+            TypeC *line = problem.c + OutputVector<1>(problem, batch, row + down, column).offset;
+#pragma unroll
+            for (int r = 0; r < 16; r += DOWN, line += DOWN * (long long)problem.leading[C])
+                if (!RAGGED_M || r < problem.m - row - down) work(r / DOWN, line);
+        }
+    };
+
+    // In all three ways to drain a box the reads come first, so that no store waits for its own.
     INLINE void drain(unsigned box, const Problem &problem, int batch, int row, int column) const {
-        static_assert(STAGING == 0 || !C_BY_COLUMNS, "a box has rows of C");
-        constexpr int ACROSS = least(32, STORE_WIDTH / ALIGN_C), DOWN = 32 / ACROSS, ROUNDS = STORE_WIDTH / (ACROSS * ALIGN_C);
-        const int down = lane / ACROSS, across = lane % ACROSS * ALIGN_C;
-        Vector<TypeC, ALIGN_C> values[16 / DOWN * ROUNDS];
+        constexpr int ACROSS = least(32, STORE_WIDTH / ALIGN_C), SWEEP = ACROSS * ALIGN_C, SWEEPS = STORE_WIDTH / SWEEP;
+        const Place<ACROSS, ALIGN_C> place(lane);
+        Vector<TypeC, ALIGN_C> values[16 / place.DOWN * SWEEPS];
 #pragma unroll
-        for (int i = 0; i < 16 / DOWN * ROUNDS; i++) {
-            const unsigned step = offset(i / ROUNDS * DOWN, i % ROUNDS * ACROSS * ALIGN_C); // the swizzle is linear in XOR
-            values[i] = vector_at<ALIGN_C>(at(box + (offset(down, across) ^ step % 128)) + step / 128 * 128 / sizeof(TypeC));
-        }
-        TypeC *line = problem.c + OutputVector<ALIGN_C>(problem, batch, row + down, column + across).offset;
-        const int rows = RAGGED_M ? problem.m - row - down : 16, columns = RAGGED_N ? problem.n - column - across : STORE_WIDTH;
+        for (int i = 0; i < 16 / place.DOWN * SWEEPS; i++) values[i] = place.read(*this, box, i / SWEEPS * place.DOWN, i % SWEEPS * SWEEP);
+        place.for_each_row(problem, batch, row, column + place.across, [&](int r, TypeC *line) {
 #pragma unroll
-        for (int r = 0; r < 16; r += DOWN, line += DOWN * (long long)problem.leading[C]) {
-#pragma unroll
-            for (int i = 0; i < ROUNDS; i++)
-                if (r < rows) write_run<ALIGN_C>(line + i * ACROSS * ALIGN_C, values[r / DOWN * ROUNDS + i], columns - i * ACROSS * ALIGN_C);
-        }
+            for (int i = 0; i < SWEEPS; i++)
+                write_run<ALIGN_C>(line + i * SWEEP, values[r * SWEEPS + i], RAGGED_N ? problem.n - column - place.across - i * SWEEP : ALIGN_C);
+        });
     }
 
     static constexpr int UNIT = 16 / sizeof(TypeC);
 
+    static INLINE unsigned before_first_unit(const TypeC *line) { return -misalignment(line) % UNIT; }
+
     // Stores the aligned units that end in this box, which is `c` columns into the strip. Each starts in
     // the vector before the one that the lane is at.
     INLINE void drain_units(unsigned box, unsigned box_before, const Problem &problem, int batch, int row, int column, int c) const {
-        constexpr int ACROSS = STORE_WIDTH / UNIT, DOWN = 32 / ACROSS;
-        const int down = lane / ACROSS, across = lane % ACROSS * UNIT;
+        constexpr int ACROSS = STORE_WIDTH / UNIT;
+        const Place<ACROSS, UNIT> place(lane), before(lane / ACROSS * ACROSS + (lane - 1) % ACROSS);
+        Vector<TypeC, UNIT> low[16 / place.DOWN], high[16 / place.DOWN];
 #pragma unroll
-        for (int r = 0; r < 16; r += DOWN) {
-            const OutputVector<1> start(problem, batch, row + down + r, column);
-            TypeC *const line = problem.c + start.offset;
-            const unsigned head = (UNIT - misalignment(line)) % UNIT;
-            const Vector<TypeC, UNIT> low = vector_at<UNIT>(element(across == 0 ? box_before : box, down + r, (across + STORE_WIDTH - UNIT) % STORE_WIDTH));
-            const Vector<TypeC, UNIT> unit = realigned(low, vector_at<UNIT>(element(box, down + r, across)), head);
-            if (start.inside > 0 && c + across > 0) vector_at<UNIT>(line + head + (c + across - UNIT)) = unit;
-        }
+        for (int r = 0; r < 16 / place.DOWN; r++)
+            low[r] = before.read(*this, place.across == 0 ? box_before : box, r * place.DOWN, 0), high[r] = place.read(*this, box, r * place.DOWN, 0);
+        place.for_each_row(problem, batch, row, column + place.across - UNIT, [&](int r, TypeC *line) {
+            const unsigned head = before_first_unit(line);
+            if (c + place.across > 0) vector_at<UNIT>(line + head + c) = realigned(low[r], high[r], head);
+        });
     }
 
     // Stores what the strip's rows have before their first aligned unit, or after their last.
     template <bool HEAD> INLINE void drain_ends(unsigned box, const Problem &problem, int batch, int row, int column) const {
-        const int down = lane / UNIT, across = lane % UNIT;
+        const Place<UNIT, 1> place(lane);
+        TypeC values[16 / place.DOWN];
 #pragma unroll
-        for (int r = 0; r < 16; r += 32 / UNIT) {
-            const OutputVector<1> start(problem, batch, row + down + r, column);
-            TypeC *const line = problem.c + start.offset;
-            if (start.inside > 0 && (across < (UNIT - misalignment(line)) % UNIT) == HEAD)
-                line[across + (HEAD ? 0 : TILE_N - UNIT)] = *element(box, down + r, across + (HEAD ? 0 : STORE_WIDTH - UNIT));
-        }
+        for (int r = 0; r < 16 / place.DOWN; r++) values[r] = place.read(*this, box, r * place.DOWN, HEAD ? 0 : STORE_WIDTH - UNIT).at[0];
+        place.for_each_row(problem, batch, row, column, [&](int r, TypeC *line) {
+            if ((place.across < before_first_unit(line)) == HEAD) line[place.across + (HEAD ? 0 : TILE_N - UNIT)] = values[r];
+        });
     }
 
     // Stores a strip of 16 x TILE_N.
