@@ -16,6 +16,7 @@ return {
     include("conv1d/simt.lua"),
     include("conv1d/direct.lua"),
     include("conv1d/weights_wgmma.lua"),
+    include("conv1d/weights_product.lua"),
     include("conv1d/weights_rows.lua"),
     include("conv1d/weights_simt.lua"),
   },

@@ -38,6 +38,7 @@ FAMILIES = [
             ("polyphase", {"groups": 64, "transposed": 1, "stride": 2}),
             ("weights_simt", {"direction": "weight_grad"}),
             ("weights_rows", {"direction": "weight_grad", "groups": 64}),
+            ("weights_product", {"direction": "weight_grad", "dtype": "f16"}),
             ("weights_wgmma", {"direction": "weight_grad", "dtype": "f16"}),
         ]
     ),

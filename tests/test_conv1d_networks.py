@@ -38,6 +38,9 @@ FAMILIES = [
     ("overlap_save", DEPTHWISE | UP | LEAKY | dict(taps=20, pad_left=25)),
     ("weights_wgmma", THIN | DW | dict(dilation=3, pad_left=3, bias=1)),
     ("weights_wgmma", GROUPED | DW | UP | dict(taps=5, stride=2, dtype="tf32", flip=1, bias=1)),
+    ("weights_product,split_k=3", THIN | DW | dict(stride=2, dilation=3, pad_left=3, bias=1)),
+    ("weights_product", THIN | DW | UP | dict(cin=18, groups=2, stride=5, flip=1)),
+    ("weights_product", THIN | DW | dict(cin=32, groups=2, stride=3, pad_left=2, layout="nlc")),
     ("weights_rows", DEPTHWISE | DW | dict(taps=9, pad_left=4, dtype="bf16", bias=1)),
     ("weights_rows,chunk=2", GROUPED | DW | UP | dict(taps=5, stride=3, dilation=2, flip=1)),
     ("weights_simt", GROUPED | DW | dict(taps=3, stride=2, layout="nlc", bias=1)),
@@ -45,7 +48,7 @@ FAMILIES = [
 
 
 def tune_family(tune, needs, config, **problem):
-    needs(90 if config.startswith(("halo", "wgmma", "weights_wgmma")) else 80)
+    needs(90 if config.startswith(("halo", "wgmma", "weights_wgmma", "weights_product")) else 80)
     return tune.try_random_candidates("conv1d", f"family={config}", TRIALS, **problem)
 
 
@@ -68,6 +71,9 @@ def test_one_winner_serves_any_length_and_batch(tune, library, needs, config, pr
         ("toeplitz", DEPTHWISE | DX | dict(taps=9, dilation=3, pad_left=8, dtype="bf16")),
         ("polyphase", DEPTHWISE | UP | dict(taps=4, stride=2, pad_left=1, strided=1)),
         ("weights_wgmma", THIN | DW | dict(pad_left=1, pad_right=1, strided=1)),
+        ("weights_product", THIN | DW | dict(dilation=4, pad_left=4, pad_right=4, dtype="tf32")),
+        ("weights_product", THIN | DW | dict(pad_left=1, pad_right=1, strided=1)),
+        ("halo,filters=16", THIN | dict(bias=1, activation="relu")),
         ("weights_rows", DEPTHWISE | DW | UP | dict(taps=3, pad_left=2, strided=1, bias=1)),
     ],
 )

@@ -19,8 +19,14 @@ COMPLEX, DEPTHWISE = dict(dtype="c64"), dict(cin=2, cout=2, groups=2)
         ("depthwise,window=registers", COMPLEX | DEPTHWISE | dict(taps=5, w_dtype="f32", flip=1)),
         ("overlap_save", COMPLEX | dict(taps=40, dilation=2, stride=2, pad_left=30)),
         ("overlap_save", COMPLEX | dict(taps=20, w_dtype="f32", flip=1)),
-        ("resample,periods=1", dict(up=16, stride=21, taps=101, pad_left=50, pad_right=65, flip=1)),
-        ("resample,periods=4", COMPLEX | DEPTHWISE | dict(up=3, taps=8, dilation=2, pad_left=7)),
+        (
+            "resample,periods=1,stages=1",
+            dict(up=16, stride=21, taps=101, pad_left=50, pad_right=65, flip=1),
+        ),
+        (
+            "resample,periods=4,stages=2",
+            COMPLEX | DEPTHWISE | dict(up=3, taps=8, dilation=2, pad_left=7),
+        ),
         ("resample,run=8", dict(up=6, stride=4, taps=3, dtype="f16", bias=1, activation="relu")),
         ("direct", dict(cin=4, cout=6, groups=2, up=4, stride=3, taps=7, dilation=6, layout="nlc")),
     ],
@@ -45,6 +51,14 @@ def test_one_winner_serves_any_length_and_batch(tune, library, config, problem):
 def test_a_transform_of_several_launches(tune, library, config, problem):
     config, problem = f"family=overlap_save_long,{config}", problem | dict(length=7001)
     tune.try_random_candidates("conv1d", config, TRIALS, **problem)
+    check_convolution(library, **problem)
+
+
+def test_a_long_filter_is_checked_by_an_fft_and_timed_beside_one(tune, library):
+    problem = dict(batch=2, length=2100, taps=2048, pad_left=9, bias=1)
+    result = tune.try_random_candidates("conv1d", "family=fir,chunk=8", 1, **problem)
+    assert "plain" not in result.get("note", "")
+    assert result["vendor"]["name"] in ("cuFFT", "cuDNN")
     check_convolution(library, **problem)
 
 

@@ -62,6 +62,7 @@ CASES = [
     ("conv1d", "family=polyphase", DEPTHWISE | dict(transposed=1, stride=3)),
     ("conv1d", "family=simt", DENSE | dict(transposed=1)),
     ("conv1d", "family=weights_wgmma", DENSE | dict(dtype="f16", direction="weight_grad")),
+    ("conv1d", "family=weights_product", DENSE | dict(dtype="f16", direction="weight_grad")),
     ("conv1d", "family=weights_rows", DEPTHWISE | dict(direction="weight_grad")),
     ("conv1d", "family=weights_simt", DENSE | dict(direction="weight_grad", layout="nlc")),
 ]
@@ -72,7 +73,7 @@ CASES = [
 @pytest.mark.parametrize(("op", "config", "problem"), CASES)
 def test_a_family_is_clean(tune, needs, op, config, problem, seed):
     """It runs in its exported program, because racecheck makes some vendor kernels fault."""
-    needs(90 if any(word in config for word in ("wgmma", "f64,", "family=halo")) else 80)
+    needs(90 if any(word in config for word in ("wgmma", "f64,", "family=halo", "product")) else 80)
     sanitizer = shutil.which("compute-sanitizer") or pytest.skip("needs compute-sanitizer")
     search = flags(config=config, strategy="random", seed=seed, max_trials=1)
     drawn = tune.json(op, *flags(**problem), *search, "--dry-run")["config"]

@@ -69,6 +69,21 @@ function common.filters_rows(p)
   return p.group_cin == 1 and p.phases * p.up == 1 and not p.channels_last
 end
 
+-- A tensor map's view of a matrix for each group and signal.
+function common.stacked(conv, columns, rows, row_stride, group_stride, signal_stride, signals)
+  local bytes = conv.type.bytes
+  local function stride(elements, count)
+    return largest(count) > 1 and bytes * elements or 16
+  end
+  return function(box)
+    return {
+      extent = { columns, rows, conv.groups, signals },
+      stride = { bytes * row_stride, stride(group_stride, conv.groups), stride(signal_stride, signals) },
+      box = { box[1], box[2], 1, 1 },
+    }
+  end
+end
+
 local function append(list, more)
   return table.move(more, 1, #more, #list + 1, list)
 end

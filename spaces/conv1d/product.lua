@@ -2,20 +2,7 @@
 local common = include("common.lua")
 local product = include("../gemm/product.lua")
 
--- A tensor map's view of a matrix for each group and signal.
-local function stacked(conv, columns, rows, row_stride, group_stride, signal_stride, signals)
-  local bytes = conv.type.bytes
-  local function stride(elements, count)
-    return largest(count) > 1 and bytes * elements or 16
-  end
-  return function(box)
-    return {
-      extent = { columns, rows, conv.groups, signals },
-      stride = { bytes * row_stride, stride(group_stride, conv.groups), stride(signal_stride, signals) },
-      box = { box[1], box[2], 1, 1 },
-    }
-  end
-end
+local stacked = common.stacked
 
 local function output_matrix(conv)
   local each, all = conv.group_cout * conv.outputs, conv.cout * conv.outputs

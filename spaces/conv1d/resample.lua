@@ -2,8 +2,8 @@
 local common = include("common.lua")
 local direct = include("direct.lua")
 
-local ARRANGING_CLOCKS = 3000
-local COST = { start = 80, copy = 4, read = 2, write = 14 } -- in instructions
+local COST = { start = 80, copy = 2, read = 4, write = 14 } -- in instructions
+local UNHIDDEN_FETCH = 1.3 -- the cost of having nothing to do while a tile arrives
 
 -- A cycle is `periods` of the shortest stretch after which the weights repeat.
 local function cycle_outputs(periods, p)
@@ -19,13 +19,10 @@ local function halo(periods, run, p)
   return ceil_div(last_run * run * p.stride - p.pad_left % p.up, p.up) + window(run, p)
 end
 
-local function shared_bytes(periods, run, repeats, p)
-  return round_up(32 * repeats * (halo(periods, run, p) | 1) * p.type.bytes, 16)
-    + 32 * repeats * (cycle_outputs(periods, p) | 1) * 4 * p.parts
-end
-
-local function arranged_weights(periods, run, p)
-  return p.cout * round_up(cycle_outputs(periods, p), run) * window(run, p)
+local function shared_bytes(periods, run, repeats, stages, p)
+  local outputs = cycle_outputs(periods, p)
+  return 4 * p.weight_parts * round_up(outputs, run) * window(run, p)
+    + 32 * repeats * ((outputs | 1) * 4 * p.parts + stages * (halo(periods, run, p) | 1) * p.type.bytes)
 end
 
 return {
@@ -33,8 +30,8 @@ return {
   template = "../../templates/conv1d/resample.cu",
   view = direct.view,
   applies = function(p, gpu)
-    return p.up > 1 and p.group_cin == 1 and not p.channels_last and arranged_weights(1, 16, p) < 1 << 26
-      and shared_bytes(1, 2, 1, p) <= gpu.max_shared_per_block
+    return p.up > 1 and p.group_cin == 1 and not p.channels_last
+      and shared_bytes(1, 2, 1, 1, p) <= gpu.max_shared_per_block
   end,
 
   params = {
@@ -42,6 +39,7 @@ return {
     { "run", { 2, 4, 8, 16 } }, -- a thread's neighbouring outputs
     { "repeats", { 1, 2, 4 } }, -- and in how many cycles it makes them
     { "threads", { 64, 128, 160, 256, 320, 512, 640 } },
+    { "stages", { 1, 2 } }, -- tiles of inputs in shared memory
     { "overlap", common.overlaps },
   },
 
@@ -49,11 +47,8 @@ return {
     ["the accumulators fit the registers"] = function(run, repeats, p)
       return run * repeats * p.parts <= 64
     end,
-    ["the weights are counted in 31 bits"] = function(periods, run, p)
-      return arranged_weights(periods, run, p) < 1 << 28
-    end,
-    ["shared memory fits"] = function(periods, run, repeats, p, gpu)
-      return shared_bytes(periods, run, repeats, p) <= gpu.max_shared_per_block
+    ["shared memory fits"] = function(periods, run, repeats, stages, p, gpu)
+      return shared_bytes(periods, run, repeats, stages, p) <= gpu.max_shared_per_block
     end,
   },
 
@@ -63,12 +58,13 @@ return {
     end,
   },
 
-  derive = function(c, p)
-    local outputs = cycle_outputs(c.periods, p)
+  derive = function(c, p, gpu)
+    local outputs, shared = cycle_outputs(c.periods, p), shared_bytes(c.periods, c.run, c.repeats, c.stages, p)
+    local resident = common.resident(gpu, c.threads, 2 * c.run * c.repeats * p.parts + 48, shared)
+    local tiles = p.batch * p.cout * ceil_div(p.outputs, 32 * c.repeats * outputs)
     return {
-      cycle_outputs = outputs, window = window(c.run, p), halo = halo(c.periods, c.run, p),
-      shared_bytes = shared_bytes(c.periods, c.run, c.repeats, p),
-      blocks = p.batch * p.cout * ceil_div(p.outputs, 32 * c.repeats * outputs),
+      cycle_outputs = outputs, window = window(c.run, p), halo = halo(c.periods, c.run, p), shared_bytes = shared,
+      resident = resident, tiles = tiles, blocks = min(tiles, resident * gpu.multiprocessors),
     }
   end,
 
@@ -77,17 +73,9 @@ return {
     local each_run = c.window * (products + COST.read * (c.repeats + c.run / 4))
     local moving = c.repeats * (COST.copy * c.halo + COST.write * c.cycle_outputs) / warps
     local instructions = COST.start + moving + ceil_div(c.cycle_outputs, c.run * warps) * each_run
-    return ARRANGING_CLOCKS + common.estimate(c, p, gpu, instructions)
+    return common.estimate(c, p, gpu, instructions * ceil_div(largest(c.tiles), largest(c.blocks)))
+      * (c.stages * c.resident > 1 and 1 or UNHIDDEN_FETCH)
   end,
 
-  workspace = function(c, p)
-    return 4 * p.weight_parts * arranged_weights(c.periods, c.run, p)
-  end,
-
-  launch = function(c, p)
-    local blocks = ceil_div(arranged_weights(c.periods, c.run, p), c.threads)
-    local arranging = common.step(c, p, "arrange", blocks, workspace())
-    arranging.shared = 0
-    return { arranging, common.step(c, p, "conv1d", c.blocks, workspace()) }
-  end,
+  launch = common.launch,
 }

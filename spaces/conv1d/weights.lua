@@ -41,36 +41,47 @@ end
 
 -- Adds what the header reads to a family's own values, which give `splits`.
 function weights.derive(own)
-  return product.copy({ interleave = 1, summing_threads = THREADS, slices = own.splits >= 16 and 8 or 1 }, own)
+  return product.copy({
+    interleave = 1, has_partials = own.splits > 1, summing_threads = THREADS, slices = own.splits >= 16 and 8 or 1,
+  }, own)
 end
 
--- An undivided sum goes straight to dw.
+-- An undivided sum can go straight to dw.
 local function partial_elements(c, p)
-  return c.splits > 1 and c.splits * p.elements or 0
+  return c.has_partials and c.splits * p.elements or 0
 end
 
 function weights.workspace(c, p)
   return 4 * (partial_elements(c, p) + p.bias_splits * p.cout)
 end
 
-function weights.launch(c, p)
-  local has_partials, steps = weights.workspace(c, p) > 0, {}
-  local function add(entry, blocks, threads, shared)
-    local args = {
-      p.narrow.buffer, p.wide.buffer, "dw", p.bias == 1 and "dbias" or u64(0), has_partials and workspace() or u64(0),
-      i32(p.batch), i32(p.length),
-    }
-    steps[#steps + 1] = largest(blocks) > 0 and {
-      entry = entry, grid = blocks, block = threads, shared = shared, programmatic = c.overlap ~= "off",
-      args = common.add_strides(args, p),
+-- PROBLEM_PARAMETERS, where the partial sums start `offset` bytes into the workspace.
+function weights.arguments(c, p, offset)
+  return common.add_strides({
+    p.narrow.buffer, p.wide.buffer, "dw", p.bias == 1 and "dbias" or u64(0),
+    weights.workspace(c, p) > 0 and workspace(offset) or u64(0), i32(p.batch), i32(p.length),
+  }, p)
+end
+
+-- Adds the launches that follow a family's own.
+function weights.add_summing(steps, c, p, offset)
+  local function add(entry, blocks)
+    steps[#steps + 1] = blocks > 0 and {
+      entry = entry, grid = blocks, block = THREADS, shared = 4 * THREADS, programmatic = c.overlap ~= "off",
+      args = weights.arguments(c, p, offset),
     } or nil
   end
-  local across = THREADS // c.slices
-  add("weight_grad", c.blocks, c.threads, c.shared_bytes)
-  add("sum_dy", p.bias_splits * (p.channels_last and ceil_div(p.cout, 32) or p.cout), THREADS, 4 * THREADS)
-  add("sum_parts", (c.splits > 1 and ceil_div(p.elements, across) or 0) + p.bias * ceil_div(p.cout, 8), THREADS,
-    4 * THREADS)
+  add("sum_dy", p.bias_splits * (p.channels_last and ceil_div(p.cout, 32) or p.cout))
+  add("sum_parts", (c.has_partials and ceil_div(p.elements, THREADS // c.slices) or 0) + p.bias * ceil_div(p.cout, 8))
   return steps
+end
+
+function weights.launch(c, p)
+  local own = {
+    entry = "weight_grad", grid = c.blocks, block = c.threads, shared = c.shared_bytes,
+    programmatic = c.overlap ~= "off", args = weights.arguments(c, p, 0),
+  }
+  return weights.add_summing({ own }, c, p, 0)
 end
 
 -- The clocks of the launches that follow the family's own.

@@ -72,7 +72,7 @@ function common.derive(own, c, p, gpu)
   if d.stream_k > 0 then
     counters = min(largest(d.tiles), 2 * d.blocks)
     slots = counters + d.blocks
-  elseif d.split_k > 1 and d.combine ~= "cluster" then
+  elseif d.split_k > 1 and d.combine ~= "cluster" and d.combine ~= "later" then
     counters, slots = largest(d.tiles), largest(d.tiles) * d.split_k
   end
   d.counter_bytes = round_up(4 * counters, 256)
@@ -114,7 +114,7 @@ function common.constraints(own)
     return split_k == 1 or stream_k == 0
   end
   own["only a divided k is combined, and a cluster has up to 8 blocks"] = function(split_k, stream_k, combine)
-    return combine == "workspace" or split_k > 1 and (split_k <= 8 or combine == "atomic")
+    return combine == "workspace" or combine == "later" or split_k > 1 and (split_k <= 8 or combine == "atomic")
       or stream_k > 0 and combine == "atomic"
   end
   own["a tile has one scale for each block of k"] = function(tile_n, p)
@@ -203,6 +203,7 @@ function common.estimate(c, p, gpu, rate, share)
   local pass = c.tile_m * c.tile_n / ACCUMULATORS_PER_CLOCK
   local combining = c.stream_k > 0 and STREAM_CLOCKS + pass * (2 * c.stream_k + c.stream_k / waves)
     or c.combine == "cluster" and CLUSTER_CLOCKS + pass * pieces
+    or c.combine == "later" and SPLIT_CLOCKS + 2 * pass * pieces
     or c.split_k > 1 and SPLIT_CLOCKS + pass * (pieces + c.split_k) or 0
   local multiplying = depth * c.tile_m * c.tile_n * p.halves / rate
   return common.launch_clocks(c) + combining + pieces * (max(multiplying, loading) + loading * UNHIDDEN_LOADING + pass)

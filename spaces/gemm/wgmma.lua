@@ -54,8 +54,9 @@ local function ring_bytes(tile_m, tile_n, panel, cluster_m, cluster_n, stages, p
     + shifts)
 end
 
-local function bytes_after_ring(tile_n, consumers, staging, stages, p)
+local function bytes_after_ring(tile_m, tile_n, consumers, staging, stages, p)
   return 4 * consumers * staging * 16 * store_width(tile_n, p) * p.c.type.bytes + 16 * (stages + 1)
+    + (p.scales == "block" and 4 * stages * (tile_m + p.halves) or 0)
 end
 
 -- The accumulators; those of one step if they are promoted; and a step of A if it is shifted.
@@ -144,7 +145,7 @@ return {
     ["shared memory fits"] = function(
       tile_m, tile_n, panel, consumers, cluster_m, cluster_n, staging, stages, p, gpu)
       return ring_bytes(tile_m, tile_n, panel, cluster_m, cluster_n, stages, p)
-        + bytes_after_ring(tile_n, consumers, staging, stages, p) <= gpu.max_shared_per_block
+        + bytes_after_ring(tile_m, tile_n, consumers, staging, stages, p) <= gpu.max_shared_per_block
     end,
     ["a cluster's accumulators fit the stages"] = function(tile_m, tile_n, panel, stages, combine, p)
       return common.combining_shared(tile_m, tile_n, 1, combine, p)
@@ -218,7 +219,7 @@ return {
     local trades = c.consumers > 1 and needed >= 96
     local threads = 128 * c.consumers + ((trades or p.shifts_a) and 128 or 32)
     local shared = ring_bytes(c.tile_m, c.tile_n, c.panel, c.cluster_m, c.cluster_n, c.stages, p)
-      + bytes_after_ring(c.tile_n, c.consumers, c.staging, c.stages, p)
+      + bytes_after_ring(c.tile_m, c.tile_n, c.consumers, c.staging, c.stages, p)
     return common.derive({
       tile_k = ROW_BYTES // p.type.bytes,
       threads = threads,

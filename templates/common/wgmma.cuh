@@ -36,9 +36,12 @@ template <int COUNT> INLINE void pin(int (&accumulators)[COUNT]) {
 }
 
 // Stores four 8 x 8 matrices. Lane l gives the address of row l % 8 of matrix l / 8.
-INLINE void store_matrices(unsigned row, const unsigned (&from)[4]) {
-    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
-                 :: "r"(row), "r"(from[0]), "r"(from[1]), "r"(from[2]), "r"(from[3]) : "memory");
+template <bool TRANSPOSE = false> INLINE void store_matrices(unsigned row, const unsigned (&from)[4]) {
+    //% for _, variant in ipairs({ { "if constexpr (TRANSPOSE)", ".trans" }, { "else", "" } }) do
+    @(variant[1])
+        asm volatile("stmatrix.sync.aligned.m8n8.x4@(variant[2]).shared.b16 [%0], {%1, %2, %3, %4};"
+                     :: "r"(row), "r"(from[0]), "r"(from[1]), "r"(from[2]), "r"(from[3]) : "memory");
+    //% end
 }
 
 //% -- The instruction names each of its n / 2 registers, so it is written out for one width. Only

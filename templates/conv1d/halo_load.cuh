@@ -103,10 +103,11 @@ INLINE void load_halos(const Problem &problem, Halos &halos, unsigned thread) {
     }
 }
 
-// Gathers one unit of a column's weights, and puts it in its place. Neighbouring indices read neighbouring weights.
+// Gathers one unit of a column's weights, and puts it in its place. Neighbouring pairs of indices read neighbouring weights,
+// and a pair writes a whole sector.
 INLINE void arrange_unit(const Problem &problem, unsigned column, unsigned index, Words *arranged) {
-    const unsigned product = index % PRODUCTS, rest = index / PRODUCTS;
-    const unsigned row = SWAPPED ? rest % WIDTH : rest / (STEPS * UNITS), plane = SWAPPED ? rest / WIDTH : rest % (STEPS * UNITS);
+    const unsigned product = index / 2 % PRODUCTS, rest = index / 2 / PRODUCTS;
+    const unsigned row = (SWAPPED ? rest % (WIDTH / 2) : rest / (STEPS * UNITS)) * 2 + index % 2, plane = SWAPPED ? rest / (WIDTH / 2) : rest % (STEPS * UNITS);
     const unsigned filter = column % GROUP_COLUMNS * FILTERS + row % FILTERS, tap = MERGED ? product * PHASES + row / FILTERS : product;
     const bool exists = filter < GROUP_COUT && row < PHASES * FILTERS;
     Vector<T, PER_UNIT> unit;

@@ -58,7 +58,26 @@ struct Output {
         }
     }
 
+    //% if p.type.bytes == 2 then
+    // With one phase, an instruction turns 16 places of 16 filters.
+    INLINE void fill_by_matrices(const float *accumulators, T *rows, int slab) const {
+        const unsigned lane = threadIdx.x % 32;
+        const T *const own = rows + (lane % 8 + lane / 16 * 8) * BOX_ROW + threadIdx.x / 32 % 4 * 16 + lane / 8 % 2 * 8;
+#pragma unroll
+        for (int i = 0; i < STRIPS * SLAB / 16; i++) {
+            const int strip = i % STRIPS, column = i / STRIPS * 16;
+            float values[8];
+#pragma unroll
+            for (int j = 0; j < 8; j++) values[j] = finish(accumulators[strip * STRIP + (slab + column) / 2 + j], slab + column + j / 4 * 8 + own_column(j % 2));
+            store_matrices<true>(shared_address(own + column * BOX_ROW + strip * 64), bits_as<Words>(narrowed<T>(values)).at);
+        }
+    }
+
+    //% end
     INLINE void fill(const float *accumulators, T *rows, int slab) const {
+        //% if p.type.bytes == 2 and p.phases == 1 and slab % 16 == 0 and not p.residual then
+        return fill_by_matrices(accumulators, rows, slab);
+        //% end
         constexpr int PIECE = WHOLE_BLOCKS ? gcd(PHASES, PER_UNIT) : 1;
 #pragma unroll
         for (int i = 0; i < (WHOLE_BLOCKS ? SLAB : WIDTH) / 4; i++) {

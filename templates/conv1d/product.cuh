@@ -7,9 +7,9 @@
 // Reads: p.convolution, p.repack_shared_bytes, p.tap_channels, p.in_place.
 #pragma once
 #include "../common/overlap.cuh"
-#include "../common/repack.cuh"
 #include "../gemm/problem.cuh"
 #include "layer.cuh"
+#include "repack_signal.cuh"
 
 typedef TypeA T;
 static_assert(OPERANDS_ALIKE && REPACK_SHARED_BYTES<T> == @(p.repack_shared_bytes), "the space counts the same bytes");
@@ -50,18 +50,6 @@ INLINE void repack_weights(const T *w, T *copy, unsigned long long index) {
     vector_at<N>(copy + (filter * TAPS + tap) * TAP_CHANNELS + channel) = channels;
 }
 
-INLINE void repack_signal(const T *x, T *copy, int length, int padded, int row_stride, long long batch_stride, unsigned tile) {
-    constexpr unsigned ACROSS = ceil_div(TAP_CHANNELS, REPACK_TILE);
-    const unsigned down = ceil_div(padded, REPACK_TILE);
-    const long long matrix = tile / ACROSS / down;
-    x += matrix / GROUPS * batch_stride + matrix % GROUPS * GROUP_CIN * (CHANNELS_LAST ? 1 : row_stride);
-    repack_tile<CHANNELS_LAST>(x, row_stride, length, GROUP_CIN, int(tile / ACROSS % down * REPACK_TILE) - PAD, tile % ACROSS * REPACK_TILE,
-                               [&](int position, int channel, const Vector<T, 16 / sizeof(T)> &channels) {
-                                   if (position + PAD < padded && channel < TAP_CHANNELS)
-                                       vector_at<16 / sizeof(T)>(copy + (matrix * padded + position + PAD) * TAP_CHANNELS + channel) = channels;
-                               });
-}
-
 extern "C" __global__ void __launch_bounds__(REPACK_THREADS)
 repack(const T *w, T *weights, unsigned weight_blocks, const T *x, T *signal, int length, int padded
 //% if conv.strided == 1 then
@@ -73,5 +61,5 @@ repack(const T *w, T *weights, unsigned weight_blocks, const T *x, T *signal, in
 //% end
     await_previous_kernel();
     if (IN_PLACE || blockIdx.x < weight_blocks) repack_weights(w, weights, blockIdx.x * (unsigned long long)REPACK_THREADS + threadIdx.x);
-    else repack_signal(x, signal, length, padded, row_stride, batch_stride, blockIdx.x - weight_blocks);
+    else repack_signal<GROUPS, GROUP_CIN, TAP_CHANNELS, PAD, CHANNELS_LAST>(x, signal, length, padded, row_stride, batch_stride, blockIdx.x - weight_blocks);
 }

@@ -5,18 +5,19 @@
 //
 // That sum is long and dw is small, so a family divides it into SPLITS parts. sum_parts adds those in a fixed order, so
 // results repeat bit for bit. The bias's gradient is summed in the same way.
-// Reads: splits, slices, summing_threads, interleave, shared_bytes, p.type, p.narrow, p.wide, p.groups, p.taps, p.stride,
+// Reads: splits, has_partials, slices, summing_threads, interleave, shared_bytes, p.type, p.narrow, p.wide, p.groups, p.taps, p.stride,
 //   p.dilation, p.pad_left, p.flip, p.transposed, p.channels_last, p.cout, p.bias_splits, p.batch, p.strided.
 #pragma once
 #include "../common/narrow.cuh"
 #include "../common/overlap.cuh"
 
+//% local p = p.convolution or p
 typedef @(p.type.cuda) T;
 
 constexpr int NARROW = @(p.narrow.channels), WIDE = @(p.wide.channels), GROUPS = @(p.groups), NARROW_GROUP = NARROW / GROUPS, WIDE_GROUP = WIDE / GROUPS;
 constexpr int TAPS = @(p.taps), STRIDE = @(p.stride), DILATION = @(p.dilation), PAD = @(p.pad_left), COUT = @(p.cout);
 constexpr int SPLITS = @(splits), BIAS_SPLITS = @(p.bias_splits), SHARED_BYTES = @(shared_bytes);
-constexpr bool FLIP = @(p.flip == 1), CHANNELS_LAST = @(p.channels_last);
+constexpr bool HAS_PARTIALS = @(has_partials), FLIP = @(p.flip == 1), CHANNELS_LAST = @(p.channels_last);
 
 // A narrow channel has ROWS weights. They are numbered with INTERLEAVE wide channels side by side at each tap.
 constexpr int ROWS = WIDE_GROUP * TAPS, INTERLEAVE = @(interleave);
@@ -55,11 +56,11 @@ struct Problem {
 
     // Takes one part of the sum for a narrow channel's row. Every part must come, even if it has no terms.
     INLINE void deliver(int split, long long channel, unsigned row, float sum) const {
-        if constexpr (SPLITS == 1) write(channel, row, sum);
+        if constexpr (!HAS_PARTIALS) write(channel, row, sum);
         else partials[split * ELEMENTS + channel * ROWS + row] = sum;
     }
 
-    INLINE float *bias_partials() const { return partials + (SPLITS > 1 ? SPLITS * ELEMENTS : 0); }
+    INLINE float *bias_partials() const { return partials + (HAS_PARTIALS ? SPLITS * ELEMENTS : 0); }
 };
 
 // One of PARTS even shares of a walk through the batch, in which each signal has `per_signal` steps.
@@ -123,7 +124,7 @@ extern "C" __global__ void __launch_bounds__(SUMMING_THREADS) sum_dy(PROBLEM_PAR
 // In the first blocks, SLICES threads share the parts of each weight. In the rest, a warp takes a channel of the bias.
 extern "C" __global__ void __launch_bounds__(SUMMING_THREADS) sum_parts(PROBLEM_PARAMETERS) {
     constexpr int SLICES = @(slices), ACROSS = SUMMING_THREADS / SLICES;
-    constexpr long long WEIGHT_BLOCKS = SPLITS > 1 ? (ELEMENTS + ACROSS - 1) / ACROSS : 0;
+    constexpr long long WEIGHT_BLOCKS = HAS_PARTIALS ? (ELEMENTS + ACROSS - 1) / ACROSS : 0;
     const Problem problem = PROBLEM;
     float sum = 0;
     await_previous_kernel();

@@ -110,7 +110,7 @@ INLINE void multiply(const Problem &problem, const Tile &tile, Stages &stages, f
             unsigned fragments[SLICES * STRIPS][4];
 #pragma unroll
             for (int i = 0; i < 4 * SLICES * STRIPS; i++)
-                fragments[i / 4][i % 4] = halo[starts[i / 4 % STRIPS * 2 + i % 2] + (first + i / 4 / STRIPS * 8 + i / 2 % 2 * 4) * STRIDE];
+                fragments[i / 4][i % 4] = (halo + starts[i / 4 % STRIPS * 2 + i % 2])[(first + i / 4 / STRIPS * 8 + i / 2 % 2 * 4) * STRIDE];
             wgmma_begin();
 #pragma unroll
             for (int i = 0; i < SLICES * STRIPS; i++)

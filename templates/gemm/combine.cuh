@@ -6,6 +6,8 @@
 #include "schedule.cuh"
 
 constexpr bool IN_CLUSTER = @(combine == "cluster"), ATOMIC = @(combine == "atomic");
+// Whether each part is stored as a matrix of its own, for a later launch to add up.
+constexpr bool LATER = @(combine == "later");
 
 // A thread's COUNT accumulators in memory, where neighbouring threads have neighbouring vectors.
 template <int THREADS, int COUNT> struct Parked {
@@ -119,7 +121,7 @@ INLINE bool combine_afar(const Problem &problem, const Piece &piece, Accumulator
 template <int GROUP, int SLICES, int COUNT, typename Sync>
 INLINE bool combine(const Problem &problem, const Piece &piece, Accumulator (&accumulators)[COUNT], unsigned thread, bool matters, void *shared, Sync sync) {
     if constexpr (SLICES > 1 || IN_CLUSTER) matters = combine_nearby<GROUP, SLICES>(accumulators, thread, matters, static_cast<Accumulator *>(shared), sync);
-    if constexpr (STREAMS > 0 || (SPLIT_K > 1 && !IN_CLUSTER))
+    if constexpr (STREAMS > 0 || (SPLIT_K > 1 && !IN_CLUSTER && !LATER))
         if (piece.parts > 1) return combine_afar<GROUP>(problem, piece, accumulators, thread, matters, sync);
     return matters;
 }

@@ -107,7 +107,7 @@ INLINE void multiply(const Problem &problem, const Piece &piece, int half, T *ti
         }
         //% if p.scales == "block" then
         if (slice + 1 < SLICE_K / DEPTH) return;
-        const BlockScales<WARP_M / 16, 16> scales(problem, piece, first_row() + lane / 4, steps_done++);
+        const BlockScales<WARP_M / 16, 16> scales(ScaleSource{problem, piece, steps_done++}, first_row() + lane / 4);
 #pragma unroll
         for (int i = 0; i < COUNT; i++) accumulators[i] += scales.of(i / STRIP, half, i) * sums[i], sums[i] = 0;
         //% end

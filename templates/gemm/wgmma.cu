@@ -16,7 +16,8 @@ typedef TypeA T;
 static_assert(OPERANDS_ALIKE, "one instruction takes both operands as they are stored");
 
 constexpr int CONSUMERS = @(consumers), THREADS = @(threads), STAGES = @(stages), PREFETCH = @(prefetch), WARM_STEPS = @(warm_steps);
-constexpr bool PINGPONG = @(pingpong), SHIFTED = @(p.shifts_a or false);
+constexpr bool PINGPONG = @(pingpong), SHIFTED = @(p.shifts_a or false), SCALED = SCALES == Per::block;
+constexpr int PRODUCERS = SHIFTED ? 128 : SCALED ? 32 : 1; // threads; all but the first only use cp.async
 constexpr int TEAM = PINGPONG ? 1 : CONSUMERS; // warpgroups to a tile
 constexpr int STRIPS = TILE_M / TEAM / 64;     // of 16 rows, for each consumer warp
 constexpr int STRIP = HALVES * TILE_N / 2;     // a lane's accumulators for one strip
@@ -36,11 +37,12 @@ typedef Operand<A, false, true, 1, 16 / sizeof(T), 128> ShiftedA;
 // at most m rows, and a stage comes this many bytes short.
 INLINE int bytes_left_out(const Problem &problem) { return @(fits_box) ? max(OperandA::ROWS - problem.m, 0) * PLANES * 128 : 0; }
 
-// Shared memory: the stages, each consumer warp's STAGING boxes of C, then the barriers.
+// Shared memory: the stages, each consumer warp's STAGING boxes of C, the barriers, and any scales of each stage.
 struct Layout {
     static constexpr int A_BYTES = SHIFTED ? ShiftedA::ELEMENTS * sizeof(T) : OperandA::BYTES;
     static constexpr int STAGE_BYTES = A_BYTES + HALVES * OperandB::BYTES, BOX_BYTES = 16 * STORE_WIDTH * sizeof(TypeC);
-    static_assert(STAGES * STAGE_BYTES + 4 * CONSUMERS * STAGING * BOX_BYTES + (2 * STAGES + 2) * Barrier::BYTES == SHARED_BYTES, "the space counts the same bytes");
+    static constexpr int SCALES_START = STAGES * STAGE_BYTES + 4 * CONSUMERS * STAGING * BOX_BYTES + (2 * STAGES + 2) * Barrier::BYTES;
+    static_assert(SCALES_START + SCALED * STAGES * (TILE_M + HALVES) * sizeof(float) == SHARED_BYTES, "the space counts the same bytes");
     static_assert(A_BYTES % 1024 == 0 && STAGE_BYTES % 1024 == 0, "each tile starts where the swizzle does");
     unsigned char *memory;
     unsigned base;
@@ -52,13 +54,16 @@ struct Layout {
     INLINE Barrier full(unsigned stage) const { return {box(4 * CONSUMERS, 0) + stage * Barrier::BYTES}; }
     INLINE Barrier empty(unsigned stage) const { return full(STAGES + stage); }
     INLINE Barrier turn(unsigned consumer) const { return full(2 * STAGES + consumer); }
+    //% if p.scales == "block" then
+    INLINE StagedScales scales(unsigned stage) const { return {reinterpret_cast<float *>(memory + SCALES_START) + stage * StagedScales::COUNT}; }
+    //% end
 };
 
 #include "wgmma_store.cuh"
 
-// A stage is full after the bytes of TMA's loads; and with a shifted A, after each thread's copies and
+// A stage is full after the bytes of TMA's loads, any copies of each producer thread, and with a shifted A
 // each warp's ordinary stores.
-constexpr int FULL_ARRIVALS = SHIFTED ? 1 + 128 + 4 : 1;
+constexpr int FULL_ARRIVALS = 1 + (PRODUCERS > 1 ? PRODUCERS : 0) + (SHIFTED ? 4 : 0);
 
 // A gate's second tile of B follows the first in the stage, so that one instruction takes both.
 INLINE Piece second_half(const Problem &problem, Piece piece) {
@@ -67,7 +72,7 @@ INLINE Piece second_half(const Problem &problem, Piece piece) {
 }
 
 INLINE void produce(const Problem &problem, Layout layout, const TensorMap &map_a, const TensorMap &map_b) {
-    const unsigned thread = SHIFTED ? threadIdx.x % 128 : 0;
+    const unsigned thread = threadIdx.x % PRODUCERS;
     RingPosition<STAGES> ring;
     bool started = false;
     for_each_piece(problem, [&](const Piece &piece) {
@@ -86,6 +91,11 @@ INLINE void produce(const Problem &problem, Layout layout, const TensorMap &map_
                 OperandB::fetch(layout.b(ring.stage), map_b, problem, piece, step, full);
                 if (HALVES == 2) OperandB::fetch(layout.b(ring.stage) + OperandB::BYTES, map_b, problem, second_half(problem, piece), step, full);
             }
+            //% if p.scales == "block" then
+            layout.scales(ring.stage).fetch({problem, piece, step}, thread);
+            full.arrive_after_copies();
+            __syncwarp();
+            //% end
             if constexpr (SHIFTED) {
                 ShiftedA(problem, piece).fetch(layout.shifted_a(ring.stage), step, thread);
                 full.arrive_after_copies();
@@ -94,7 +104,7 @@ INLINE void produce(const Problem &problem, Layout layout, const TensorMap &map_
             }
         }
     });
-    if (SHIFTED) commit_copies(), await_copies<0>();
+    if (PRODUCERS > 1) commit_copies(), await_copies<0>();
 
     // A block must stay until the other's last releases have landed. Ending with cluster_meet() instead,
     // which does not order them, now and then hangs or faults when blocks share a multiprocessor.
@@ -131,17 +141,12 @@ struct Consumer {
     // warpgroup has them meanwhile.
     INLINE void multiply(const Problem &problem, const Piece &piece, float (&accumulators)[STRIPS * STRIP]) {
         float part[STRIP] = {};
-        //% if p.scales == "block" then
-        const int own_row = first_row(0) + warp % 4 * 16 + lane / 4;
-        BlockScales<STRIPS, 64> next(problem, piece, own_row, 0);
-        //% end
 #pragma unroll 1
         for (int step = 0; step < piece.steps; step++, ring.advance()) {
-            //% if p.scales == "block" then
-            const BlockScales<STRIPS, 64> scales = next;
-            next = {problem, piece, own_row, step + 1};
-            //% end
             layout.full(ring.stage).wait(ring.parity);
+            //% if p.scales == "block" then
+            const BlockScales<STRIPS, 64> scales(layout.scales(ring.stage), first_row(0) + warp % 4 * 16 + lane / 4);
+            //% end
 #pragma unroll
             for (int i = 0; i < STRIPS; i++) {
                 pin(part);
@@ -242,7 +247,7 @@ struct Consumer {
                                         layout.memory, [&](bool vote) { return sync_some<128 * TEAM>(PINGPONG ? 1 + team : 1, vote); }))
                 return;
 #pragma unroll
-            for (int i = 0; i < STRIPS; i++) storer.store(problem, map_c, piece.batch, row + first_row(i), piece.column, accumulators + i * STRIP);
+            for (int i = 0; i < STRIPS; i++) storer.store(problem, map_c, LATER ? piece.batch * SPLIT_K + piece.part : piece.batch, row + first_row(i), piece.column, accumulators + i * STRIP);
         });
         storer.finish();
     }
@@ -280,7 +285,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, @(resident))
         //% if consumer_registers then
         shrink_registers<@(producer_registers)>();
         //% end
-        if (SHIFTED || threadIdx.x == 128 * CONSUMERS) produce(problem, layout, map_a, map_b);
+        if (threadIdx.x < 128 * CONSUMERS + PRODUCERS) produce(problem, layout, map_a, map_b);
         if (IN_CLUSTER) cluster_meet(), cluster_meet(); // those of combine_nearby count every thread
     } else {
         //% if consumer_registers then

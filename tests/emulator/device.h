@@ -31,6 +31,9 @@
 using std::max;
 using std::min;
 
+struct alignas(16) double2 {
+    double x, y;
+};
 struct alignas(8) float2 {
     float x, y;
 };
