@@ -31,7 +31,7 @@ CREATE TABLE runs (
     space      TEXT NOT NULL,
     strategy   TEXT NOT NULL,
     seed       INTEGER NOT NULL,
-    cache      TEXT NOT NULL,          -- cold or warm, then " interleaved" unless timing was chained
+    cache      TEXT NOT NULL,          -- cold or warm, then the timing unless that was chained
     versions   TEXT NOT NULL           -- JSON: tune, driver, nvrtc and the vendor's library
 );
 CREATE INDEX runs_by_problem ON runs (problem_id, gpu_id);

@@ -169,7 +169,9 @@ class Tune:
         # The emulator traps a deadlock, and runs tensor cores a hundred times slower than the rest.
         may_be_slow = op != "stft"
         limit = "60s" if may_be_slow else "30s"
-        search = flags(strategy="random", seed=seed, timeout=limit, max_trials=trials)
+        search = flags(
+            strategy="random", seed=seed, timeout=limit, max_trials=trials, timing="brief"
+        )
         search += flags(config=config) if config else []
         done = self.run(op, *words, *search, "--json", status=None)
         harmless = ("ok", "pruned") + ("timeout",) * (may_be_slow and not real_gpu())

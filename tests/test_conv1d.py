@@ -209,7 +209,7 @@ def test_where_cudnn_refuses_the_reference_is_a_plain_kernel(emulated):
 
 def test_a_variant_of_the_baseline_that_faults_is_left_out(emulated):
     emulated.env["EMULATED_CUDNN"] = "faults"
-    result = emulated.try_random_candidates("conv1d", "", 1, cin=2, cout=4, length=30, taps=3)
+    result = emulated.json("conv1d", *flags(cin=2, cout=4, length=30, taps=3, max_trials=1))
     assert result["vendor"]["name"] == "cuDNN"
     assert result["note"] == "variants of the vendor's that faulted were left out"
 

@@ -30,7 +30,12 @@ ONE_OF_EACH = [("simt", "f32", 75), ("mma", "f16", 80), ("wgmma", "bf16", 90)]
         (90, "tf32", "nn", "family=wgmma,consumers=2,pingpong=false,cluster_m=2,persistent=true"),
         (90, "f16", "nn", "family=wgmma,split_k=3,combine=cluster"),
         (90, "f32", "tn", "family=mma_f64,producer=true,stream_k=1,stages=2"),
-        (90, "f64", "nt", "family=mma,producer=true,warps_k=2,split_k=3,combine=cluster"),
+        (
+            90,
+            "f64",
+            "nt",
+            "family=mma,producer=true,doubled=true,warps_k=2,split_k=3,combine=cluster",
+        ),
     ],
 )
 def test_each_way_to_divide_the_work_repeats_bit_for_bit(

@@ -26,6 +26,13 @@ def test_trials_of_the_two_timings_are_not_mixed(emulated):
     assert "interleaved" in tune.run(*words, "--timing", "alone", status=2).stderr
 
 
+def test_a_brief_timing_verifies_but_keeps_the_stored_winner(emulated):
+    emulated.run(*unruly(emulated, "right 3000"))
+    result = emulated.json(*unruly(emulated, "is_wrong", "right"), "--timing", "brief")
+    assert (result["timing"], result["trials"]["wrong"], result["stored"]) == ("brief", 1, False)
+    assert "right 3000" in emulated.json("list")["config"].values()
+
+
 def peak_bytes(emulated, *words):
     """On a GPU whose memory is too short for the usual checks."""
     peak = emulated.folder / "peak"

@@ -65,6 +65,10 @@ local function producers(_, gpu)
   return gpu.arch == "sm_90a" and { false, true } or { false }
 end
 
+local function doublings(p, gpu)
+  return on_f64_cores(p) and gpu.capability >= 90 and { false, true } or { false }
+end
+
 local function comfortable(warp_m, warp_n, p)
   return registers(warp_m, warp_n, p) + (min(p.a.align, p.b.align) < 16 and 32 or 0)
 end
@@ -89,6 +93,7 @@ return {
     { "combine", common.combinings },
     { "raster", common.rasters },
     { "overlap", common.overlaps },
+    { "doubled", doublings }, -- whether an f64 instruction takes 16 terms, and not 8
     { "staggered", { false, true } }, -- whether half of the warps fetch in the middle of a step
   },
 
@@ -115,8 +120,8 @@ return {
     ["a producer streams for one block to a multiprocessor, and one group"] = function(producer, warps_k, stream_k)
       return not producer or stream_k == 0 or stream_k == 1 and warps_k == 1
     end,
-    ["only warps that fetch can stagger"] = function(producer, staggered)
-      return not producer or not staggered
+    ["only warps that fetch can stagger, and only others double"] = function(producer, doubled, staggered)
+      return producer and not staggered or not producer and not doubled
     end,
     ["shared memory fits"] = function(tile_m, tile_n, tile_k, stages, p, gpu)
       return shared_bytes(tile_m, tile_n, tile_k, stages, p) + RING_BARRIER_BYTES * stages <= gpu.max_shared_per_block
@@ -179,7 +184,9 @@ return {
     local most, granted = registers_beside_producer(all, gpu)
     local trades = c.producer and all > 128 and needed > granted
     shared = shared + (c.producer and RING_BARRIER_BYTES * c.stages or 0)
+    local pieces = largest(common.tiles(c.tile_m, c.tile_n, p)) * c.split_k
     return common.derive({
+      persistent = c.producer and c.warps_k == 1 and c.combine ~= "cluster" and pieces > gpu.multiprocessors,
       threads = all,
       block = block,
       pad_a = padding(p.a),

@@ -120,7 +120,6 @@ return {
     { "overlap", common.overlaps },
     { "prefetch", { 0, 4, 8, 16 } }, -- steps of B, before the previous kernel ends
     { "warm_steps", { 0, 2, 4, 8, 16 } }, -- of A and B, that idle threads ask the L2 cache for at the start
-    { "warm_rows", { false, true } },
     { "l2_fetch", { 128, 256 } }, -- bytes that a miss brings into the L2 cache
     { "corrections", corrections }, -- the type of f32x3's two small products
   },
@@ -204,9 +203,6 @@ return {
     ["warming is for short kernels, and within k"] = function(warm_steps, p)
       return warm_steps == 0 or 1.0 * smallest(p.m) * smallest(p.n) * smallest(p.k) * smallest(p.batch) <= 2 ^ 34
         and warm_steps * ROW_BYTES <= largest(p.k) * p.type.bytes
-    end,
-    ["warm rows"] = function(warm_steps, warm_rows)
-      return warm_steps > 0 or not warm_rows
     end,
     ["wide fetches are for a skinny product"] = function(l2_fetch, p)
       return l2_fetch == 128 or min(smallest(p.m), smallest(p.n)) <= 256

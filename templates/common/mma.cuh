@@ -44,6 +44,17 @@ INLINE void mma(double *accumulators, const double *a, const double *b) {
             : "+d"(accumulators[i % 2 * 2]), "+d"(accumulators[i % 2 * 2 + 1]) : "d"(a[i]), "d"(b[i / 2]));
 //%     end
 }
+//%     if capability >= 90 then
+
+// Two products in one instruction.
+INLINE void mma_twice(double *accumulators, const Word *a, const Word *next_a, const Word *b, const Word *next_b) {
+    const auto wide = [](Word word) { return double(@(dtype == "f32" and "__uint_as_float(word)" or "word")); };
+    asm("mma.sync.aligned.m16n8k16.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5, %6, %7, %8, %9, %10, %11}, {%12, %13, %14, %15}, {%0, %1, %2, %3};"
+        : "+d"(accumulators[0]), "+d"(accumulators[1]), "+d"(accumulators[2]), "+d"(accumulators[3])
+        : "d"(wide(a[0])), "d"(wide(a[1])), "d"(wide(a[2])), "d"(wide(a[3])), "d"(wide(next_a[0])), "d"(wide(next_a[1])), "d"(wide(next_a[2])), "d"(wide(next_a[3])),
+          "d"(wide(b[0])), "d"(wide(b[1])), "d"(wide(next_b[0])), "d"(wide(next_b[1])));
+}
+//%     end
 //%     if dtype == "f32" then
 
 // Widening is exact, and so is the product of two widened f32s.

@@ -99,6 +99,14 @@ INLINE void multiply(const Problem &problem, const Piece &piece, int half, T *ti
         columns.load(sources.tile_b(stage) + OperandB::offset(0, first_k), slice);
     };
     const auto multiply_slice = [&](int slice) {
+        //% if doubled then
+#pragma unroll
+        for (int i = 0; i < COUNT / 4 && slice % 2 == 0; i++) {
+            const int j = i % (WARP_N / 8);
+            mma_twice(sums + 4 * i, rows.blocks[0][i / (WARP_N / 8)], rows.blocks[1][i / (WARP_N / 8)], columns.blocks[0][j / 2] + j % 2 * 2, columns.blocks[1][j / 2] + j % 2 * 2);
+        }
+        return;
+        //% end
 #pragma unroll
         for (int i = 0; i < WARP_M / 16; i++) {
 #pragma unroll

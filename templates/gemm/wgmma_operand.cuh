@@ -45,8 +45,8 @@ template <Matrix M, int EXTENT, bool K_MAJOR, int SHARERS> struct TmaOperand {
 template <Matrix M, int STEPS, int THREADS> INLINE void warm_up(const Problem &problem, const Piece &piece, unsigned thread) {
     typedef typename Stored<M>::Type T;
     constexpr bool K_MAJOR = M == A ? A_K_MAJOR : B_K_MAJOR;
-    constexpr int EXTENT = M == A ? TILE_M : TILE_N, OTHER_EXTENT = M == A ? TILE_N : TILE_M, WIDTH = K_MAJOR ? STEPS * TILE_K : EXTENT, LINE = @(warm_rows) ? WIDTH : 64 / sizeof(T); // a miss fetches 64 bytes
-    constexpr unsigned ROWS = K_MAJOR ? EXTENT : STEPS * TILE_K, LINES = ceil_div(WIDTH, LINE);
+    constexpr int EXTENT = M == A ? TILE_M : TILE_N, OTHER_EXTENT = M == A ? TILE_N : TILE_M, LINE = 64 / sizeof(T); // a miss fetches 64 bytes
+    constexpr unsigned ROWS = K_MAJOR ? EXTENT : STEPS * TILE_K, LINES = ceil_div(K_MAJOR ? STEPS * TILE_K : EXTENT, LINE);
     const int position = M == A ? piece.row : piece.column, positions = (M == A ? problem.m : problem.n) - position;
     const int depth = min(piece.steps * TILE_K, problem.k - piece.first_k);
     const unsigned sharers = ceil_div(M == A ? problem.n : problem.m, OTHER_EXTENT), own = (M == A ? piece.column : piece.row) / OTHER_EXTENT;
@@ -55,9 +55,6 @@ template <Matrix M, int STEPS, int THREADS> INLINE void warm_up(const Problem &p
 #pragma unroll 1
     for (unsigned line = thread; line / LINES * sharers + own < ROWS; line += THREADS) {
         const int row = line / LINES * sharers + own, column = line % LINES * LINE;
-        const int length = min(WIDTH, K_MAJOR ? depth : positions) * int(sizeof(T)) & -16;
-        if (@(warm_rows) && !(M == A && @(p.shifts_a or false))) {
-            if (row < (K_MAJOR ? positions : depth) && length > 0) prefetch_bytes(corner + (long long)row * problem.leading[M], length);
-        } else if (row < (K_MAJOR ? positions : depth) && column < (K_MAJOR ? depth : positions)) prefetch_line(corner + (long long)row * problem.leading[M] + column);
+        if (row < (K_MAJOR ? positions : depth) && column < (K_MAJOR ? depth : positions)) prefetch_line(corner + (long long)row * problem.leading[M] + column);
     }
 }

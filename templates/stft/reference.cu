@@ -1,4 +1,4 @@
-// The definition of the STFT, its inverse and their gradients, with a thread for each element of the output.
+// The definition of the STFT, its inverse and their gradients, with a thread for each element of the output, or a warp for each mel.
 // Every transform is a plain sum, so this is far slower than an FFT.
 //
 //     signal: batch x length    window: win    spectrum, mask: batch x frames x row    out: like one of those
@@ -35,14 +35,17 @@ __device__ double padded_sample(const Problem &p, const Tensors &t, long long ba
     return p.scale * t.signal(batch, is_inside ? position : position < 0 ? -position : 2 * (p.length - 1) - position);
 }
 
-__device__ Bin fourier_bin(const Problem &p, const Tensors &t, long long batch, long long frame, long long bin) {
+// SHARERS neighbouring threads share out the terms.
+template <int SHARERS> __device__ Bin fourier_bin(const Problem &p, const Tensors &t, long long batch, long long frame, long long bin) {
     const double factor = p.direction == Direction::inverse_grad ? multiplicity(p, bin) : 1;
     Bin sum = {0, 0};
-    for (long long i = 0; i < p.win; i++) {
+    for (long long i = threadIdx.x % SHARERS; i < p.win; i += SHARERS) {
         const double sample = factor * t.window(i) * padded_sample(p, t, batch, frame * p.hop - p.padding + (p.nfft - p.win) / 2 + i);
         sum.real += sample * cos(angle_of(p, bin, i));
         sum.imaginary -= sample * sin(angle_of(p, bin, i));
     }
+    for (int apart = SHARERS / 2; apart > 0; apart /= 2)
+        sum = {sum.real + __shfl_xor_sync(~0u, sum.real, apart), sum.imaginary + __shfl_xor_sync(~0u, sum.imaginary, apart)};
     return sum;
 }
 
@@ -79,19 +82,19 @@ __device__ double level_of(Bin bin, bool magnitude) {
 extern "C" __global__ void reference(Problem p, Tensors t) {
     FOR_EACH(element, u64(t.spectrum ? p.batch * p.length : 0))
         t.out(element / p.length, element % p.length) = signal_at(p, t, element / p.length, element % p.length);
-    FOR_EACH(element, u64(t.signal ? p.batch * p.frames * p.row : 0)) {
+    const long long elements = t.signal ? p.batch * p.frames * p.row : 0;
+    FOR_EACH(element, u64(p.mels == 0 ? elements : 0)) {
         const long long batch = element / p.row / p.frames, frame = element / p.row % p.frames, i = element % p.row;
-        const auto out = t.out(batch, frame, i);
-        if (p.mels == 0) {
-            const Bin bin = fourier_bin(p, t, batch, frame, i);
-            out = p.output == Output::complex ? bin.real : level_of(bin, p.output == Output::magnitude);
-            if (p.output == Output::complex) t.out.imaginary(batch, frame, i) = bin.imaginary;
-            continue;
-        }
+        const Bin bin = fourier_bin<1>(p, t, batch, frame, i);
+        t.out(batch, frame, i) = p.output == Output::complex ? bin.real : level_of(bin, p.output == Output::magnitude);
+        if (p.output == Output::complex) t.out.imaginary(batch, frame, i) = bin.imaginary;
+    }
+    FOR_EACH(thread, u64(p.mels > 0 ? 32 * elements : 0)) {
+        const long long element = thread / 32, batch = element / p.row / p.frames, frame = element / p.row % p.frames, i = element % p.row;
         const long long first_bin = t.mel_bands(i, 0), count = t.mel_bands(i, 1);
         double mel = 0;
         for (long long j = 0; j < count; j++)
-            mel += t.mel_weights(j, i) * level_of(fourier_bin(p, t, batch, frame, first_bin + j), p.mel_of == MelOf::magnitude);
-        out = p.output == Output::log_mel ? log(fmax(mel, p.clamp)) / log(p.log_base) : mel;
+            mel += t.mel_weights(j, i) * level_of(fourier_bin<32>(p, t, batch, frame, first_bin + j), p.mel_of == MelOf::magnitude);
+        if (thread % 32 == 0) t.out(batch, frame, i) = p.output == Output::log_mel ? log(fmax(mel, p.clamp)) / log(p.log_base) : mel;
     }
 }

@@ -120,7 +120,7 @@ void mma(const Step &step) {
     const unsigned per_register = format.bytes == 8 ? 1 : 4 / format.bytes;
     const unsigned sums = shape.m / 4, of_b = shape.k / per_register / 4, of_a = of_b * shape.m / 8;
     if (step.count() != 2 * sums + of_a + of_b) fault("an mma has the wrong operands");
-    uint64_t registers[8];
+    uint64_t registers[12];
     for (unsigned i = 0; i < of_a + of_b; i++) registers[i] = step.bits(sums + i);
     sync_warp(registers, sizeof registers);
     const auto element = [&](unsigned position, unsigned k, unsigned slot) {

@@ -46,7 +46,7 @@ struct Thread {
     bool created, finished;
     const unsigned *watched;
     unsigned seen, cluster_phase, side;
-    alignas(16) char offers[2][64];
+    alignas(16) char offers[2][96];
     Landing resume;
 };
 

@@ -92,7 +92,8 @@ static const struct flag {
     {"cache", "cold|warm", TUNE | COMPARE | DB,
      "whether inputs are in the L2 cache when timed (cold)"},
     {"timing", "NAME", TUNE | COMPARE | DB,
-     "interleaved (the default) times each launch behind another kernel; chained, behind itself"},
+     "interleaved (the default) times each launch behind another kernel; chained, behind itself; "
+     "brief, roughly"},
     {"reference", "NAME", TUNE | COMPARE,
      "what results are checked against: vendor (the default) or plain, the f64 loop"},
     {"inputs", "A=a.npy,B=b.npy", TUNE, "for your own kernel: the contents of these buffers"},

@@ -11,10 +11,10 @@
 enum { DRY_RUN_TRIALS = 8 };
 
 bool read_conditions(const arguments *arguments, conditions *conditions, error *error) {
-    int warm = 0, chained = 0;
+    int warm = 0, timing = 0;
     const bool ok = flag_choice(arguments, "cache", cache_names, &warm, error) &&
-                    flag_choice(arguments, "timing", timing_names, &chained, error);
-    *conditions = (struct conditions){warm, chained};
+                    flag_choice(arguments, "timing", timing_names, &timing, error);
+    *conditions = (struct conditions){warm, (enum timing)timing};
     return ok;
 }
 

@@ -36,7 +36,7 @@ static cursor select_chosen(const trial_choice *choice, error *error) {
 static bool refuse_none(const trial_choice *choice, error *error) {
     return fail(error, TUNE_MISS, "%s has no trials of %s on %s with a %s cache and %s timing",
                 choice->db->path, choice->key, choice->gpu.name,
-                cache_names[choice->conditions.warm], timing_names[choice->conditions.chained]);
+                cache_names[choice->conditions.warm], timing_names[choice->conditions.timing]);
 }
 
 bool trials_write_t4(const trial_choice *choice, FILE *out, error *error) {

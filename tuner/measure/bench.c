@@ -15,8 +15,9 @@ static bool count_sets(bench *bench, bool warm, error *error) {
     if (!CU(error, cuMemGetInfo, &available, &total)) return false;
     const double wanted =
         ceil(L2_MULTIPLE * (double)bench->device->gpu.l2_bytes / (read > 0 ? read : all));
-    bench->sets =
-        warm ? 1 : (int)fmax(1, fmin(fmin(wanted, MAX_SETS), (double)available / 4 / all));
+    bench->sets = warm || bench->device->brief
+                      ? 1
+                      : (int)fmax(1, fmin(fmin(wanted, MAX_SETS), (double)available / 4 / all));
     return true;
 }
 

@@ -20,6 +20,7 @@ typedef struct device {
     double limit_s;       /* for a candidate's launch */
     CUdeviceptr spacer;   /* the memory of the small kernel between timed launches */
     double spacer_us;
+    bool brief; /* whether to time with as few launches as can be */
 } device;
 
 enum { MAX_FINDINGS = 2 * MAX_BUFFERS + 1 };

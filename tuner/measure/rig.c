@@ -9,9 +9,9 @@
 #define TIGHT 0.005         /* so does an interval this narrow */
 #define SETTLE_SECONDS 0.02 /* or this much sampling */
 #define CONFIRM_SECONDS 0.02
-#define SHORTEST_LIMIT_S                                                                           \
-    0.3 /* on a final round, which slow kernels may end after one turn each                        \
-         */
+
+/* On a final round, which slow kernels may end after one turn each. */
+#define SHORTEST_LIMIT_S 0.3
 
 #define FRUGAL_FROM_BYTES 2e9
 #define LENDS_FROM_SHARE 0.0625 /* of the largest point's buffers; a smaller bench has its own */
@@ -140,7 +140,7 @@ static bool confirm_once(rig *rig, const subject *subject, int point, data_pass 
     if (!check) return false;
     const double started = clock_now();
     for (int repeat = 0; repeat < MOST_REPEATS && verdict->outcome == OUTCOME_OK; repeat++) {
-        if (repeat >= 3 && clock_now() - started > CONFIRM_SECONDS) break;
+        if (repeat >= 3 && (rig->device->brief || clock_now() - started > CONFIRM_SECONDS)) break;
         check_run(check, subject, &rig->workspace, verdict);
     }
     check_free(check);
@@ -229,7 +229,7 @@ bool runner_settle(rig *rig, runner *runner, double rival_us, error *error) {
         if (!runner_sample(rig, runner, count, error)) return false;
         const summary now = summarise(runner->samples, runner->count);
         const bool tight = runner->count > FIRST_SAMPLES && now.interval < TIGHT * now.median;
-        if (now.median > CLEARLY_BEHIND * rival_us || tight ||
+        if (rig->device->brief || now.median > CLEARLY_BEHIND * rival_us || tight ||
             clock_now() - started > SETTLE_SECONDS)
             break;
     }
@@ -240,7 +240,7 @@ bool runner_settle(rig *rig, runner *runner, double rival_us, error *error) {
  * or more within a second, and the figures would depend on how long the round was. */
 bool runners_take_turns(rig *rig, runner *runners, int count, double seconds, error *error) {
     const double started = clock_now();
-    for (int round = 0; round < MOST_ROUNDS; round++) {
+    for (int round = 0; round < (rig->device->brief ? 1 : MOST_ROUNDS); round++) {
         const double allowed =
             round < LEAST_ROUNDS ? fmax(LEAST_ROUNDS * seconds, SHORTEST_LIMIT_S) : seconds;
         if (round > 0 && (clock_now() - started) * (round + 1) / round > allowed) break;

@@ -37,7 +37,7 @@ json_t *summary_of_request(const request *request) {
 
 void summary_put_conditions(json_t *object, conditions conditions) {
     put_text(object, "cache", cache_names[conditions.warm]);
-    put_text(object, "timing", timing_names[conditions.chained]);
+    put_text(object, "timing", timing_names[conditions.timing]);
 }
 
 static json_t *common_fields(const result *result, const char *gpu_name) {

@@ -3,12 +3,18 @@
 
 #include "db/database.h"
 
+typedef enum timing {
+    TIMING_INTERLEAVED, /* each launch follows a small kernel of another kind */
+    TIMING_CHAINED,     /* each follows the one before it */
+    TIMING_BRIEF        /* there are only a few, for a run that is after correctness alone */
+} timing;
+
 typedef struct conditions {
-    bool warm;    /* the inputs are in the L2 cache */
-    bool chained; /* a launch follows the one before it, with no other kernel between */
+    bool warm; /* the inputs are in the L2 cache */
+    timing timing;
 } conditions;
 
-/* By the values of `warm` and `chained`. Each list ends with NULL. */
+/* By the values of `warm` and `timing`. Each list ends with NULL. */
 extern const char *const cache_names[], *const timing_names[];
 
 /* By a problem's `for_energy`. */

@@ -293,8 +293,12 @@ static void add_families(const final *final, result *result) {
 
 static bool store(final *final, const finalist *winner, result *result) {
     job *job = final->job;
-    for (const finalist *ahead = final->finalists; ahead < winner; ahead++) {
-        if (!ahead->is_stored || final->stored_failed) continue;
+    /* A brief timing is no ground for replacing a winner. */
+    const finalist *end = job->session->settings.conditions.timing == TIMING_BRIEF
+                              ? final->finalists + final->count
+                              : winner;
+    for (const finalist *ahead = final->finalists; ahead < end; ahead++) {
+        if (!ahead->is_stored || ahead == winner || final->stored_failed) continue;
         result->stored_config = duplicate_text(ahead->candidate->config);
         result->stored_us = ahead->time_us;
         return true;

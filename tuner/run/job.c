@@ -76,7 +76,8 @@ static bool describe_harness(job *job, error *error) {
     put_flag(job->harness.body, "plain_reference", takes_plain_reference(job));
     put_flag(job->harness.body, "without_baseline", skips_vendor(job));
     put_flag(job->harness.body, "warm", session->settings.conditions.warm);
-    put_flag(job->harness.body, "chained", session->settings.conditions.chained);
+    put_flag(job->harness.body, "chained", session->settings.conditions.timing == TIMING_CHAINED);
+    put_flag(job->harness.body, "brief", session->settings.conditions.timing == TIMING_BRIEF);
     put_integer(job->harness.body, "seed", session->settings.seed);
     if (job->reference) pool_submit(session->pool, job->reference);
     return true;

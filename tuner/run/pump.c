@@ -47,9 +47,10 @@ bool pump_await_build(pump *pump, const candidate *candidate) {
     return true;
 }
 
-/* A comparison has no budget. */
+/* A comparison has no budget, and a brief timing takes the first variant that works. */
 static double vendor_deadline(const job *job) {
     const settings *settings = &job->session->settings;
+    if (settings->conditions.timing == TIMING_BRIEF) return 0;
     if (settings->compare_only) return INFINITY;
     return fmax(job->started + SET_UP_SHARE * job->budget_s,
                 clock_now() + LATE_SET_UP_SHARE * job->budget_s);
