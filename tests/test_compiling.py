@@ -71,7 +71,8 @@ def cuda_12(offline):
 @pytest.mark.full
 @pytest.mark.parametrize(("op", "family", "problem"), FAMILIES)
 def test_nvrtc_12_compiles_each_family(cuda_12, op, family, problem):
-    for arch in ["sm_80"] * ("wgmma" not in family) + ["sm_90a"] * ("repacked" not in family):
+    needs_hopper = "wgmma" in family or family in ("halo", "weights_product")
+    for arch in ["sm_80"] * (not needs_hopper) + ["sm_90a"] * ("repacked" not in family):
         how = flags(**problem, arch=arch, config=f"family={family}", max_trials=1)
         assert cuda_12.json(op, "--dry-run", *how)["trials"]["ok"] == 1
 

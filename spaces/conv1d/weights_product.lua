@@ -68,7 +68,9 @@ local function view(problem)
     return nil -- tensor cores read only 16-bit operands transposed
   end
   p.a.leading, p.b.leading = positions, 0
-  p.c = { scratch = p.scratch, type = types.f32, align = 4 * common.gcd(p.n, 4), leading = layer.rows, batch_stride = 0 }
+  p.c = {
+    scratch = p.scratch, type = types.f32, align = 4 * common.gcd(p.n, 4), leading = layer.rows, batch_stride = 0,
+  }
 
   function p.first_steps(c)
     local args, blocks = weights.arguments(c, layer, p.scratch), (p.a.blocks or 0) + (p.b.blocks or 0)
