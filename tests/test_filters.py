@@ -27,6 +27,7 @@ COMPLEX, DEPTHWISE = dict(dtype="c64"), dict(cin=2, cout=2, groups=2)
             "resample,periods=4,stages=2",
             COMPLEX | DEPTHWISE | dict(up=3, taps=8, dilation=2, pad_left=7),
         ),
+        ("resample,periods=1", dict(up=3, stride=2, taps=13, pad_left=6)),
         ("resample,run=8", dict(up=6, stride=4, taps=3, dtype="f16", bias=1, activation="relu")),
         ("direct", dict(cin=4, cout=6, groups=2, up=4, stride=3, taps=7, dilation=6, layout="nlc")),
     ],

@@ -27,7 +27,7 @@ CASES = [
     ("gemm", "family=mma", ODD | dict(dtype="f16")),
     ("gemm", "family=mma,stream_k=1", SQUARE | dict(dtype="f64")),
     ("gemm", "family=mma_f64,warps_k=2,staggered=true", ODD),
-    ("gemm", "family=mma_f64,producer=true,stream_k=1", ODD),
+    ("gemm", "family=mma_f64,producer=true,split_k=1,tile_k=16,stages=2", ODD),
     ("gemm", "family=wgmma_shifted", ODD | dict(dtype="bf16")),
     ("stft", "lanes=frames", dict(length=3000, nfft=80, hop=32, layout="frequency_major")),
     ("stft", "family=stockham_inverse", FRAMED | dict(direction="inverse", mask="real")),

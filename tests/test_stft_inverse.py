@@ -112,3 +112,8 @@ def test_a_known_window_is_not_read_again_unless_it_fails(tune, library):
 )
 def test_a_bad_problem_names_its_cause(offline, fields, message):
     assert message in offline.refusal("stft", *flags(**dict(length=64, nfft=16) | fields))
+
+
+def test_frames_beyond_the_signal_are_zero_and_pass(tune):
+    problem = dict(length=40, nfft=21, hop=16, direction="inverse_grad", extra_frames=3)
+    assert tune.try_random_candidates("stft", "", 1, **problem)["rel_error"] < 1e-6

@@ -165,7 +165,7 @@ function common.estimate(c, p, gpu, instructions)
   local moving = elements * p.type.bytes / (MEMORY_BYTES_PER_CLOCK * gpu.multiprocessors)
   local warps = ceil_div(largest(c.blocks), gpu.multiprocessors) * ceil_div(c.threads, 32)
   local issuing = warps * instructions / INSTRUCTIONS_PER_CLOCK
-  return gemm.launch_clocks(c) + max(moving, issuing) + min(moving, issuing) * UNHIDDEN_SHARE
+  return gemm.LAUNCH_CLOCKS + max(moving, issuing) + min(moving, issuing) * UNHIDDEN_SHARE
 end
 
 return common

@@ -207,7 +207,7 @@ return {
     local moving = moved / staging.MEMORY_BYTES_PER_CLOCK
     local turns = ceil_div(largest(c.tiles), largest(c.blocks)) * ceil_div(largest(c.blocks), gpu.multiprocessors)
     local start = c.weight_stages > 0 and CLOCKS.arrange or CLOCKS.per_kept_unit * c.column_bytes / 16
-    return gemm.launch_clocks(c) + start + loading / steps + turns * max(multiplying, loading, from_l2, moving)
+    return gemm.LAUNCH_CLOCKS + start + loading / steps + turns * max(multiplying, loading, from_l2, moving)
   end,
 
   workspace = function(c, p)

@@ -35,6 +35,9 @@ return {
     ["the transform is at most 16 times the filter"] = function(size, outer, inner, p)
       return size * outer * inner <= 16 * p.span
     end,
+    ["a block's transform fits its registers"] = function(size)
+      return size < convolve.LARGEST_SIZE
+    end,
     ["a second level is for what one cannot reach"] = function(size, outer, inner)
       return inner == 1 or size * outer * inner > 64 * 4096
     end,

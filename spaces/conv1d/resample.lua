@@ -20,9 +20,11 @@ local function halo(periods, run, p)
 end
 
 local function shared_bytes(periods, run, repeats, stages, p)
-  local outputs = cycle_outputs(periods, p)
-  return 4 * p.weight_parts * round_up(outputs, run) * window(run, p)
-    + 32 * repeats * ((outputs | 1) * 4 * p.parts + stages * (halo(periods, run, p) | 1) * p.type.bytes)
+  local outputs, each = cycle_outputs(periods, p), halo(periods, run, p)
+  local inputs = outputs * p.stride // p.up
+  local halo_bytes = ((32 * repeats - 1) * (inputs % 2 == 1 and inputs or each | 1) + each) * p.type.bytes
+  return stages * (round_up(halo_bytes, 16) + 16) + 32 * repeats * (outputs | 1) * 4 * p.parts
+    + 4 * p.weight_parts * round_up(outputs, run) * window(run, p)
 end
 
 return {

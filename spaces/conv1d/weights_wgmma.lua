@@ -131,7 +131,7 @@ return {
     local loading = staging.waiting_clocks(c) + CLOCKS.per_piece * c.pieces
     local from_l2 = 4 * (c.tile_n * c.words + c.lines * c.halo) / staging.L2_BYTES_PER_CLOCK
     local block = c.steps * max(multiplying, loading, from_l2) + loading + CLOCKS.per_sum * 64 * strips * c.tile_n
-    return gemm.launch_clocks(c) + ceil_div(c.blocks, gpu.multiprocessors) * block + weights.summing_clocks(c, p, gpu)
+    return gemm.LAUNCH_CLOCKS + ceil_div(c.blocks, gpu.multiprocessors) * block + weights.summing_clocks(c, p, gpu)
   end,
 
   workspace = weights.workspace,

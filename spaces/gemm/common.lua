@@ -179,15 +179,21 @@ function common.running(c, gpu)
 end
 
 -- The cost model, for one multiprocessor.
-local LOADED_BYTES_PER_CLOCK = 32
+local LOADED_BYTES_PER_CLOCK, MEMORY_BYTES_PER_CLOCK = 32, 13
 local MEMORY_LATENCY_CLOCKS = 800
 local ACCUMULATORS_PER_CLOCK = 16 -- stored or combined
 local UNHIDDEN_LOADING = 1 / 8 -- the share that multiplying does not hide
 local STREAM_CLOCKS, CLUSTER_CLOCKS, SPLIT_CLOCKS = 1500, 800, 2000 -- the fixed cost of each way to combine
 
-function common.launch_clocks(c)
-  local LAUNCH_CLOCKS, OVERLAPPED_LAUNCH_CLOCKS = 3000, 2000
-  return c.overlap == "off" and LAUNCH_CLOCKS or OVERLAPPED_LAUNCH_CLOCKS
+common.LAUNCH_CLOCKS = 3000 -- behind a kernel of another kind, overlapping or not
+
+-- Streams are at different places in k, so they do not share an operand that is too large for the L2 cache.
+local function unshared_row_bytes(c, p, gpu)
+  local function bytes(operand, positions, tile, is_shared)
+    local is_large = 1.0 * largest(positions) * largest(p.k) * operand.type.bytes > gpu.l2_bytes
+    return c.stream_k > 0 and is_large and is_shared and tile * operand.type.bytes or 0
+  end
+  return bytes(p.a, p.m, c.tile_m, largest(p.n) > c.tile_n) + bytes(p.b, p.n, c.tile_n, largest(p.m) > c.tile_m)
 end
 
 -- A rough count of clocks on the busiest multiprocessor, which does `rate` multiply-adds a clock and
@@ -200,13 +206,14 @@ function common.estimate(c, p, gpu, rate, share)
     * p.b.type.bytes) * p.planes * (share or 1)
   local in_flight = (c.stages - 1) * c.tile_k * row_bytes * common.running(c, gpu)
   local loading = depth * row_bytes / min(LOADED_BYTES_PER_CLOCK, in_flight / MEMORY_LATENCY_CLOCKS)
+    + depth * unshared_row_bytes(c, p, gpu) / MEMORY_BYTES_PER_CLOCK
   local pass = c.tile_m * c.tile_n / ACCUMULATORS_PER_CLOCK
   local combining = c.stream_k > 0 and STREAM_CLOCKS + pass * (2 * c.stream_k + c.stream_k / waves)
     or c.combine == "cluster" and CLUSTER_CLOCKS + pass * pieces
     or c.combine == "later" and SPLIT_CLOCKS + 2 * pass * pieces
     or c.split_k > 1 and SPLIT_CLOCKS + pass * (pieces + c.split_k) or 0
   local multiplying = depth * c.tile_m * c.tile_n * p.halves / rate
-  return common.launch_clocks(c) + combining + pieces * (max(multiplying, loading) + loading * UNHIDDEN_LOADING + pass)
+  return common.LAUNCH_CLOCKS + combining + pieces * (max(multiplying, loading) + loading * UNHIDDEN_LOADING + pass)
 end
 
 return common

@@ -154,6 +154,9 @@ return {
       return copies(tile_m, p.a) + copies(tile_n, p.b)
         <= (producer and 64 * PRODUCER_THREADS or 48 * threads(tile_m, tile_n, warp_m, warp_n, warps_k))
     end,
+    ["a producer pays on the f64 cores"] = function(producer, p)
+      return not producer or on_f64_cores(p)
+    end,
     ["warps stagger where two share a scheduler and its f64 cores"] = function(
       tile_m, tile_n, warp_m, warp_n, warps_k, staggered, p)
       return not staggered or on_f64_cores(p) and threads(tile_m, tile_n, warp_m, warp_n, warps_k) % 256 == 0

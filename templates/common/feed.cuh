@@ -5,7 +5,7 @@
 #include "roles.cuh"
 #include "tma.cuh"
 
-template <int STAGES, int PRODUCER_WARPS, int CONSUMER_WARPS> struct Feed {
+template <int STAGES, int PRODUCERS, int CONSUMERS> struct Feed {
     static constexpr int BYTES = 2 * STAGES * Barrier::BYTES;
     unsigned barriers;
     RingPosition<STAGES> ring;
@@ -13,18 +13,14 @@ template <int STAGES, int PRODUCER_WARPS, int CONSUMER_WARPS> struct Feed {
     INLINE Barrier full(unsigned stage) const { return {barriers + stage * Barrier::BYTES}; }
     INLINE Barrier empty(unsigned stage) const { return full(STAGES + stage); }
 
-    // A stage is full after each producer thread's copies, and each producer warp's ordinary stores.
+    // A stage is full after each producer thread's copies and its ordinary stores. Every thread arrives for itself,
+    // so that the order of its accesses does not depend on another lane's.
     INLINE void init() const {
         if (threadIdx.x == 0) {
 #pragma unroll
-            for (int stage = 0; stage < STAGES; stage++) full(stage).init(33 * PRODUCER_WARPS), empty(stage).init(CONSUMER_WARPS);
+            for (int stage = 0; stage < STAGES; stage++) full(stage).init(2 * PRODUCERS), empty(stage).init(CONSUMERS);
         }
         __syncthreads();
-    }
-
-    static INLINE void arrive_as_warp(Barrier barrier) {
-        __syncwarp();
-        if (threadIdx.x % 32 == 0) barrier.arrive();
     }
 
     // The two halves of run_pipeline, with the same callbacks.
@@ -34,7 +30,7 @@ template <int STAGES, int PRODUCER_WARPS, int CONSUMER_WARPS> struct Feed {
             empty(ring.stage).wait(ring.parity ^ 1);
             fetch(ring.stage, step);
             full(ring.stage).arrive_after_copies();
-            arrive_as_warp(full(ring.stage));
+            full(ring.stage).arrive();
         }
     }
 
@@ -45,7 +41,7 @@ template <int STAGES, int PRODUCER_WARPS, int CONSUMER_WARPS> struct Feed {
             load(ring.stage, 0);
 #pragma unroll
             for (int slice = 0; slice < SLICES - 1; slice++) load(ring.stage, slice + 1), multiply(slice);
-            arrive_as_warp(empty(ring.stage));
+            empty(ring.stage).arrive();
             multiply(SLICES - 1);
         }
     }

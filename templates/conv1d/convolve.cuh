@@ -62,7 +62,9 @@ template <int LENGTH> struct Stretch {
     Row row;
     int first;
 
-    INLINE Stretch(const Problem &problem, unsigned number, unsigned per_row) : problem(problem), row(problem, number / per_row), first(number % per_row * (TOGETHER * KEPT)) {}
+    // Points are counted from the thread's `own`, so that each address is the first plus a constant.
+    INLINE Stretch(const Problem &problem, unsigned number, unsigned per_row, int own = 0)
+        : problem(problem), row(problem, number / per_row), first(number % per_row * (TOGETHER * KEPT) + own) {}
 
     INLINE Sum input(int at) const { return unsigned(at) < unsigned(problem.length) ? widened(row.x[at]) : Sum{}; }
 
@@ -81,8 +83,8 @@ template <int LENGTH> struct Stretch {
 
     // What the response is the transform of. It carries the inverse transform's 1 / LENGTH.
     static INLINE Complex filter(const Problem &problem, int channel, unsigned i) {
-        Complex point = {};
-        add_product(point, problem.weight(channel, min(i / DILATION, TAPS - 1u)), Complex{1.0f / LENGTH, 0});
-        return i % DILATION == 0 && i / DILATION < TAPS ? conjugate(point) : Complex{};
+        const Weight weight = problem.weight(channel, min(i / DILATION, TAPS - 1u));
+        const Complex point = @(p.weight_parts == 2 and "1.0f / LENGTH * conjugate(weight)" or "{weight / LENGTH, 0}");
+        return i % DILATION == 0 && i / DILATION < TAPS ? point : Complex{};
     }
 };

@@ -3,20 +3,22 @@
 // input once for the whole run. The weights lie in shared memory as those runs meet them, with zeros where an output
 // does not reach an input. Blocks stay resident, and fetch the next tile of cycles while they work on one.
 //
-// Each cycle has its own row of inputs in shared memory, and its own row of outputs. Their lengths are odd, so lanes never meet
-// in a bank.
+// Each cycle has its own row of inputs in shared memory, and its own row of outputs. Rows are an odd distance apart, so lanes
+// never meet in a bank. If a cycle has an odd number of inputs, the signal is like that already, and is copied as it lies.
 #include "../common/async_copy.cuh"
 #include "upsampled.cuh"
 
 constexpr int THREADS = @(threads), STAGES = @(stages), RUN = @(run), REPEAT = @(repeats), CYCLES = 32 * REPEAT;
 constexpr int OUTPUTS = @(cycle_outputs), INPUTS = (long long)OUTPUTS * STRIDE / UP, RUNS = ceil_div(OUTPUTS, RUN);
 constexpr int WINDOW = @(window), ORIGIN = -(PAD / UP); // the inputs of a run, and the first of the first cycle
-constexpr int HALO = @(halo), HALO_ROW = HALO | 1, BOX_ROW = OUTPUTS | 1;
+constexpr int HALO = @(halo), BOX_ROW = OUTPUTS | 1, UNIT = 16 / sizeof(T);
+constexpr bool AS_IT_LIES = INPUTS % 2;
+constexpr int HALO_ROW = AS_IT_LIES ? INPUTS : HALO | 1, HALO_UNITS = ceil_div((CYCLES - 1) * HALO_ROW + HALO, UNIT) + 1;
 
 struct Shared {
-    Weight weights[RUNS][WINDOW][RUN];
+    T halos[STAGES][HALO_UNITS * UNIT];
     Sum box[CYCLES][BOX_ROW];
-    T halos[STAGES][CYCLES][HALO_ROW];
+    Weight weights[RUNS][WINDOW][RUN];
 };
 static_assert((long long)INPUTS * UP == (long long)OUTPUTS * STRIDE && sizeof(Shared) == SHARED_BYTES, "a cycle is whole, and its rows fit");
 
@@ -33,6 +35,8 @@ struct Tile {
     }
 
     INLINE Row row(const Problem &problem) const { return Row(problem, signal * COUT + channel); }
+    INLINE int first_input() const { return first_cycle * INPUTS + ORIGIN; }
+    INLINE int shift(const Problem &problem) const { return AS_IT_LIES ? misalignment(row(problem).x + first_input()) : 0; } // of its halo
 };
 
 INLINE void arrange(const Problem &problem, int channel, Shared &shared) {
@@ -52,21 +56,35 @@ template <bool INSIDE> INLINE void fetch_cycle(T *row, const T *signal, int firs
         if (i + 32 <= HALO || i + lane < HALO) copy_async<1>(row + i, signal + i, INSIDE || unsigned(first + lane + i) < unsigned(length));
 }
 
-INLINE void fetch(const Problem &problem, const Tile &tile, T (&halo)[CYCLES][HALO_ROW]) {
+INLINE void fetch_units(T *halo, const T *signal, int first, int length) {
+#pragma unroll 4
+    for (int i = threadIdx.x * UNIT; i < HALO_UNITS * UNIT; i += THREADS * UNIT) {
+        if (first + i >= 0 && first + i <= length - UNIT) {
+            copy_async<UNIT>(halo + i, signal + first + i, UNIT);
+        } else {
 #pragma unroll 1
-    for (int cycle = threadIdx.x / 32; cycle < CYCLES; cycle += THREADS / 32) {
-        const int first = (tile.first_cycle + cycle) * INPUTS + ORIGIN;
-        if (first >= 0 && first <= problem.length - HALO) fetch_cycle<true>(halo[cycle], tile.row(problem).x, first, problem.length);
-        else fetch_cycle<false>(halo[cycle], tile.row(problem).x, first, problem.length);
+            for (int j = i; j < i + UNIT; j++) halo[j] = unsigned(first + j) < unsigned(length) ? signal[first + j] : T{};
+        }
+    }
+}
+
+INLINE void fetch(const Problem &problem, const Tile &tile, T *halo) {
+    const T *const signal = tile.row(problem).x;
+    if (AS_IT_LIES) fetch_units(halo, signal, tile.first_input() - tile.shift(problem), problem.length);
+#pragma unroll 1
+    for (int cycle = threadIdx.x / 32; !AS_IT_LIES && cycle < CYCLES; cycle += THREADS / 32) {
+        const int first = tile.first_input() + cycle * INPUTS;
+        if (first >= 0 && first <= problem.length - HALO) fetch_cycle<true>(halo + cycle * HALO_ROW, signal, first, problem.length);
+        else fetch_cycle<false>(halo + cycle * HALO_ROW, signal, first, problem.length);
     }
     commit_copies();
 }
 
-INLINE void filter(Shared &shared, const T (&halo)[CYCLES][HALO_ROW]) {
+INLINE void filter(Shared &shared, const T *halo) {
     const int lane = threadIdx.x % 32;
 #pragma unroll 1
     for (int run = threadIdx.x / 32; run < RUNS; run += THREADS / 32) {
-        const T *const inputs = halo[lane] + first_input(run);
+        const T *const inputs = halo + lane * HALO_ROW + first_input(run);
         Sum sums[REPEAT][RUN] = {};
 #pragma unroll 8
         for (int k = 0; k < WINDOW; k++) {
@@ -109,7 +127,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, @(resident)) conv1d(PROBLE
         await_copies<0>();
         __syncthreads();
         if (STAGES > 1) fetch_next();
-        filter(shared, shared.halos[number % STAGES]);
+        filter(shared, shared.halos[number % STAGES] + tile.shift(problem));
         __syncthreads();
         if (STAGES == 1) fetch_next();
         store(problem, tile, shared);

@@ -26,7 +26,7 @@ constexpr int PER_WORD = sizeof(Word) / sizeof(T), DEPTH = 8 * PER_WORD; // k in
 static_assert(WARP_M % 16 == 0 && WARP_N % 16 == 0 && SLICE_K % (2 * DEPTH) == 0, "blocks are 16 positions, and alternate");
 constexpr bool PRODUCER = @(producer);
 constexpr int FETCHERS = PRODUCER ? 128 : THREADS; // THREADS counts those that multiply
-typedef Feed<STAGES, FETCHERS / 32, THREADS / 32> Ring;
+typedef Feed<STAGES, FETCHERS, THREADS> Ring;
 typedef @(p.widens and "double" or "Accumulator") Sum;
 
 // cp.async moves 4 aligned bytes at the least, so rows that are not even so aligned are shifted.
