@@ -60,6 +60,13 @@ def test_a_timeout_stands_until_the_limit_changes(tune):
     assert tune.json(*words, "--timeout", "5s")["status"] == "ok"
 
 
+def test_a_short_timeout_spares_the_reference(tune):
+    words = *unruly(tune, "right 100000"), *EXHAUSTIVE
+    fixture = tune.folder / "unruly.lua"
+    fixture.write_text(fixture.read_text().replace('derive("right")', 'derive("right 400000")'))
+    assert tune.json(*words, "--timeout", "20ms", status=1)["trials"]["timeout"] == 1
+
+
 @pytest.mark.parametrize(("shared", "outcome"), [(False, "timeout"), (True, "ok")])
 def test_the_limit_follows_the_best_time_unless_the_gpu_is_shared(emulated, shared, outcome):
     emulated.env |= {"EMULATED_NEIGHBOUR": "1"} if shared else {}

@@ -7,6 +7,10 @@
 #include <math.h>
 #include <string.h>
 
+/* A reference kernel is plain and may be slow, and without it nothing can be checked. So a short
+ * limit, which is there to cut slow candidates, does not shorten its own. */
+enum { REFERENCE_LIMIT_FACTOR = 10, SHORTEST_REFERENCE_LIMIT_S = 10 };
+
 bool harness_open(harness *harness, message *request, error *error) {
     *harness = (struct harness){.request = *request,
                                 .declared = json_object_get(request->body, "harness")};
@@ -93,7 +97,7 @@ static bool expect_from_kernel(const subject *reference, device *device, const o
                                const expected *expected, error *error) {
     const size_t bytes = subject_workspace_bytes(reference);
     CUdeviceptr workspace = 0;
-    device_set_alarm(10 * device->limit_s);
+    device_set_alarm(fmax(REFERENCE_LIMIT_FACTOR * device->limit_s, SHORTEST_REFERENCE_LIMIT_S));
     bool ok = (bytes == 0 || device_memory_create(bytes, NULL, bytes, &workspace, error)) &&
               subject_run(reference, operands, workspace, device->stream, error) &&
               device_is_healthy(device, error);
