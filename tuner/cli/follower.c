@@ -94,7 +94,7 @@ static bool load_records(follower *follower, const json_t *records, error *error
 static bool tune_one(follower *follower, const message *order, error *error) {
     const double started = clock_now();
     const audience audience = {keep_in_touch, take_result, follower};
-    request request;
+    request request = {0};
     copy_text(request.name, sizeof request.name, message_part(order, order->body, "name", NULL));
     copy_text(request.group, sizeof request.group, message_part(order, order->body, "group", NULL));
     if (!space_parse_problem(follower->target.space,

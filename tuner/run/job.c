@@ -22,7 +22,7 @@ enum {
 /* Such a library would take most of a short budget. */
 static bool skips_vendor(const job *job) {
     const op *op = job->session->space->op;
-    return job->request->for_pytorch && op->vendor && op->vendor->is_slow_to_plan;
+    return job->request->for_pytorch && op && op->vendor && op->vendor->is_slow_to_plan;
 }
 
 static bool takes_plain_reference(const job *job) {
