@@ -66,6 +66,9 @@ build/sanitized/%.o: %.c | prerequisites
 	@mkdir -p $(@D)
 	$(COMPILE) -O1 $(SANITIZE) -c $< -o $@
 
+# An unset variable then fails every time. Elsewhere GCC 12.2 overwrites nested structs with this flag.
+build/sanitized/tuner/cli/%.o: SANITIZE += -ftrivial-auto-var-init=pattern
+
 # The search spends its time in these loops.
 build/objects/tuner/search/gaussian.o: override CFLAGS += -O3 -fno-math-errno -fno-trapping-math
 

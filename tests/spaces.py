@@ -63,3 +63,10 @@ def unruly(tune, *behaviours, prune=True):
     """The words that try a small kernel with each of these behaviours."""
     space = from_fixture(tune, "unruly", behaviours, "" if prune else ", false")
     return "kernel", "--space", space, "--cache", "warm"
+
+
+def least_capability(config):
+    """Of the GPUs on which tests run a built-in family. `config` starts with the family's name."""
+    family = config.removeprefix("family=").split(",")[0]
+    needs_hopper = "wgmma" in family or family in ("halo", "weights_product")
+    return 90 if needs_hopper or "producer=true" in config else 80

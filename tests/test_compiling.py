@@ -12,7 +12,7 @@ import pytest
 from command import BUILD, CUDA, EXAMPLES, ROOT, flags, on_hopper_first
 from library import LAYOUTS
 from sass_flow import accesses_before_waiting
-from spaces import FAMILIES
+from spaces import FAMILIES, least_capability
 
 ARCHITECTURES = ["sm_75", "sm_80", "sm_89", "sm_90a", "sm_100", "sm_110", "sm_120"]
 TARGETS = [
@@ -71,7 +71,7 @@ def cuda_12(offline):
 @pytest.mark.full
 @pytest.mark.parametrize(("op", "family", "problem"), FAMILIES)
 def test_nvrtc_12_compiles_each_family(cuda_12, op, family, problem):
-    needs_hopper = "wgmma" in family or family in ("halo", "weights_product")
+    needs_hopper = least_capability(family) == 90
     for arch in ["sm_80"] * (not needs_hopper) + ["sm_90a"] * ("repacked" not in family):
         how = flags(**problem, arch=arch, config=f"family={family}", max_trials=1)
         assert cuda_12.json(op, "--dry-run", *how)["trials"]["ok"] == 1

@@ -7,6 +7,7 @@ from ops.conv1d import DEFAULTS, call, check_convolution, convolve, output_shape
 
 from command import flags, real_gpu
 from library import BAD_ARGUMENT, MISS, OK
+from spaces import least_capability
 
 TRIALS = 6 if real_gpu() else 1
 
@@ -48,7 +49,7 @@ FAMILIES = [
 
 
 def tune_family(tune, needs, config, **problem):
-    needs(90 if config.startswith(("halo", "wgmma", "weights_wgmma", "weights_product")) else 80)
+    needs(least_capability(config))
     return tune.try_random_candidates("conv1d", f"family={config}", TRIALS, **problem)
 
 

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from command import flags
+from spaces import least_capability
 
 SQUARE = dict(m=136, n=168, k=400)
 ODD = dict(m=67, n=75, k=131, bias=1, residual=1, beta=0.5)
@@ -73,7 +74,7 @@ CASES = [
 @pytest.mark.parametrize(("op", "config", "problem"), CASES)
 def test_a_family_is_clean(tune, needs, op, config, problem, seed):
     """It runs in its exported program, because racecheck makes some vendor kernels fault."""
-    needs(90 if any(word in config for word in ("wgmma", "f64,", "family=halo", "product")) else 80)
+    needs(least_capability(config))
     sanitizer = shutil.which("compute-sanitizer") or pytest.skip("needs compute-sanitizer")
     search = flags(config=config, strategy="random", seed=seed, max_trials=1)
     drawn = tune.json(op, *flags(**problem), *search, "--dry-run")["config"]

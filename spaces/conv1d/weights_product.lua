@@ -70,6 +70,7 @@ local function view(problem)
   p.a.leading, p.b.leading = positions, 0
   p.c = {
     scratch = p.scratch, type = types.f32, align = 4 * common.gcd(p.n, 4), leading = layer.rows, batch_stride = 0,
+    is_partial = true, -- a later kernel adds it up
   }
 
   function p.first_steps(c)
@@ -100,11 +101,6 @@ return product.copy(wgmma, {
   constraints = product.copy(wgmma.constraints, {
     ["the partial sums fit the workspace"] = function(split_k, p)
       return split_k * p.convolution.elements <= product.MOST_SCRATCH // 16
-    end,
-  }),
-  preferences = product.copy(wgmma.preferences, {
-    ["a large C is staged, and a few short rows are not"] = function()
-      return true
     end,
   }),
 

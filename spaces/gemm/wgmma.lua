@@ -178,7 +178,7 @@ return {
       return stages <= max(4, 2 * ceil_div(largest(p.k) * p.type.bytes, ROW_BYTES))
     end,
     ["a large C is staged, and a few short rows are not"] = function(staging, p)
-      if p.c.by_columns then
+      if p.c.by_columns or p.c.is_partial then
         return true
       elseif 1.0 * largest(p.m) * largest(p.n) * largest(p.batch) > 1 << 20 then
         return staging > 0

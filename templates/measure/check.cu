@@ -189,14 +189,13 @@ extern "C" __global__ void compare_frames(const void *actual, u64 type, const vo
         }
         const double error = sqrt(warp_sum(squared_error)), norm = sqrt(warp_sum(squared_expected));
         if (thread % 32 != 0) continue;
-        const double negligible = absolute * sqrt(double(bins * parts));
-        if (!(error <= relative * norm + negligible)) {
+        if (!(error <= relative * norm + absolute * sqrt(double(bins * parts)))) {
             atomicAdd(&findings->wrong, 1ull);
             atomicMax(&findings->first_wrong, ~frame);
         }
         // Positive doubles sort as their bits do.
         u64 *const worst = reinterpret_cast<u64 *>(&findings->worst_frame);
-        const u64 bits = __double_as_longlong(error <= negligible ? 0 : fabs(error / norm));
+        const u64 bits = __double_as_longlong(error == 0 ? 0 : fabs(error / norm));
         if (bits > *worst) atomicMax(worst, bits);
     }
 }

@@ -105,7 +105,7 @@ static bool read_row(const shapes *shapes, const csv_row *row, bool uncommented,
 /* A name such as "#1 qkv" looks like a row that was commented out. Indented, it is a name. */
 static bool is_row_after_all(const shapes *shapes, const csv_row *row) {
     const bool labelled = shapes->meanings[0] < 0;
-    request request = {0};
+    request request;
     error reason;
     if (!read_row(shapes, row, !labelled, &request, &reason)) return false;
     if (labelled && row->is_indented) return true;
@@ -135,7 +135,7 @@ bool shapes_read(const char *path, const problem *base, request_list *requests, 
         return fail_in(error, "%s:%d: ", path, header->line);
     survey_columns(&shapes);
     for (const csv_row *row = header + 1; row < shapes.end; row++) {
-        request request = {0};
+        request request;
         if (csv_repeats(row, header) || (row->is_note && !is_row_after_all(&shapes, row))) continue;
         if (!read_row(&shapes, row, false, &request, error))
             return fail_in(error, "%s:%d: ", path, row->line);

@@ -142,7 +142,7 @@ bool run_compare(const arguments *arguments, target *target, error *error) {
         const winner_filter filter = {.op = operations[i]->name, .gpu = &gpu};
         if (arguments->subject && strcmp(arguments->subject, filter.op) != 0) continue;
         auto_cursor winners = winners_select(&target->db, filter, error);
-        request request = {0};
+        request request;
         for (winner_row winner; winners_next(&winners, &winner);)
             if (request_of_winner(&winner, &request)) LIST_ADD(target->requests, request);
         if (!winners.ok) return false;

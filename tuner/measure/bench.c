@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-enum { L2_MULTIPLE = 4, MAX_SETS = 512, SET_ALIGNMENT = 256, CEILING_SAMPLES = 3 };
+enum { L2_MULTIPLE = 4, SET_ALIGNMENT = 256, CEILING_SAMPLES = 3 };
 
 static bool count_sets(bench *bench, bool warm, error *error) {
     double read = 0, all = 0;
@@ -15,9 +15,8 @@ static bool count_sets(bench *bench, bool warm, error *error) {
     if (!CU(error, cuMemGetInfo, &available, &total)) return false;
     const double wanted =
         ceil(L2_MULTIPLE * (double)bench->device->gpu.l2_bytes / (read > 0 ? read : all));
-    bench->sets = warm || bench->device->brief
-                      ? 1
-                      : (int)fmax(1, fmin(fmin(wanted, MAX_SETS), (double)available / 4 / all));
+    const int most = warm ? 1 : bench->device->effort.most_sets;
+    bench->sets = (int)fmax(1, fmin(fmin(wanted, most), (double)available / 4 / all));
     return true;
 }
 

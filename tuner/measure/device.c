@@ -1,6 +1,7 @@
 #include "tuner/measure/device.h"
 
 #include <assert.h>
+#include <limits.h>
 #include <signal.h>
 #include <sys/time.h>
 #include <unistd.h>
@@ -8,6 +9,16 @@
 static void end_worker(int signal_number) {
     (void)signal_number;
     _exit(TIMEOUT_EXIT_STATUS);
+}
+
+effort effort_for(bool brief) {
+    if (brief) return (effort){.most_sets = 1, .most_launches = 2, .most_rounds = 1};
+    return (effort){.most_sets = 512,
+                    .most_launches = INT_MAX,
+                    .most_rounds = 31,
+                    .settle_s = 0.02,
+                    .confirm_s = 0.02,
+                    .is_thorough = true};
 }
 
 bool device_open(device *device, int ordinal, error *error) {

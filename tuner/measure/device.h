@@ -11,6 +11,18 @@ typedef struct findings {
     double squared_error, squared_expected, worst_frame;
 } findings;
 
+/* How much work may go into a measurement. */
+typedef struct effort {
+    int most_sets;     /* of inputs, which launches cycle through */
+    int most_launches; /* in one timed graph */
+    int most_rounds;   /* in which finalists take turns */
+    double settle_s;   /* for more samples of a promising candidate */
+    double confirm_s;  /* for repeating a finalist's check */
+    bool is_thorough;  /* then other programs on the GPU and untried vendor variants are noted */
+} effort;
+
+effort effort_for(bool brief);
+
 typedef struct device {
     int ordinal;
     gpu gpu;
@@ -20,7 +32,7 @@ typedef struct device {
     double limit_s;       /* for a candidate's launch */
     CUdeviceptr spacer;   /* the memory of the small kernel between timed launches */
     double spacer_us;
-    bool brief; /* whether to time with as few launches as can be */
+    effort effort;
 } device;
 
 enum { MAX_FINDINGS = 2 * MAX_BUFFERS + 1 };

@@ -7,8 +7,6 @@
 
 #define CLEARLY_BEHIND 1.08 /* a median this far above the rival's ends the sampling */
 #define TIGHT 0.005         /* so does an interval this narrow */
-#define SETTLE_SECONDS 0.02 /* or this much sampling */
-#define CONFIRM_SECONDS 0.02
 
 /* On a final round, which slow kernels may end after one turn each. */
 #define SHORTEST_LIMIT_S 0.3
@@ -20,7 +18,7 @@
  * copies. A frugal rig has one check with narrower ones. */
 enum { AMPLE_MULTIPLE = 24, FRUGAL_MULTIPLE = 4 };
 
-enum { FIRST_SAMPLES = 2, MORE_SAMPLES = 3, LEAST_ROUNDS = 3, MOST_ROUNDS = 31, MOST_REPEATS = 20 };
+enum { FIRST_SAMPLES = 2, MORE_SAMPLES = 3, LEAST_ROUNDS = 3, MOST_REPEATS = 20 };
 
 /* ---- Setting up ---- */
 
@@ -140,7 +138,7 @@ static bool confirm_once(rig *rig, const subject *subject, int point, data_pass 
     if (!check) return false;
     const double started = clock_now();
     for (int repeat = 0; repeat < MOST_REPEATS && verdict->outcome == OUTCOME_OK; repeat++) {
-        if (repeat >= 3 && (rig->device->brief || clock_now() - started > CONFIRM_SECONDS)) break;
+        if (repeat >= 3 && clock_now() - started >= rig->device->effort.confirm_s) break;
         check_run(check, subject, &rig->workspace, verdict);
     }
     check_free(check);
@@ -229,8 +227,8 @@ bool runner_settle(rig *rig, runner *runner, double rival_us, error *error) {
         if (!runner_sample(rig, runner, count, error)) return false;
         const summary now = summarise(runner->samples, runner->count);
         const bool tight = runner->count > FIRST_SAMPLES && now.interval < TIGHT * now.median;
-        if (rig->device->brief || now.median > CLEARLY_BEHIND * rival_us || tight ||
-            clock_now() - started > SETTLE_SECONDS)
+        if (now.median > CLEARLY_BEHIND * rival_us || tight ||
+            clock_now() - started >= rig->device->effort.settle_s)
             break;
     }
     return true;
@@ -240,7 +238,7 @@ bool runner_settle(rig *rig, runner *runner, double rival_us, error *error) {
  * or more within a second, and the figures would depend on how long the round was. */
 bool runners_take_turns(rig *rig, runner *runners, int count, double seconds, error *error) {
     const double started = clock_now();
-    for (int round = 0; round < (rig->device->brief ? 1 : MOST_ROUNDS); round++) {
+    for (int round = 0; round < rig->device->effort.most_rounds; round++) {
         const double allowed =
             round < LEAST_ROUNDS ? fmax(LEAST_ROUNDS * seconds, SHORTEST_LIMIT_S) : seconds;
         if (round > 0 && (clock_now() - started) * (round + 1) / round > allowed) break;

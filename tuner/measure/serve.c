@@ -30,7 +30,7 @@ static void put_note(const server *server, size_t engines_left_out, json_t *repl
     const char *notes[] = {reference_take_note(),
                            engines_left_out ? "variants of the vendor's that faulted were left out"
                                             : "",
-                           server->vendor.hurried && !server->device.brief
+                           server->vendor.hurried && server->device.effort.is_thorough
                                ? "the budget was too short to try all of the vendor's variants"
                                : "",
                            server->vendor.absence.message};
@@ -46,7 +46,7 @@ static bool prepare(server *server, message *request, json_t *reply, error *erro
     const bool with_vendor = get_flag(request->body, "vendor");
     const double deadline = get_real(request->body, "vendor_deadline");
     const size_t left_out = json_array_size(json_object_get(request->body, "faulty_engines"));
-    device->brief = get_flag(request->body, "brief");
+    device->effort = effort_for(get_flag(request->body, "brief"));
     vendor_free(&server->vendor);
     rig_close(&server->rig);
     if (!kernels.module &&

@@ -57,7 +57,7 @@ void sharing_end_turn(const sharing *sharing) { flock(sharing->lock, LOCK_UN); }
 
 bool sharing_watch(sharing *sharing, device *device, double seconds, error *error) {
     uint64_t gap_ns;
-    if (device->brief || clock_now() - sharing->watched_at < seconds) return true;
+    if (!device->effort.is_thorough || clock_now() - sharing->watched_at < seconds) return true;
     if (!device_longest_gap(device, WATCH_NS, &gap_ns, error)) return false;
     sharing->watched_at = clock_now();
     sharing->disturbed = gap_ns > LONGEST_HARMLESS_GAP_NS;

@@ -5,7 +5,7 @@
 /* Of a launch with its spacer. It keeps a time positive where noise exceeds the kernel. */
 #define LEAST_OWN_SHARE 0.1
 
-enum { TARGET_US = 1000, LONGEST_US = 20000, USUAL_MOST_LAUNCHES = 256, BRIEF_LAUNCHES = 2 };
+enum { TARGET_US = 1000, LONGEST_US = 20000, USUAL_MOST_LAUNCHES = 256 };
 
 /* A kernel so slow that a cycle would take too long gains little from the cache anyway. */
 int stopwatch_launches(int cycle, double estimate_us) {
@@ -16,7 +16,7 @@ int stopwatch_launches(int cycle, double estimate_us) {
 
 bool stopwatch_create(device *device, launcher *launch, void *context, int launches,
                       double estimate_us, stopwatch *watch, error *error) {
-    if (device->brief) launches = min_int(launches, BRIEF_LAUNCHES);
+    launches = min_int(launches, device->effort.most_launches);
     *watch = (stopwatch){.launches = launches, .graph_s = 1e-6 * estimate_us * launches};
     if (!CU(error, cuStreamBeginCapture, device->stream, CU_STREAM_CAPTURE_MODE_RELAXED))
         return false;

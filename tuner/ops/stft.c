@@ -127,10 +127,8 @@ static tolerance allowed_error(const problem *problem, const buffer_spec *out, d
     if (output == TUNE_MEL)
         return (tolerance){.relative = rounding + 20 * bound,
                            .absolute = 4 * bound * typical_level(problem) + subnormal};
-    /* cuFFT can transform two frames together, so in the reference a silent one is not quite zero.
-     */
     return (tolerance){.relative = rounding + of_envelope + bound * (output == TUNE_POWER ? 2 : 1),
-                       .absolute = subnormal + 1e-12 * typical_level(problem),
+                       .absolute = subnormal,
                        .frame = {problem_size(problem, "row"), output == TUNE_COMPLEX ? 2 : 1,
                                  problem_integer(problem, "layout") == TUNE_FRAME_MAJOR
                                      ? 1

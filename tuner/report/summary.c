@@ -96,7 +96,7 @@ json_t *summary_json(const result *result) {
 }
 
 json_t *summary_of_winner(const winner_row *winner) {
-    request request = {0};
+    request request;
     request_of_winner(winner, &request);
     result result = {.request = &request,
                      .status = winner->verified ? RESULT_OK : RESULT_UNVERIFIED,
