@@ -36,10 +36,12 @@ def real_gpu():
 
 
 def random_problems(on_the_emulator):
-    """Groups of seeds, each for one command. Starting one on a real GPU takes seconds."""
+    """Groups of seeds, each for one command. Starting one on a real GPU takes seconds. Only
+    `make test-full` goes beyond the first few."""
     count = int(os.environ.get("TUNE_TEST_PROBLEMS", 300 if real_gpu() else on_the_emulator))
     size = 15 if real_gpu() else 1
-    return [range(first, min(first + size, count)) for first in range(0, count, size)]
+    groups = [range(first, min(first + size, count)) for first in range(0, count, size)]
+    return groups[:5] + [pytest.param(each, marks=pytest.mark.full) for each in groups[5:]]
 
 
 def on_hopper_first(architectures):

@@ -32,6 +32,7 @@ TARGETS = [
 HOPPER = ("--arch", "sm_90a")
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("family", "dtype", "arch"),
     [pytest.param(*each, marks=[pytest.mark.full] * (each[2] != "sm_90a")) for each in TARGETS],
@@ -91,6 +92,7 @@ def test_a_target_that_nvrtc_does_not_know_is_named(cuda_12):
     assert re.search(r"NVRTC 12\.\d cannot compile for sm_120", done.stderr)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("arch", on_hopper_first(ARCHITECTURES))
 def test_every_size_has_candidates(offline, arch):
     sizes = ["1", "7", "130", "5000", "1..100000"]
@@ -168,6 +170,7 @@ def test_no_f64_product_follows_itself_on_the_tensor_cores(offline):
     assert all(sums[i] != sums[i - 1] for i in range(4))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("op", "family", "problem"), [each for each in FAMILIES if each[0] != "stft"]
 )

@@ -259,6 +259,7 @@ def test_a_batch_or_channels_beyond_the_grids_short_sides(tune, library, layout,
     check_convolution(library, **problem)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("arch", on_hopper_first(["sm_75", "sm_90a", "sm_120"]))
 def test_the_workloads_compile(offline, arch):
     only = "fir,depthwise,channels-last,transposed,weight-grad"

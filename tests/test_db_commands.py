@@ -76,6 +76,7 @@ def test_prune_keeps_the_fastest_trials_and_every_winner(tune):
     assert tune.json("db", "check")["winners"] == 1
 
 
+@pytest.mark.full
 def test_memory_does_not_grow_with_the_trials(emulated):
     tune = emulated  # a real driver takes more memory than all of this
     tune.run(*planted(tune, "one", "two"), *flags(m=4, n=4, k=4))

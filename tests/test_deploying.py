@@ -203,6 +203,7 @@ def test_exporting_c_refuses_what_has_no_winner(tune):
     assert not list(tune.folder.glob("kernels.*"))
 
 
+@pytest.mark.full
 @pytest.mark.alone
 def test_a_server_has_no_races_and_no_leaks(tune, emulated):
     problem = flags(m="1..9000", n=8, k=256, config="split_k=2", max_trials=1, timeout="60s")

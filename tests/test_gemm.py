@@ -10,6 +10,7 @@ from library import BAD_ARGUMENT, MISS, OK
 ONE_OF_EACH = [("simt", "f32", 75), ("mma", "f16", 80), ("wgmma", "bf16", 90)]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("capability", "dtype", "layout", "config"),
     [

@@ -46,6 +46,7 @@ def test_a_third_of_the_space_misbehaves_and_the_best_is_still_found(tune):
     assert result["trials"]["ok"] == len(right)
 
 
+@pytest.mark.full
 def test_a_compilation_is_stopped_at_its_limit(tune):
     words = *unruly(tune, "compiles_for_ever", "right"), *EXHAUSTIVE
     tune.run(*words, "--compile-timeout", "6s")

@@ -150,6 +150,7 @@ def test_the_exported_profiler_runs(tune, words):
     assert tune.run(program=tune.build_profiler()).stderr == ""
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("name", "words", "rungs"),
     [
