@@ -34,6 +34,15 @@ FAMILIES = [
     ("simt,run=4", GROUPED | DX | dict(taps=3, pad_left=7)),
     ("mma", THIN | DX | dict(groups=2, pad_left=1)),
     ("wgmma", THIN | UP | LEAKY),
+    ("wgmma,tile_n=48", THIN | DX | dict(cin=13, stride=2, flip=1, pad_left=1)),
+    (
+        "wgmma,tile_n=64",
+        THIN | UP | LEAKY | dict(groups=2, taps=9, stride=4, pad_left=14, residual=0),
+    ),
+    (
+        "wgmma,tile_n=32",
+        THIN | UP | dict(cout=5, taps=16, stride=8, out_pad=3, dtype="tf32", bias=1),
+    ),
     ("depthwise", DEPTHWISE | DX | dict(taps=4, pad_left=3, dtype="bf16")),
     ("depthwise_nlc", DEPTHWISE | LEAKY | dict(taps=3, layout="nlc")),
     ("overlap_save", DEPTHWISE | UP | LEAKY | dict(taps=20, pad_left=25)),
@@ -84,7 +93,7 @@ def test_aligned_and_strided_rows(tune, library, needs, config, problem):
     check_convolution(library, **problem)
 
 
-@pytest.mark.parametrize("family", ["halo", "simt", "polyphase"])
+@pytest.mark.parametrize("family", ["halo", "wgmma", "simt", "polyphase"])
 def test_a_spread_filter_carries_a_nan_only_as_far_as_its_taps(tune, library, needs, family):
     channels = 1 if family == "polyphase" else 8
     problem = UP | dict(cin=channels, cout=channels, length=20, taps=3, stride=2, dtype="f16")

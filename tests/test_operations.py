@@ -78,7 +78,8 @@ def test_random_candidates_of_random_problems(tune, library, needs, name, kind, 
     problems = [op.random_problem(seed, *[kind] * bool(kind)) for seed in seeds]
     needs(89 if group % 3 == 0 else 90)
     reference = "plain" if group % 5 in (1, 2) else "vendor"
-    results = tune.try_table(name, problems, 4 if real_gpu() else 2, seeds[0], reference)
+    candidates = 2 if not real_gpu() else 4 if group < 3 else 1  # compiling takes most of the time
+    results = tune.try_table(name, problems, candidates, seeds[0], reference)
     for problem, result in zip(problems, results, strict=True):
         text = " ".join([result["op"], *(f"{field}={value}" for field, value in problem.items())])
         check_generic_call(library, op, text, result["problem"] | problem)

@@ -114,6 +114,12 @@ def test_shipped_winners_are_the_starting_point(offline):
     assert shipped not in offline.run(*words, "--no-priors").stdout
 
 
+def test_a_prior_of_a_like_type_comes_before_one_of_like_sizes(offline):
+    layer = flags(batch=4, cin=128, cout=128, length=16384, taps=7, pad=9, dilation=3, dtype="bf16")
+    first = offline.json("conv1d", *layer, "--dry-run", *HOPPER, "--max-trials", 1)
+    assert first["config"]["family"] == "halo"
+
+
 def test_trials_export_as_a_recorded_space_and_as_t4(tune):
     tune.run(
         *unruly(tune, "right 20000", "is_wrong", "does_not_compile", "right 1"),

@@ -34,41 +34,61 @@ local function signal_copy(p, conv, padded)
   }
 end
 
+-- A layer with phases as a plain one, with a filter for each output channel and phase. Zeros fill up short phases.
+-- Its result has the phases as rows, which only templates/gemm/wgmma_interleaving_store.cuh can store.
+local function without_phases(conv)
+  if 16 % conv.phases > 0 or conv.dilation > 1 or conv.channels_last or conv.residual then
+    return nil
+  end
+  local taps, shift = ceil_div(conv.taps, conv.phases), conv.pad_left % conv.phases
+  return product.copy(conv, {
+    taps = taps, span = taps,
+    pad_left = taps - 1 - conv.pad_left // conv.phases, outputs = ceil_div(conv.outputs + shift, conv.phases),
+  }), product.copy(output_matrix(conv), {
+    ways = conv.phases, full_ways = (conv.taps - 1) % conv.phases + 1, shift = shift, align = conv.type.bytes,
+  })
+end
+
 -- A step of k takes `step_bytes` at the least, and must not straddle taps that lie apart. With
 -- `uses_tma`, TMA reads the operands. Returns nil if tensor cores cannot help.
 return function(problem, step_bytes, uses_tma)
-  local conv = common.view(problem)
-  if not conv or conv.phases > 1 then
+  local conv, output = common.view(problem), nil
+  if conv and conv.phases > 1 and uses_tma then
+    conv, output = without_phases(conv)
+  end
+  if not conv or conv.phases > 1 and not output then
     return nil
   end
   local bytes, last = conv.type.bytes, conv.channels_last
+  local filters, group_filters = conv.cout * conv.phases, conv.group_cout * conv.phases
   local in_place = uses_tma and last and conv.x_row_align == 16 and conv.group_cin * bytes % 16 == 0
     and conv.group_cin * bytes >= step_bytes and conv.stride <= 4
   local tap_channels = round_up(conv.group_cin, ((in_place or conv.dilation > 1) and step_bytes or 16) // bytes)
   local padded = (conv.outputs - 1) * conv.stride + conv.span
   local copied = in_place and 0 or 1.0 * largest(conv.batch) * conv.groups * largest(padded)
   if conv.group_cout == 1 or max(conv.span, conv.stride) * tap_channels >= 1 << 30
-    or (copied + 1.0 * conv.cout * conv.taps) * tap_channels * bytes > product.MOST_SCRATCH then
+    or (copied + 1.0 * filters * conv.taps) * tap_channels * bytes > product.MOST_SCRATCH then
     return nil
   end
 
   local p = product.new({
     entry = "conv1d", own_addressing = true, rank = 4, convolution = conv, in_place = in_place, dtype = conv.dtype,
     tap_channels = tap_channels, batch = conv.batch * conv.groups, k = conv.taps * tap_channels,
-    c = output_matrix(conv), m = last and conv.outputs or conv.group_cout, n = last and conv.group_cout or conv.outputs,
+    c = output or output_matrix(conv),
+    m = last and conv.outputs or group_filters, n = last and group_filters or conv.outputs,
     bias = not conv.bias and "none" or last and "column" or "row", activation = conv.activation,
     residual = conv.residual, beta = conv.activation == "leaky_relu" and conv.slope or 0,
   })
   local weights = {
-    scratch = product.reserve(p, conv.cout * p.k * bytes), type = conv.type, k_major = true, align = 16,
-    leading = p.k, batch_stride = conv.group_cout * p.k,
-    tensor = stacked(conv, p.k, conv.group_cout, p.k, conv.group_cout * p.k, 0, 1),
+    scratch = product.reserve(p, filters * p.k * bytes), type = conv.type, k_major = true, align = 16,
+    leading = p.k, batch_stride = group_filters * p.k,
+    tensor = stacked(conv, p.k, group_filters, p.k, group_filters * p.k, 0, 1),
   }
   local signal = in_place and signal_in_place(conv) or signal_copy(p, conv, padded)
   p.a, p.b = last and signal or weights, last and weights or signal
 
   function p.first_steps(c)
-    local weight_blocks = ceil_div(conv.cout * p.k * bytes // 16, 256)
+    local weight_blocks = ceil_div(filters * p.k * bytes // 16, 256)
     local tiles = p.batch * ceil_div(padded, product.REPACK_TILE) * ceil_div(tap_channels, product.REPACK_TILE)
     return {
       product.repack_step(c, p, "repack", weight_blocks + (in_place and 0 or tiles), common.add_strides({

@@ -210,7 +210,10 @@ return {
   }),
 
   derive = function(c, p, gpu)
+    local pairs_steps = p.promotes and c.consumers == 1 and c.tile_m == 64 and p.halves * c.tile_n <= 128
+      and c.stages >= 4
     local needed = registers(c.tile_m, c.tile_n, c.consumers, c.pingpong, p)
+      + (pairs_steps and p.halves * c.tile_n // 2 or 0)
     -- Trading registers, or copying a shifted A, needs a whole producer warpgroup; otherwise one warp will do.
     local trades = c.consumers > 1 and needed >= 96
     local threads = 128 * c.consumers + ((trades or p.shifts_a) and 128 or 32)
@@ -219,6 +222,7 @@ return {
     return common.derive({
       tile_k = ROW_BYTES // p.type.bytes,
       threads = threads,
+      pairs_steps = pairs_steps or false,
       shared_bytes = shared,
       rows_of_a = rows_of_a(c.tile_m, c.tile_n, c.cluster_m, c.cluster_n, p),
       fits_box = is_range(p.m) and smallest(p.m) < c.tile_m and p.a.k_major and c.cluster_n == 1

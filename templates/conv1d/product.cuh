@@ -37,16 +37,24 @@ struct Addressing {
     }
 };
 
+//% if conv.phases > 1 then
+// Here a filter is one phase of an output channel, and TAPS are a phase's. Later inputs meet earlier taps.
+INLINE T weight_of_phase(const T *w, long long filter, int channel, int tap) {
+    const int of_all = filter % PHASES + (TAPS - 1 - tap) * PHASES;
+    return of_all < FILTER_TAPS ? w[weight_index(filter / PHASES, channel, of_all)] : T{};
+}
+
+//% end
 // A thread gathers 16 bytes of channels. Its neighbours take the next taps, which lie between them.
 INLINE void repack_weights(const T *w, T *copy, unsigned long long index) {
     constexpr int N = 16 / sizeof(T);
     const int tap = index % TAPS, channel = index / TAPS % (TAP_CHANNELS / N) * N;
     const long long filter = index / TAPS / (TAP_CHANNELS / N);
-    if (filter >= COUT) return;
+    if (filter >= COUT@(conv.phases > 1 and " * PHASES" or "")) return;
     Vector<T, N> channels = {};
 #pragma unroll
     for (int i = 0; i < N; i++)
-        if (channel + i < GROUP_CIN) channels.at[i] = w[weight_index(filter, channel + i, tap)];
+        if (channel + i < GROUP_CIN) channels.at[i] = @(conv.phases > 1 and "weight_of_phase(w, filter, channel + i, tap)" or "w[weight_index(filter, channel + i, tap)]");
     vector_at<N>(copy + (filter * TAPS + tap) * TAP_CHANNELS + channel) = channels;
 }
 

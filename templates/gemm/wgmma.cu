@@ -59,7 +59,11 @@ struct Layout {
     //% end
 };
 
+//% if p.c.ways then
+#include "wgmma_interleaving_store.cuh"
+//% else
 #include "wgmma_store.cuh"
+//% end
 
 // A stage is full after the bytes of TMA's loads, any copies of each producer thread, and with a shifted A
 // each warp's ordinary stores.
@@ -137,39 +141,70 @@ struct Consumer {
 
     //% if p.promotes then
     // Tensor cores round sums towards zero, and keep few bits of those of 8-bit products. So each step
-    // starts from nothing, smallest terms first, and is added to the accumulators outside them. The other
-    // warpgroup has them meanwhile.
-    INLINE void multiply(const Problem &problem, const Piece &piece, float (&accumulators)[STRIPS * STRIP]) {
-        float part[STRIP] = {};
-#pragma unroll 1
-        for (int step = 0; step < piece.steps; step++, ring.advance()) {
-            layout.full(ring.stage).wait(ring.parity);
-            //% if p.scales == "block" then
-            const BlockScales<STRIPS, 64> scales(layout.scales(ring.stage), first_row(0) + warp % 4 * 16 + lane / 4);
-            //% end
-#pragma unroll
-            for (int i = 0; i < STRIPS; i++) {
-                pin(part);
-                wgmma_begin();
+    // starts from nothing, smallest terms first, and is promoted: added to the accumulators outside them.
+    INLINE void start_strip(float (&part)[STRIP], int i) const {
+        pin(part);
+        wgmma_begin();
         //% if p.planes == 2 then
 #pragma unroll
-                for (int quarter = 0; quarter < 4; quarter++) {
+        for (int quarter = 0; quarter < 4; quarter++) {
             //% if corrections == "bf16" then
-                    wgmma_pairs(part, a(i, quarter, 1), b(quarter, 1), quarter > 0);
+            wgmma_pairs(part, a(i, quarter, 1), b(quarter, 1), quarter > 0);
             //% else
-                    wgmma(part, a(i, quarter, 1), b(quarter, 0), quarter > 0);
-                    wgmma(part, a(i, quarter, 0), b(quarter, 1), true);
+            wgmma(part, a(i, quarter, 1), b(quarter, 0), quarter > 0);
+            wgmma(part, a(i, quarter, 0), b(quarter, 1), true);
             //% end
-                }
+        }
         //% end
 #pragma unroll
-                for (int quarter = 0; quarter < 4; quarter++) wgmma(part, a(i, quarter), b(quarter), PLANES == 2 || quarter > 0);
-                wgmma_commit();
-                wgmma_await<0>();
-                pin(part);
-                if (i == STRIPS - 1) release(ring.stage);
+        for (int quarter = 0; quarter < 4; quarter++) wgmma(part, a(i, quarter), b(quarter), PLANES == 2 || quarter > 0);
+        wgmma_commit();
+    }
+
+    // What is left of a step once its products are under way.
+    struct Step {
+        unsigned stage;
+        //% if p.scales == "block" then
+        BlockScales<STRIPS, 64> scales;
+        //% end
+    };
+
+    INLINE Step start_step(float (&part)[STRIP]) const {
+        layout.full(ring.stage).wait(ring.parity);
+        start_strip(part, 0);
+        return {ring.stage@(p.scales == "block" and ", {layout.scales(ring.stage), first_row(0) + int(warp % 4 * 16 + lane / 4)}" or "")};
+    }
+
+    template <int PENDING> INLINE void promote(const Step &step, float (&part)[STRIP], int i, float *accumulators) const {
+        wgmma_await<PENDING>();
+        pin(part);
+        if (i == STRIPS - 1) release(step.stage);
 #pragma unroll
-                for (int j = 0; j < STRIP; j++) accumulators[i * STRIP + j] += @(p.scales == "block" and "scales.of(i, j / (TILE_N / 2), j) * " or "")part[j];
+        for (int j = 0; j < STRIP; j++) accumulators[i * STRIP + j] += @(p.scales == "block" and "step.scales.of(i, j / (TILE_N / 2), j) * " or "")part[j];
+    }
+
+    // While one warpgroup promotes, another has the tensor cores. One that is alone keeps them busy with a second step.
+    INLINE void multiply(const Problem &problem, const Piece &piece, float (&accumulators)[STRIPS * STRIP]) {
+        float part[STRIP] = {};
+        int left = piece.steps;
+        //% if pairs_steps then
+        float second_part[STRIP] = {};
+#pragma unroll 1
+        for (; left >= 2; left -= 2, ring.advance()) {
+            const Step first = start_step(part);
+            ring.advance();
+            const Step second = start_step(second_part);
+            promote<1>(first, part, 0, accumulators);
+            promote<0>(second, second_part, 0, accumulators);
+        }
+        //% end
+#pragma unroll 1
+        for (; left > 0; left--, ring.advance()) {
+            const Step step = start_step(part);
+#pragma unroll
+            for (int i = 0; i < STRIPS; i++) {
+                if (i > 0) start_strip(part, i);
+                promote<0>(step, part, i, accumulators);
             }
         }
         pass_turn();

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { SAMPLES = 3, GLANCE_LAUNCHES = 8 };
+enum { SAMPLES = 3, GLANCE_LAUNCHES = 8, MOST_HOST_US = 1000, MOST_LOADING_US = 1000000 };
 
 /* A variant that gave the right result. */
 typedef struct entrant {
@@ -55,12 +55,14 @@ static bool time_entrant(bench *bench, entrant *entrant, int launches, error *er
 static bool enter(rig *rig, bench *bench, check *check, const subject *subject, entrants *entrants,
                   error *error) {
     verdict verdict = {.outcome = OUTCOME_OK};
-    for (int i = 0; i < 2 && verdict.outcome == OUTCOME_OK; i++)
+    for (int launch = 0; launch < 2; launch++) {
         check_run(check, subject, &rig->workspace, &verdict);
-    *error = verdict.reason;
-    if (verdict.outcome != OUTCOME_OK) return verdict.outcome != OUTCOME_CRASH;
-    for (int i = 0; i < entrants->count; i++)
-        if (verdict.time_us > 8 * entrants->items[i].time_us + 1000) return true;
+        *error = verdict.reason;
+        if (verdict.outcome != OUTCOME_OK) return verdict.outcome != OUTCOME_CRASH;
+        const double delay_us = launch == 0 ? MOST_LOADING_US : MOST_HOST_US;
+        for (int i = 0; i < entrants->count; i++)
+            if (verdict.time_us > 8 * entrants->items[i].time_us + delay_us) return true;
+    }
     entrant entrant = {.subject = *subject, .launch_us = verdict.time_us};
     const int launches = stopwatch_launches(bench->sets, entrant.launch_us);
     if (!time_entrant(bench, &entrant, min_int(launches, GLANCE_LAUNCHES), error)) return false;

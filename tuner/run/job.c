@@ -96,10 +96,16 @@ static bool set_up(job *job, error *error) {
     job->search = search_create(instance->domains, instance->family_count, settings->strategy,
                                 (uint64_t)settings->seed);
     job->searching = !settings->compare_only;
+    return job_take_hints(job, error);
+}
+
+bool job_take_hints(job *job, error *error) {
+    const session *session = job->session;
+    const settings *settings = &session->settings;
     const bool guided =
         settings->strategy == STRATEGY_MODEL || settings->strategy == STRATEGY_LOCAL;
     if (!job->searching || !settings->priors || !guided) return true;
-    return priors_hint(session->db, session->priors, instance, job->search, error);
+    return priors_hint(session->db, session->priors, job->instance, job->search, error);
 }
 
 job *job_create(session *session, const request *request) {
@@ -280,6 +286,7 @@ static void propose(job *job) {
                        : NULL;
     if (!trial) return;
     trial->search_s = clock_now() - started;
+    trial->is_favourite = job->proposed < FAVOURITES;
     if (++job->proposed == job->session->settings.max_trials) job->searching = false;
     LIST_ADD(job->open, trial);
     if (resources_fit(trial->candidate, &job->session->gpu, &trial->resources, &reason)) {
@@ -289,7 +296,7 @@ static void propose(job *job) {
     }
 }
 
-bool job_feed(job *job) {
+bool job_feed(job *job, int most_proposed) {
     const session *session = job->session;
     int ready = 0;
     for (int i = 0; i < job->open.count && !job_failed(job);) {
@@ -303,16 +310,40 @@ bool job_feed(job *job) {
     }
     /* Until the GPU is ours there is nothing to learn from, so no reason to hold back. */
     const int ahead = job->prepared ? READY_AHEAD : max_int(READY_AHEAD, session->settings.jobs);
-    if (job_failed(job) || !job->searching || ready >= ahead || !pool_has_room(session->pool))
+    if (job_failed(job) || !job->searching || ready >= ahead || job->proposed >= most_proposed ||
+        !pool_has_room(session->pool))
         return false;
     propose(job);
     return true;
 }
 
+static bool is_of_untried_family(const job *job, const trial *trial) {
+    for (int i = 0; i < job->trials.count; i++) {
+        const struct trial *other = job->trials.items[i];
+        if (other->stage == TRIAL_DONE && other->point.family == trial->point.family) return false;
+    }
+    return true;
+}
+
 trial *job_next_ready(const job *job) {
+    trial *oldest = NULL;
+    for (int i = 0; i < job->open.count; i++) {
+        trial *each = job->open.items[i];
+        if (each->stage != TRIAL_READY) continue;
+        if (each->is_favourite || is_of_untried_family(job, each)) return each;
+        oldest = oldest ? oldest : each;
+    }
+    return oldest;
+}
+
+bool job_awaits_favourite(const job *job) {
+    return job->open.count > 0 && job->open.items[0]->is_favourite;
+}
+
+bool job_awaits_family(const job *job) {
     for (int i = 0; i < job->open.count; i++)
-        if (job->open.items[i]->stage == TRIAL_READY) return job->open.items[i];
-    return NULL;
+        if (is_of_untried_family(job, job->open.items[i])) return true;
+    return false;
 }
 
 void job_stop_searching(job *job) {

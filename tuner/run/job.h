@@ -12,6 +12,9 @@ typedef enum trial_stage {
     TRIAL_DONE
 } trial_stage;
 
+/* A search's first proposals are its likeliest winners. They are often the slowest to compile. */
+enum { FAVOURITES = 3 };
+
 typedef struct trial {
     point point;
     char *config;
@@ -19,7 +22,7 @@ typedef struct trial {
     candidate *candidate; /* dropped once it cannot win */
     trial_stage stage;
     const struct trial *twin;
-    bool resumed, saved;
+    bool resumed, saved, is_favourite;
 
     outcome outcome;
     char *detail;
@@ -65,12 +68,19 @@ static inline double trial_cost(const job *job, const trial *trial) {
     return job->request->problem.for_energy ? trial->energy_j : trial->time_us;
 }
 
-/* Takes in finished compilations, and proposes a candidate if the pool has room. Returns whether
- * calling again at once would do more. */
-bool job_feed(job *job);
+/* Has the search go on from the nearest winners, as they are now. */
+bool job_take_hints(job *job, error *error);
 
-/* The oldest candidate that is ready for the GPU, or NULL. */
+/* Takes in finished compilations, and proposes a candidate if the pool has room and there have been
+ * fewer than `most_proposed`. Returns whether calling again at once would do more. */
+bool job_feed(job *job, int most_proposed);
+
+/* A candidate that is ready for the GPU, or NULL. Favourites and untried families go first. */
 trial *job_next_ready(const job *job);
+
+/* Whether such a candidate is on its way. */
+bool job_awaits_favourite(const job *job);
+bool job_awaits_family(const job *job);
 
 /* Gives a trial its outcome, and tells the search. */
 void job_finish_trial(job *job, trial *trial, outcome outcome, const char *detail);

@@ -4,9 +4,10 @@
 #include "tuner/base/files.h"
 #include "tuner/space/config.h"
 
+#include <math.h>
 #include <string.h>
 
-enum { HINTS = 8 };
+enum { HINTS = 8, OTHER_WORD_DISTANCE = 2 };
 
 typedef struct prior {
     point point;
@@ -19,6 +20,20 @@ typedef struct priors {
     LIST(prior) found;
 } priors;
 
+static bool are_alike(const field *a, const field *b) {
+    const bool is_half = !strcmp(a->word, "f16") || !strcmp(a->word, "bf16");
+    return !b || !strcmp(a->word, b->word) ||
+           (is_half && (!strcmp(b->word, "f16") || !strcmp(b->word, "bf16")));
+}
+
+/* Another type, layout or direction usually takes another kernel, and other sizes often do not. */
+static double distance_between(const problem *wanted, const problem *other) {
+    double distance = sqrt(problem_distance(wanted, other));
+    for (const field *each = wanted->fields; each < wanted->fields + wanted->count; each++)
+        distance += OTHER_WORD_DISTANCE * !are_alike(each, problem_field(other, each->name));
+    return distance;
+}
+
 /* Another GPU counts as much as a size that differs twofold. */
 static void consider(priors *priors, const char *gpu_name, const char *problem_line,
                      const char *config) {
@@ -30,7 +45,7 @@ static void consider(priors *priors, const char *gpu_name, const char *problem_l
         strcmp(other.name, instance->problem.name) != 0 ||
         !config_approach(instance, config, &point) || instance->families[point.family].excluded)
         return;
-    const double distance = problem_distance(&instance->problem, &other) +
+    const double distance = distance_between(&instance->problem, &other) +
                             !gpu_names_equal(gpu_name, instance->gpu->model.name);
     LIST_ADD(priors->found, (prior){point, distance, priors->found.count});
 }
@@ -61,6 +76,7 @@ bool priors_hint(database *db, const char *more, const instance *instance, searc
     consider_lines(&priors, file_built_in("db/priors.tsv"));
     if (priors.found.count > 1)
         qsort(priors.found.items, (size_t)priors.found.count, sizeof(prior), nearest_first);
+    search_forget_hints(search);
     for (int i = 0; i < min_int(priors.found.count, HINTS); i++)
         search_hint(search, &priors.found.items[i].point);
     free(priors.found.items);

@@ -2,6 +2,7 @@
 
 #include "tuner/run/history.h"
 
+#include <limits.h>
 #include <math.h>
 #include <string.h>
 
@@ -22,11 +23,21 @@ static bool save_if_due(pump *pump) {
     return history_save_trials(job, &job->failure);
 }
 
+/* Every job's favourites compile first. Then comes this job's search, and once that ends, the next.
+ */
+static bool feed(pump *pump) {
+    bool more = job_feed(pump->job, FAVOURITES);
+    for (int i = 0; !more && i < MOST_JOBS_AHEAD && pump->ahead[i]; i++)
+        more = job_feed(pump->ahead[i], FAVOURITES);
+    job *searcher = pump->job->searching ? pump->job : pump->ahead[0];
+    return more || (searcher && job_feed(searcher, INT_MAX));
+}
+
 static bool turn(pump *pump, bool *reply_ready) {
     job *job = pump->job;
     const session *session = job->session;
     const int open_before = job->open.count;
-    const bool more = job_feed(job) || (pump->next && job_feed(pump->next));
+    const bool more = feed(pump);
     const bool has_work = job->open.count != open_before ||
                           (!session->worker.busy && job->prepared && job_next_ready(job));
     pump->view(pump->context, job);

@@ -8,9 +8,11 @@
 /* Called often, while a job has the GPU. */
 typedef void progress_viewer(void *context, const job *job);
 
+enum { MOST_JOBS_AHEAD = 3 };
+
 typedef struct pump {
-    job *job;  /* has the GPU */
-    job *next; /* compiles ahead, or NULL */
+    job *job;                    /* has the GPU */
+    job *ahead[MOST_JOBS_AHEAD]; /* those that come next and compile meanwhile, or NULL */
     bool worker_prepared;
     double saved_at;
     double limit_s; /* for one launch */

@@ -23,10 +23,10 @@ static double round_seconds(double search_s) {
 }
 
 /* What the search must leave of the budget for the final round. Slow kernels need longer for their
- * fewest turns and for the strict checks. */
+ * fewest turns and for the strict checks, but a family that is still to come may be far faster. */
 static double reserve_seconds(const job *job) {
     const settings *settings = &job->session->settings;
-    const double launch_s = job->best ? 1e-6 * job->best->time_us : 0;
+    const double launch_s = job->best && !job_awaits_family(job) ? 1e-6 * job->best->time_us : 0;
     const double wanted = round_seconds(job->budget_s) + 0.2 + 80 * launch_s +
                           (job->request->problem.for_energy ? METERING_S : 0);
     return settings->dry_run ? 0 : fmin(wanted, job->budget_s / 2);
@@ -64,8 +64,11 @@ static bool run_trial(pump *pump, trial *trial, double deadline) {
     return true;
 }
 
-/* A budget that runs out before any candidate has had its chance waits for one, if there is one. */
+/* A budget that runs out before any candidate has had its chance waits for one, if there is one.
+ * Where problems share a budget, each waits for its favourites, at the cost of the last problems.
+ */
 static bool must_go_on(const job *job) {
+    if (clock_now() < job->session->settings.deadline && job_awaits_favourite(job)) return true;
     const int *counts = job->counts;
     const int judged = counts[OUTCOME_OK] + counts[OUTCOME_LAUNCH_ERROR] + counts[OUTCOME_CRASH] +
                        counts[OUTCOME_TIMEOUT] + counts[OUTCOME_WRONG];
@@ -158,29 +161,51 @@ static double budget_of(const session *session, const request *rest, int count, 
                     : session->settings.budget_s;
 }
 
-static job *start_job(session *session, const request *rest, int count) {
+static bool is_out_of_time(const session *session) {
     const double deadline = session->settings.deadline;
-    if (count == 0 || session_interruption() || (deadline && clock_now() > deadline)) return NULL;
+    return session_interruption() || (deadline && clock_now() > deadline);
+}
+
+static job *start_job(session *session, const request *rest, int count) {
+    if (count == 0 || is_out_of_time(session)) return NULL;
     job *job = job_create(session, rest);
     job->budget_s = budget_of(session, rest, count, job->started);
     history_resume(job);
     return job;
 }
 
+/* Fills the places up to `depth`, with jobs for the requests that `rest` starts with. */
+static void start_ahead(pump *pump, int depth, const request *rest, int count) {
+    for (int i = 0; i < depth && (i == 0 || pump->ahead[i - 1]); i++)
+        if (!pump->ahead[i]) pump->ahead[i] = start_job(pump->job->session, rest + i, count - i);
+}
+
+static pump successor(const pump *last, const session *session) {
+    pump next = {.job = last->ahead[0],
+                 .limit_s = session->settings.timeout_s,
+                 .view = last->view,
+                 .context = last->context};
+    memcpy(next.ahead, last->ahead + 1, sizeof next.ahead - sizeof(job *));
+    return next;
+}
+
 bool tune_requests(session *session, const request *requests, int count, double started,
                    const audience *audience, error *error) {
-    job *next = start_job(session, requests, count);
+    pump pump = {.ahead = {start_job(session, requests, count)},
+                 .view = audience->view,
+                 .context = audience->context};
+    /* A share of a budget can be shorter than a compilation. */
+    const int depth = session->settings.deadline ? MOST_JOBS_AHEAD : 0;
     bool ok = true;
-    for (int i = 0; ok && next && !session_interruption(); i++) {
-        pump pump = {.job = next,
-                     .limit_s = session->settings.timeout_s,
-                     .view = audience->view,
-                     .context = audience->context};
-        job *job = next;
+    for (int i = 0; ok && pump.ahead[0] && (i == 0 || !is_out_of_time(session)); i++) {
+        pump = successor(&pump, session);
+        job *job = pump.job;
         job->started = i == 0 ? started : clock_now();
         job->budget_s = budget_of(session, requests + i, count - i, job->started);
+        if (depth > 0 && i > 0 && !job_failed(job)) job_take_hints(job, &job->failure);
+        start_ahead(&pump, depth, requests + i + 1, count - i - 1);
         if (!job_failed(job) && !session->settings.compare_only) search_within_budget(&pump);
-        pump.next = next = start_job(session, requests + i + 1, count - i - 1);
+        start_ahead(&pump, 1, requests + i + 1, count - i - 1);
 
         result result = {.request = job->request,
                          .conditions = session->settings.conditions,
@@ -208,6 +233,6 @@ bool tune_requests(session *session, const request *requests, int count, double 
         free(result.stored_config);
         job_free(job);
     }
-    job_free(next);
+    for (int i = 0; i < MOST_JOBS_AHEAD; i++) job_free(pump.ahead[i]);
     return ok;
 }

@@ -49,6 +49,8 @@ void search_free(search *search) {
 
 void search_hint(search *search, const point *hint) { LIST_ADD(search->hints, *hint); }
 
+void search_forget_hints(search *search) { search->hints.count = search->next_hint = 0; }
+
 void search_report(search *search, const point *point, double time) {
     family_record(&search->arms[point->family].family, point, time);
 }

@@ -22,6 +22,7 @@ void search_free(search *search);
 
 /* Asks for this point, or a valid one near it, to be proposed before any other. */
 void search_hint(search *search, const point *point);
+void search_forget_hints(search *search);
 
 typedef enum proposal {
     PROPOSED,

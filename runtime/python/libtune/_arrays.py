@@ -1,7 +1,7 @@
 """What a launch needs from an array library."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 Array = Any  # a torch.Tensor or a cupy.ndarray; neither library is required
@@ -22,6 +22,9 @@ class UnsupportedError(Exception):
 
 class Arrays(Protocol):
     def view(self, array: Array) -> View: ...
+
+    def signature(self, array: Array) -> Hashable:
+        """What a view has besides the address, in less time."""
 
     def address(self, array: Array) -> int: ...
 

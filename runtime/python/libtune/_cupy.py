@@ -2,7 +2,7 @@
 
 import importlib.util
 import sys
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from ._arrays import Array, UnsupportedError, View, dtype_name
@@ -22,6 +22,10 @@ class CuPyArrays:
             raise UnsupportedError
         strides = [stride // array.itemsize for stride in array.strides]
         return View(array.data.ptr, array.shape, strides, dtype_name(array.dtype), array.device.id)
+
+    def signature(self, array: Array) -> Hashable:
+        view = self.view(array)
+        return view.shape, array.strides, view.dtype, view.device
 
     def address(self, array: Array) -> int:
         return int(array.data.ptr)

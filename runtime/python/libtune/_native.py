@@ -164,7 +164,7 @@ def library() -> ctypes.CDLL:
 
 
 def check(status: int) -> None:
-    if status != Status.OK:
+    if status:
         raise Error(library().tune_message().decode(errors="replace"), Status(status))
 
 

@@ -21,9 +21,9 @@ def backend_of(array: object) -> Any:
         return _cupy
     if "torch" not in sys.modules or not isinstance(array, sys.modules["torch"].Tensor):
         raise TypeError(f"expected a PyTorch tensor or a CuPy array, not {type(array)}")
-    from . import _torch
-
-    return _torch
+    if "libtune._torch" not in sys.modules:  # an import statement takes a microsecond
+        from . import _torch  # noqa: F401
+    return sys.modules["libtune._torch"]
 
 
 def run(name: str, *arguments: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import ctypes
 import importlib
+import operator
 import os
 import struct
 import sys
@@ -27,8 +28,10 @@ class Launch(NamedTuple):
     database: ctypes.c_void_p
     kernel: ctypes.c_void_p
     device: int
-    scattered: list[str]  # the inputs that are not contiguous
     shapes: dict[str, tuple[int, ...]]  # of the outputs to allocate
+    # For each buffer: its name, that name's address, and the bits of its own address that
+    # make a copy necessary. An input that is not contiguous has them all.
+    buffers: list[tuple[str, int, int]]
 
 
 def is_contiguous(view: View) -> bool:
@@ -60,15 +63,21 @@ class Kernel:
         self.key = f"{self.space.text} {self.mark} {self.space.buffers}"
         self.launches: dict[object, Launch] = {}
         names = [*(each.name for each in self.space.buffers), *self.space.reals]
+        self.read_names = [each.name for each in self.space.read]
+        self.starts = {each.name: start_of(each) for each in self.space.written}
+        self.results = operator.itemgetter(*self.starts)  # one array, or a tuple of them
         self.c_names = {name: ctypes.create_string_buffer(name.encode()) for name in names}
         kernels[self.key] = self
         if "torch" in sys.modules:
             importlib.import_module("libtune._own_operator")
 
     def __call__(self, *arrays: Any, **named: Any) -> Any:
-        given, reals, sizes = self.sort(arrays, named)
+        if named or len(arrays) != len(self.read_names):
+            given, reals, sizes = self.sort(arrays, named)
+        else:
+            given, reals, sizes = dict(zip(self.read_names, arrays)), self.space.reals, {}  # noqa: B905
         backend = backend_of(next(iter(given.values()), None))
-        if backend is not _cupy and backend.needs_gradient(list(given.values())):
+        if backend is not _cupy and backend.needs_gradient(given.values()):
             raise RuntimeError(
                 f"{self.space.name} has no gradient; use torch.no_grad or an autograd.Function"
             )
@@ -78,15 +87,14 @@ class Kernel:
             from ._own_operator import trace
 
             trace(self, given, reals, sizes)
-        written = [given[each.name] for each in self.space.written]
-        return written[0] if len(written) == 1 else tuple(written)
+        return self.results(given)
 
     def sort(
         self, arrays: Sequence[Array], named: Mapping[str, Any]
     ) -> tuple[dict[str, Array], dict[str, float], dict[str, int]]:
         """A call's arrays, floats and sizes."""
         space = self.space
-        given = {each.name: x for each, x in zip(space.read, arrays, strict=False)}
+        given = dict(zip(self.read_names, arrays, strict=False))
         reals, sizes = dict(space.reals), {}
         for name, value in named.items():
             if name in reals:
@@ -97,8 +105,8 @@ class Kernel:
                 given[name] = value
             else:
                 raise TypeError(f"{space.name} has no argument {name}, or was given it twice")
-        if len(arrays) > len(space.read) or not all([each.name in given for each in space.read]):
-            raise TypeError(f"{space.name} takes {', '.join([each.name for each in space.read])}")
+        if len(arrays) > len(space.read) or not all([name in given for name in self.read_names]):
+            raise TypeError(f"{space.name} takes {', '.join(self.read_names)}")
         return given, reals, sizes
 
     def missing_shapes(
@@ -125,7 +133,7 @@ class Kernel:
         for buffer in self.space.written:
             if buffer.name in shapes:
                 given[buffer.name] = arrays.empty(like, shapes[buffer.name], buffer.dtype)
-            if buffer.role == "out" and (start := start_of(buffer)) is not None:
+            if buffer.role == "out" and (start := self.starts[buffer.name]) is not None:
                 given[buffer.name][...] = start
 
     def find(
@@ -140,9 +148,11 @@ class Kernel:
             if buffer.name in scattered:
                 raise ValueError(f"{buffer.name} must be contiguous, since it is written")
         pairs = (f"{name}={value}" for name, value in (space.fixed | sizes).items())
-        found = Launch(
-            handle(), ctypes.c_void_p(), device, scattered, self.missing_shapes(given, sizes)
-        )
+        masks = {each.name: (each.align - 1) * (each.role == "in") for each in space.buffers}
+        masks |= dict.fromkeys(scattered, -1)
+        buffers = [(name, ctypes.addressof(self.c_names[name]), x) for name, x in masks.items()]
+        shapes = self.missing_shapes(given, sizes)
+        found = Launch(handle(), ctypes.c_void_p(), device, shapes, buffers)
         with _native.context_of(device):
             check(
                 library().tune_find(
@@ -162,30 +172,24 @@ class Kernel:
     ) -> None:
         """Adds the outputs that `given` lacks."""
         try:
-            views = {name: arrays.view(x) for name, x in given.items()}
+            key = (*given, *map(arrays.signature, given.values()), *sizes.items())
         except UnsupportedError:
             raise TypeError("the arrays must be plain, dense and on a GPU") from None
-        key = (
-            *[(name, x.shape, tuple(x.strides), x.dtype, x.device) for name, x in views.items()],
-            *sizes.items(),
-        )
         found = self.launches.get(key)
         if not found or found.database is not handle():
             if len(self.launches) == MOST_REMEMBERED:
                 self.launches.clear()
+            views = {name: arrays.view(x) for name, x in given.items()}
             found = self.launches[key] = self.find(given, views, sizes)
         self.allocate(arrays, given, found.shapes)
         packed, copies = [], []
-        for buffer in self.space.buffers:
-            x = given[buffer.name]
-            address = arrays.address(x)
-            if buffer.role == "in" and (address % buffer.align or buffer.name in found.scattered):
+        for name, c_name, mask in found.buffers:
+            address = arrays.address(x := given[name])
+            if address & mask:
                 copies.append(arrays.empty(x, x.shape))
                 copies[-1][...] = x
                 address = arrays.address(copies[-1])
-            packed.append(
-                ARGUMENT.pack(ctypes.addressof(self.c_names[buffer.name]), BUFFER, address, 0, 0)
-            )
+            packed.append(ARGUMENT.pack(c_name, BUFFER, address, 0, 0))
         for name, real in reals.items():
             packed.append(ARGUMENT.pack(ctypes.addressof(self.c_names[name]), REAL, 0, 0, real))
         call = found.kernel, b"".join(packed), len(packed), None, arrays.stream(found.device)

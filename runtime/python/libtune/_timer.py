@@ -90,6 +90,14 @@ def route_at_random(a: Tensor, b: Tensor, offsets: Tensor) -> None:
     offsets.copy_(unit * groups.bincount(minlength=len(offsets)).cumsum(0))
 
 
+def make_invertible(spectrum: Tensor, nfft: int, window: Tensor | None) -> None:
+    """A real signal has real bins at 0 and nfft / 2. For others, cuFFT's result is undefined."""
+    for index in {0, (nfft + 1) % 2 * (nfft // 2)}:
+        spectrum[..., index, :] = spectrum[..., index, :].real.clone()
+    if window is not None:
+        window.uniform_(0.25, 1)
+
+
 def read_arguments(request: dict[str, Any]) -> list[Any]:
     operator = aten_operator(request["operator"])
     name = operator.overloadpacket.__name__
@@ -106,8 +114,8 @@ def read_arguments(request: dict[str, Any]) -> list[Any]:
             arguments.append(request.get("sizes", {}).get(formal.name, whole(next(words))))
         else:
             arguments.append(float(next(words)) if kind == _route.REAL else None)
-    if name == "istft" and arguments[4] is not None:
-        arguments[4].uniform_(0.25, 1)  # a window must have an inverse
+    if name == "istft":
+        make_invertible(arguments[0], arguments[1], arguments[4])
     if name == "_grouped_mm" and arguments[2] is not None:
         route_at_random(*arguments[:3])
     return arguments

@@ -1,6 +1,6 @@
 """PyTorch's tensors, and a custom operator such as libtune::product for each one of _plain.py."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -19,6 +19,7 @@ raw_stream = getattr(
     lambda device: torch.cuda.current_stream(device).cuda_stream,
 )
 
+PLAIN_TYPES = Tensor, torch.nn.Parameter
 SCALAR_TYPES = {torch.float16: 5, torch.float32: 6, torch.bfloat16: 15}  # as in c10::ScalarType
 
 
@@ -29,7 +30,7 @@ class TorchArrays:
         return int(array.get_device())
 
     def view(self, array: Tensor) -> View:
-        if type(array) not in (Tensor, torch.nn.Parameter) or array.is_neg():
+        if type(array) not in PLAIN_TYPES or array.is_neg():
             raise UnsupportedError
         try:
             address, strides = array.data_ptr(), array.stride()
@@ -38,11 +39,21 @@ class TorchArrays:
         dtype, device = dtype_name(array.dtype), self.device(array)
         return View(address, array.shape, strides, dtype, device, array.is_conj())
 
+    def signature(self, array: Tensor) -> Hashable:
+        if type(array) not in PLAIN_TYPES or array.is_neg():
+            raise UnsupportedError
+        try:
+            array.data_ptr()
+            return array.shape, array.stride(), array.dtype, self.device(array)
+        except RuntimeError as error:
+            raise UnsupportedError from error
+
     def address(self, array: Tensor) -> int:
-        return int(array.data_ptr())
+        return array.data_ptr()
 
     def empty(self, like: Tensor, shape: Sequence[int], dtype: str | None = None) -> Tensor:
-        return like.new_empty(shape, dtype=getattr(torch, dtype) if dtype else None)
+        kind = getattr(torch, dtype) if dtype else like.dtype
+        return like.new_empty(shape) if kind is like.dtype else like.new_empty(shape, dtype=kind)
 
     def stream(self, device: int) -> int:
         return int(raw_stream(device))
@@ -102,7 +113,7 @@ for each in _plain.OPERATORS:
     register(each)
 
 
-def needs_gradient(arguments: Sequence[Any]) -> bool:
+def needs_gradient(arguments: Iterable[Any]) -> bool:
     if torch.is_grad_enabled():
         for each in arguments:
             if isinstance(each, Tensor) and each.requires_grad:
