@@ -2,7 +2,6 @@
 
 import ctypes
 import importlib
-import operator
 import os
 import struct
 import sys
@@ -65,7 +64,6 @@ class Kernel:
         names = [*(each.name for each in self.space.buffers), *self.space.reals]
         self.read_names = [each.name for each in self.space.read]
         self.starts = {each.name: start_of(each) for each in self.space.written}
-        self.results = operator.itemgetter(*self.starts)  # one array, or a tuple of them
         self.c_names = {name: ctypes.create_string_buffer(name.encode()) for name in names}
         kernels[self.key] = self
         if "torch" in sys.modules:
@@ -87,7 +85,8 @@ class Kernel:
             from ._own_operator import trace
 
             trace(self, given, reals, sizes)
-        return self.results(given)
+        written = [given[name] for name in self.starts]
+        return written[0] if len(written) == 1 else tuple(written)
 
     def sort(
         self, arrays: Sequence[Array], named: Mapping[str, Any]
