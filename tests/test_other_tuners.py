@@ -85,7 +85,7 @@ def test_partial_sums_have_a_check_of_their_own(tune):
         for i = 1, #got do sum = sum + got[i] - expected[i] end
         return sum == 0, "the total is off by " .. sum end"""
     family, reference = 'params = { { "blocks", { 2, 4, 5 } } }', "{ config = { blocks = 2 } }"
-    done = tune.run(*space(tune, source, family, check, reference, "c.blocks"))
+    done = tune.run(*space(tune, source, family, check, reference, "c.blocks"), "--max-trials", 3)
     assert "within the space's own check" in done.stdout
     outcomes = tune.outcomes()
     assert [outcomes[blocks][0] for blocks in "245"] == ["ok", "ok", "wrong"]

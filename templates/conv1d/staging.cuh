@@ -19,7 +19,9 @@ INLINE void become_loader() { @(loader_registers < consumer_registers and ("shri
 INLINE void become_consumer() { @(loader_registers < consumer_registers and ("grow_registers<%d>();"):format(consumer_registers) or "") }
 
 // A ring of buffers in shared memory, with a barrier that says that one is full and another that it is empty again.
-template <int STAGES, int STAGE_BYTES> struct Ring : RingPosition<STAGES> {
+// One lane arrives for its warp where only tensor cores read the buffers. Where threads do, all LANES arrive, so that
+// the order of a thread's accesses does not depend on another's.
+template <int STAGES, int STAGE_BYTES, int LANES = 1> struct Ring : RingPosition<STAGES> {
     static constexpr int BYTES = STAGES * STAGE_BYTES, BARRIER_BYTES = 2 * STAGES * Barrier::BYTES;
     unsigned char *memory;
     unsigned barriers;
@@ -32,20 +34,20 @@ template <int STAGES, int STAGE_BYTES> struct Ring : RingPosition<STAGES> {
     INLINE void await_empty() const { empty(this->stage).wait(this->parity ^ 1); }
 
     INLINE void init(int writing_warps) const {
-        for (int stage = 0; stage < STAGES; stage++) full(stage).init(writing_warps), empty(stage).init(4 * CONSUMERS);
+        for (int stage = 0; stage < STAGES; stage++) full(stage).init(writing_warps * LANES), empty(stage).init(4 * CONSUMERS * LANES);
     }
 
     // A loader warp has written its share of the buffer.
     INLINE void publish() {
         fence_async();
         __syncwarp();
-        if (threadIdx.x % 32 == 0) full(this->stage).arrive();
+        if (threadIdx.x % 32 < LANES) full(this->stage).arrive();
         this->advance();
     }
 
     // A consumer warp has finished with the buffer before the current one.
     INLINE void release_previous() const {
-        if (threadIdx.x % 32 == 0) empty((this->stage == 0 ? STAGES : this->stage) - 1).arrive();
+        if (threadIdx.x % 32 < LANES) empty((this->stage == 0 ? STAGES : this->stage) - 1).arrive();
     }
 };
 

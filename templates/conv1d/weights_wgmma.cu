@@ -14,7 +14,7 @@ constexpr int PLANE = TILE_N + 1, B_BYTES = WORDS / 4 * PLANE * 16;             
 constexpr int NARROW_WARPS = @(narrow_warps);
 static_assert(WORDS % (16 * SLICES) == 0 && HALO <= PITCH && PITCH % 8 == 4, "two sets of fragments alternate, and lines start in different banks");
 
-typedef Ring<@(stages), B_BYTES + LINES * PITCH * 4> Stages;
+typedef Ring<@(stages), B_BYTES + LINES * PITCH * 4, 32> Stages;
 static_assert(Stages::BYTES + Stages::BARRIER_BYTES == SHARED_BYTES, "the space counts the same bytes");
 
 //% define_wgmma("wgmma", p.dtype, tile_n, false, false, true)
