@@ -188,3 +188,27 @@ def test_a_sample_without_a_valid_candidate_is_not_a_count_of_none(offline):
     done = offline.run("space", *digits_space(offline, 9, needle))
     assert "a sample has no valid candidate; there may be some" in done.stdout
     assert "0 valid" not in done.stdout
+
+
+def test_code_that_spills_is_run_until_its_family_has_a_result(emulated):
+    emulated.write(
+        "k.cu",
+        """
+        #pragma message "Compiling entry function 'k', @(spills) bytes spill stores"
+        extern "C" __global__ void k(int *y) { *y = @(spills); }
+        """,
+    )
+    space = """
+        local function family(name, spills)
+          return { name = name, template = "k.cu", params = { { "spills", spills } },
+            launch = function() return { { entry = "k", grid = 1, block = 1, args = { "y" } } } end }
+        end
+        return { name = "k", reference = "none",
+          buffers = function() return { { name = "y", type = "i32", count = 1, role = "out" } } end,
+          families = { family("clean", { 0 }), family("spilling", range(200, 900, 100)) } }
+    """
+    words = flags(space=emulated.write("k.lua", space), strategy="exhaustive", budget="5m", jobs=1)
+    emulated.run("kernel", *words)
+    outcomes = emulated.outcomes()
+    assert [outcomes[spills][0] for spills in ("0", "200")] == ["ok", "ok"]
+    assert outcomes["900"] == ("pruned", "it spills 900 bytes of registers")

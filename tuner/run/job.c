@@ -215,13 +215,23 @@ static const trial *find_twin(const job *job, const trial *trial) {
     return NULL;
 }
 
-/* Slow code is pruned only once there is a result, in case a space has nothing better. */
+static bool family_has_result(const job *job, const trial *trial) {
+    for (int i = 0; i < job->trials.count; i++) {
+        const struct trial *other = job->trials.items[i];
+        if (other->stage == TRIAL_DONE && other->outcome == OUTCOME_OK &&
+            other->point.family == trial->point.family)
+            return true;
+    }
+    return false;
+}
+
+/* Slow code is pruned only once its family has a result, since it may still beat other families. */
 static bool worth_running(const job *job, trial *trial, error *reason) {
     const family *family = &job->instance->families[trial->point.family];
     const resources *used = &trial->resources;
     if (!resources_fit(trial->candidate, &job->session->gpu, &trial->resources, reason))
         return false;
-    if (!family->prune || !job->best) return true;
+    if (!family->prune || !family_has_result(job, trial)) return true;
     if (used->serialised) return refuse(reason, "the compiler serialised its wgmma instructions");
     return used->spill_bytes <= family->max_spill ||
            refuse(reason, "it spills %d bytes of registers", used->spill_bytes);
