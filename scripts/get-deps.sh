@@ -75,9 +75,14 @@ get_modules() {
     python3 -m pip --version >/dev/null 2>&1 || missing="$missing python3-pip"
     get_packages
     say "Getting $*"
+    # A package that needs PyTorch would otherwise bring the latest, and lay it over the one in use.
+    mkdir -p "$deps"
+    version=$(python3 -c 'from importlib.metadata import version; print(version("torch"))' 2>/dev/null) ||
+        version='2.11.*'
+    echo "torch==${version%+*}" >"$deps/constraints.txt"
     # pip would replace the folders that packages share, such as bin, so each is merged in.
     PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check --no-compile \
-        --target "$deps/incoming" "$@"
+        --constraint "$deps/constraints.txt" --target "$deps/incoming" "$@"
     mkdir -p "$deps/python"
     cp -Rlf "$deps/incoming/." "$deps/python"
     rm -r "$deps/incoming"

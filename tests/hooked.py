@@ -7,7 +7,7 @@ def outcome_of(call):
     """A result, or the error's text."""
     try:
         return call()
-    except (RuntimeError, IndexError, ValueError) as error:
+    except (RuntimeError, IndexError, TypeError, ValueError) as error:
         return str(error).splitlines()[0]
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import signal
 import sys
 import time
@@ -176,12 +177,10 @@ def test_a_program_that_links_the_library_is_served_and_then_improved(tune):
     gemm, mine = first["operators"]
     assert (gemm["operator"], gemm["calls"], gemm["served"]) == ("libtune gemm", 10, 10)
     assert "a kernel of your own" in next(iter(mine["not_served"]))
+    undisturbed = tune.count("trials WHERE detail = ''")  # others are measured again
     lines, second, _ = run(tune, *command)
     assert lines == ["{0}", "{1}"] * 2
-    assert (
-        second["tuned"][0]["resumed"] + second["tuned"][0]["disturbed"] > 0,
-        tune.count("trials"),
-    ) == (True, 2)
+    assert (second["tuned"][0]["resumed"], tune.count("trials")) == (undisturbed, 2)
 
 
 # ---- What gets the budget ----
@@ -350,6 +349,14 @@ def test_real_clocks_find_a_winner_faster_beside_a_program_that_holds_the_memory
     torch.cuda.empty_cache()
     assert (row["served"], row["saved_us"] > 0) == (1, True)
     assert "does not fit" in capfd.readouterr().err
+
+
+@pytest.mark.full
+def test_a_fault_in_the_timer_is_named_and_the_run_goes_on(installed):
+    installed.env["STAND_IN_TIMES"] = "0 0"
+    _, account, said = run(installed, sys.executable, "-c", MODEL)
+    assert re.search(r"could not time aten::\w+ for gemm .*: float division by zero", said)
+    assert [row["served"] for row in account["operators"]] == [0] * len(account["operators"])
 
 
 def test_the_timer_makes_each_kind_of_call_again(installed, needs):

@@ -259,9 +259,10 @@ def main() -> None:
                     raise Error("the hooks did not load")
                 torch.cuda.set_device(request["device"])
                 reply = answer(request) if "words" in request else {}
-            except RuntimeError as error:
+            except Exception as error:  # it costs one call its verdict, and `tune run` says why
                 is_full = "out of memory" in str(error) or "ALLOC_FAILED" in str(error)
-                reply = {"failure": str(error).splitlines()[0], "out_of_memory": is_full}
+                cause = (str(error) or repr(error)).splitlines()[0]
+                reply = {"failure": cause, "out_of_memory": is_full}
             if request.get("rest"):
                 torch.cuda.empty_cache()
             print(json.dumps(reply), file=channel, flush=True)

@@ -59,9 +59,12 @@ class TorchArrays:
         return int(raw_stream(device))
 
 
+has_names = getattr(Tensor, "has_names", lambda array: False)  # PyTorch 2.16 has no named tensors
+
+
 class HookedArrays(TorchArrays):
     def view(self, array: Tensor) -> View:
-        if array.has_names() or array._is_zerotensor():
+        if has_names(array) or array._is_zerotensor():
             raise UnsupportedError
         return super().view(array)
 
