@@ -71,7 +71,8 @@ def errors(step: Step) -> dict[str, float]:
     for tensor in everything(torch.Tensor):
         if tensor.is_floating_point() and tensor.is_leaf:
             tensor.grad, tensor.data = None, tensor.data.double()
-    torch.Tensor.float = torch.Tensor.double
+    torch.Tensor.float = torch.Tensor.double  # models ask for f32 in places
+    torch.float = torch.float32 = torch.double
     exact = step().cpu()
     theirs, ours = (((each - exact).norm() / exact.norm()).item() for each in results)
     return {"pytorch_error": theirs, "tune_error": ours}

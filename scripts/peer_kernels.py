@@ -119,5 +119,6 @@ def cupy_resampling_us(batch: int, length: int, up: int, down: int) -> float:
     taps = signal.firwin(20 * longer + 1, 1 / longer, window=("kaiser", 5.0)).astype("float32")
     x = cupy.from_dlpack(uniform(batch, length))
     resample = functools.partial(signal.resample_poly, x, up, down, axis=1, window=taps)
-    times = importlib.import_module("cupyx.profiler").benchmark(resample, n_repeat=SAMPLES)
+    profiler = importlib.import_module("cupyx.profiler")
+    times = profiler.benchmark(resample, n_repeat=SAMPLES, name="resample_poly")
     return 1e6 * float(statistics.median(times.gpu_times[0]))
