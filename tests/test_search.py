@@ -200,8 +200,9 @@ def test_code_that_spills_is_run_until_its_family_has_a_result(emulated):
     )
     space = """
         local function family(name, spills)
+          local step = { entry = "k", grid = 1, block = 1, args = { "y" } }
           return { name = name, template = "k.cu", params = { { "spills", spills } },
-            launch = function() return { { entry = "k", grid = 1, block = 1, args = { "y" } } } end }
+            launch = function() return { step } end }
         end
         return { name = "k", reference = "none",
           buffers = function() return { { name = "y", type = "i32", count = 1, role = "out" } } end,
