@@ -49,7 +49,7 @@ class TorchArrays:
             raise UnsupportedError from error
 
     def address(self, array: Tensor) -> int:
-        return array.data_ptr()
+        return int(array.data_ptr())
 
     def empty(self, like: Tensor, shape: Sequence[int], dtype: str | None = None) -> Tensor:
         kind = getattr(torch, dtype) if dtype else like.dtype
