@@ -68,6 +68,12 @@ def test_a_short_timeout_spares_the_reference(tune):
     assert tune.json(*words, "--timeout", "20ms", status=1)["trials"]["timeout"] == 1
 
 
+def test_a_short_timeout_spares_the_set_up(emulated):
+    emulated.env |= {"EMULATED_FIRST_GRAPH_STALL_MS": "400"}
+    words = *unruly(emulated, "right 100000"), *EXHAUSTIVE, "--timeout", "20ms"
+    assert emulated.json(*words, status=1)["trials"]["timeout"] == 1
+
+
 @pytest.mark.parametrize(("shared", "outcome"), [(False, "timeout"), (True, "ok")])
 def test_the_limit_follows_the_best_time_unless_the_gpu_is_shared(emulated, shared, outcome):
     emulated.env |= {"EMULATED_NEIGHBOUR": "1"} if shared else {}

@@ -2,7 +2,7 @@
 // is done when it is queued, and a cubin is a shared library from the emulated NVRTC. EMULATED_GPU,
 // EMULATED_CAPABILITY and EMULATED_MULTIPROCESSORS choose its name, architecture and size, and
 // EMULATED_DRIVER its version. With EMULATED_SKIPS_LAUNCHES=1 kernels do not run, and any thread
-// may call it.
+// may call it. EMULATED_FIRST_GRAPH_STALL_MS holds up the first graph, as a busy machine might.
 #include "machine.h"
 
 #include <atomic>
@@ -437,6 +437,8 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *ready, CUgraph graph, unsigned
 }
 
 CUresult cuGraphLaunch(CUgraphExec graph, CUstream) {
+    static int stall_ms = setting("EMULATED_FIRST_GRAPH_STALL_MS", 0);
+    if (stall_ms) usleep(1000 * std::exchange(stall_ms, 0));
     for (const auto &work : *graph) work();
     return CUDA_SUCCESS;
 }

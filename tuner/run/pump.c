@@ -13,6 +13,10 @@
 #define SET_UP_SHARE 0.6
 #define LATE_SET_UP_SHARE 0.15
 
+/* A short --timeout is there to cut slow candidates. Set-up launches none: it measures the GPU's
+ * ceilings and the vendor's variants, and the run cannot do without them. */
+#define SHORTEST_SET_UP_LIMIT_S 1.0
+
 enum { MOST_FAULTY_ENGINES = 16 };
 
 /* Until the GPU has run a candidate, the input may yet prove bad, and must then leave no trace. */
@@ -135,7 +139,7 @@ bool pump_prepare(pump *pump) {
      * can wait for the final round. */
     put_flag(job->harness.body, "vendor", !job->prepared);
     const double limit_s = pump->limit_s;
-    pump->limit_s = job->session->settings.timeout_s;
+    pump->limit_s = fmax(job->session->settings.timeout_s, SHORTEST_SET_UP_LIMIT_S);
     const bool answered = exchange_preparation(pump, &reply);
     pump->limit_s = limit_s;
     if (answered && get_integer(reply.body, "outcome") != OUTCOME_OK)
