@@ -1,6 +1,7 @@
 """The three ways to install, each from a copy of the source that is then removed."""
 
 import importlib.util
+import os
 import re
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ import sys
 import pytest
 
 from command import BUILD, CUDA, ROOT, flags, real_gpu
+from tutorials import follow
 
 pytestmark = pytest.mark.full
 
@@ -90,7 +92,9 @@ def test_the_tarball_installs_the_command_and_the_library(tune, tarball):
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])
-def test_pip_installs_the_command_and_the_package(tune, tarball, way):
+def test_pip_installs_the_command_and_the_package(installed, tarball, way):
+    tune, stand_in = installed, ROOT / "tests/site"
+    others = tune.env["PYTHONPATH"] = os.environ.get("PYTHONPATH", "")
     unpack(tune, tarball)
     pip = f"{sys.executable} -m pip --disable-pip-version-check --no-cache-dir"
     offline = "--no-build-isolation --no-index"
@@ -102,10 +106,15 @@ def test_pip_installs_the_command_and_the_package(tune, tarball, way):
         shell(tune, f'{pip} install {offline} --target site "git+file://$PWD/source"')
     shutil.rmtree(tune.folder / "source")
     assert (tune.folder / "site" / "libtune" / "py.typed").exists()
-    tune.env["PYTHONPATH"] = f"{tune.folder / 'site'}:{tune.env.get('PYTHONPATH', '')}"
+    tune.env["PYTHONPATH"] = f"{tune.folder / 'site'}:{others}"
     tune.run("gemm", *flags(m=4, n=4, k=4, max_trials=1), program=tune.folder / "site/bin/tune")
     script = "import libtune; print(libtune.lookup('gemm m=4 n=4 k=4').match, libtune.__file__)"
     assert tune.run("-c", script, program=sys.executable).stdout.startswith(f"exact {tune.folder}")
-    if real_gpu() and importlib.util.find_spec("torch"):
+    loaded = f"""{sys.executable} -c 'import sys, torch; print("libtune" in sys.modules)'"""
+    assert shell(tune, f"{loaded}; TUNE_TORCH=1 {loaded}").split() == ["False", "True"]
+    if not real_gpu():
+        tune.env["PYTHONPATH"] = f"{stand_in}:{tune.env['PYTHONPATH']}"
+    follow(tune, "program", tune.folder / "site/bin")
+    if real_gpu():
         printed = tune.run("-c", readme_example("python"), program=sys.executable).stdout
         assert printed in ("{'tuned': 1}\n", "{'vendor': 1}\n")
