@@ -45,7 +45,10 @@ def paths_in(value, path):
 def json_lines(tune, offline):
     size = flags(m=8, n=8, k=8)
     saxpy = "kernel", *flags(space=EXAMPLES / "saxpy.lua", set="n=9")
-    hopper = "gemm", *flags(arch="sm_90a", dtype="f16", config="family=wgmma,cluster_m=2,overlap=exit")
+    hopper = (
+        "gemm",
+        *flags(arch="sm_90a", dtype="f16", config="family=wgmma,cluster_m=2,overlap=exit"),
+    )
     for name, runner, words in [
         ("gemm", tune, ("gemm", *size, "--max-trials", 1)),
         ("conv1d", tune, ("conv1d", *flags(length=9, taps=3, max_trials=1))),
