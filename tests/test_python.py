@@ -426,3 +426,13 @@ def test_gradients_of_broadcast_products_and_their_own_gradients(package, torch)
         leaves = [torch.randn(shape, dtype=torch.double, requires_grad=True) for shape in shapes]
         assert torch.autograd.gradcheck(package.matmul, leaves)
         assert torch.autograd.gradgradcheck(package.matmul, leaves)
+
+
+def test_threads_may_make_their_first_calls_together(installed):
+    script = """if True:
+        import concurrent.futures, libtune, torch
+        x = torch.ones(2, 2)
+        with concurrent.futures.ThreadPoolExecutor(8) as pool:
+            print(sum(y.sum().item() for y in pool.map(libtune.matmul, [x] * 8, [x] * 8)))
+    """
+    assert installed.run("-c", script, program=sys.executable).stdout == "64.0\n"

@@ -21,9 +21,13 @@ def backend_of(array: object) -> Any:
         return _cupy
     if "torch" not in sys.modules or not isinstance(array, sys.modules["torch"].Tensor):
         raise TypeError(f"expected a PyTorch tensor or a CuPy array, not {type(array)}")
-    if "libtune._torch" not in sys.modules:  # an import statement takes a microsecond
-        from . import _torch  # noqa: F401
-    return sys.modules["libtune._torch"]
+    # An import statement takes a microsecond. The package gets the attribute only when the import
+    # has ended, whereas sys.modules shows other threads a module that is half made.
+    if backend := getattr(sys.modules["libtune"], "_torch", None):
+        return backend
+    from . import _torch
+
+    return _torch
 
 
 def run(name: str, *arguments: Any) -> Any:
