@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from command import BUILD, CUDA, EXAMPLES, ROOT, flags, on_hopper_first
+from command import BUILD, CUDA, EXAMPLES, ROOT, flags
 from library import LAYOUTS
 from sass_flow import accesses_before_waiting
 from spaces import FAMILIES, least_capability
@@ -33,10 +33,7 @@ HOPPER = ("--arch", "sm_90a")
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(
-    ("family", "dtype", "arch"),
-    [pytest.param(*each, marks=[pytest.mark.full] * (each[2] != "sm_90a")) for each in TARGETS],
-)
+@pytest.mark.parametrize(("family", "dtype", "arch"), TARGETS)
 def test_random_candidates_compile(offline, family, dtype, arch):
     rows = [
         f"{layout},1..500,1000,{1021 if i < 2 or 'repacked' in family else 1024},"
@@ -93,7 +90,7 @@ def test_a_target_that_nvrtc_does_not_know_is_named(cuda_12):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("arch", on_hopper_first(ARCHITECTURES))
+@pytest.mark.parametrize("arch", ARCHITECTURES)
 def test_every_size_has_candidates(offline, arch):
     sizes = ["1", "7", "130", "5000", "1..100000"]
     dtypes = ["f32", {"sm_80": "f64", "sm_89": "e4m3", "sm_100": "f32x3"}.get(arch, "f16")]

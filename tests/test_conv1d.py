@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from ops.conv1d import check_convolution, convolve
 
-from command import BUILD, ROOT, flags, on_hopper_first, real_gpu
+from command import BUILD, ROOT, flags, real_gpu
 from library import BAD_ARGUMENT, MISS, OK
 
 TRIALS = 6 if real_gpu() else 1
@@ -260,7 +260,7 @@ def test_a_batch_or_channels_beyond_the_grids_short_sides(tune, library, layout,
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("arch", on_hopper_first(["sm_75", "sm_90a", "sm_120"]))
+@pytest.mark.parametrize("arch", ["sm_75", "sm_90a", "sm_120"])
 def test_the_workloads_compile(offline, arch):
     only = "fir,depthwise,channels-last,transposed,weight-grad"
     only = only if arch == "sm_75" else "dense-f32,dense-tensor,input-grad"

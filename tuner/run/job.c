@@ -215,11 +215,13 @@ static const trial *find_twin(const job *job, const trial *trial) {
     return NULL;
 }
 
-static bool family_has_result(const job *job, const trial *trial) {
+typedef enum family_progress { FAMILY_TRIED, FAMILY_PASSED } family_progress;
+
+static bool family_has(const job *job, const trial *trial, family_progress progress) {
     for (int i = 0; i < job->trials.count; i++) {
         const struct trial *other = job->trials.items[i];
-        if (other->stage == TRIAL_DONE && other->outcome == OUTCOME_OK &&
-            other->point.family == trial->point.family)
+        if (other->stage == TRIAL_DONE && other->point.family == trial->point.family &&
+            (progress == FAMILY_TRIED || other->outcome == OUTCOME_OK))
             return true;
     }
     return false;
@@ -231,7 +233,7 @@ static bool worth_running(const job *job, trial *trial, error *reason) {
     const resources *used = &trial->resources;
     if (!resources_fit(trial->candidate, &job->session->gpu, &trial->resources, reason))
         return false;
-    if (!family->prune || !family_has_result(job, trial)) return true;
+    if (!family->prune || !family_has(job, trial, FAMILY_PASSED)) return true;
     if (used->serialised) return refuse(reason, "the compiler serialised its wgmma instructions");
     return used->spill_bytes <= family->max_spill ||
            refuse(reason, "it spills %d bytes of registers", used->spill_bytes);
@@ -327,20 +329,12 @@ bool job_feed(job *job, int most_proposed) {
     return true;
 }
 
-static bool is_of_untried_family(const job *job, const trial *trial) {
-    for (int i = 0; i < job->trials.count; i++) {
-        const struct trial *other = job->trials.items[i];
-        if (other->stage == TRIAL_DONE && other->point.family == trial->point.family) return false;
-    }
-    return true;
-}
-
 trial *job_next_ready(const job *job) {
     trial *oldest = NULL;
     for (int i = 0; i < job->open.count; i++) {
         trial *each = job->open.items[i];
         if (each->stage != TRIAL_READY) continue;
-        if (each->is_favourite || is_of_untried_family(job, each)) return each;
+        if (each->is_favourite || !family_has(job, each, FAMILY_TRIED)) return each;
         oldest = oldest ? oldest : each;
     }
     return oldest;
@@ -352,7 +346,7 @@ bool job_awaits_favourite(const job *job) {
 
 bool job_awaits_family(const job *job) {
     for (int i = 0; i < job->open.count; i++)
-        if (is_of_untried_family(job, job->open.items[i])) return true;
+        if (!family_has(job, job->open.items[i], FAMILY_TRIED)) return true;
     return false;
 }
 

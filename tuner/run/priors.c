@@ -20,10 +20,12 @@ typedef struct priors {
     LIST(prior) found;
 } priors;
 
+static bool is_half(const field *field) {
+    return !strcmp(field->word, "f16") || !strcmp(field->word, "bf16");
+}
+
 static bool are_alike(const field *a, const field *b) {
-    const bool is_half = !strcmp(a->word, "f16") || !strcmp(a->word, "bf16");
-    return !b || !strcmp(a->word, b->word) ||
-           (is_half && (!strcmp(b->word, "f16") || !strcmp(b->word, "bf16")));
+    return !b || !strcmp(a->word, b->word) || (is_half(a) && is_half(b));
 }
 
 /* Another type, layout or direction usually takes another kernel, and other sizes often do not. */
