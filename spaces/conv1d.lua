@@ -17,6 +17,7 @@ return {
     include("conv1d/direct.lua"),
     include("conv1d/weights_wgmma.lua"),
     include("conv1d/weights_product.lua"),
+    include("conv1d/weights_shifted.lua"),
     include("conv1d/weights_rows.lua"),
     include("conv1d/weights_simt.lua"),
   },

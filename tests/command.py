@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import functools
+import itertools
 import json
 import os
 import sqlite3
@@ -36,12 +37,16 @@ def real_gpu():
 
 
 def random_problems(on_the_emulator):
-    """Groups of seeds, each for one command. Starting one on a real GPU takes seconds. Only
-    `make test-full` goes beyond the first few."""
+    """Numbered groups of seeds, each for one command. Starting one on a real GPU takes seconds.
+    Only `make test-full` goes beyond the first few."""
     count = int(os.environ.get("TUNE_TEST_PROBLEMS", 300 if real_gpu() else on_the_emulator))
-    size = 15 if real_gpu() else 1
-    groups = [range(first, min(first + size, count)) for first in range(0, count, size)]
-    return groups[:5] + [pytest.param(each, marks=pytest.mark.full) for each in groups[5:]]
+    starts = [0, 15, 30, *range(45, count, 51)] if real_gpu() else range(count)
+    groups = [range(*ends) for ends in itertools.pairwise([*starts, count])]
+    return [
+        pytest.param(number, seeds, marks=[pytest.mark.full] * (number >= 5))
+        for number, seeds in enumerate(groups)
+        if seeds.start < count
+    ]
 
 
 def on_hopper_first(architectures):
@@ -63,8 +68,7 @@ class Tune:
         # The sanitizers' memory layout and the real driver's do not always get along.
         self.program = BUILD / ("tune-sanitized" if emulated else "tune")
         self.env = dict(os.environ, TUNE_DB=str(self.db), TUNE_CACHE=str(cache))
-        if emulated:  # each test has a GPU of its own
-            self.env["TUNE_LOCKS"] = str(folder)
+        self.env["TUNE_LOCKS"] = str(folder)  # one whose times matter is marked `alone`
         self.env["ASAN_OPTIONS"] = "handle_segv=0:handle_sigill=0:exitcode=99"
         if emulated:
             self.env["LD_LIBRARY_PATH"] = f"{EMULATOR}:{self.env.get('LD_LIBRARY_PATH', '')}"
@@ -167,7 +171,6 @@ class Tune:
         return results
 
     def try_all(self, op, trials, seed, *words, config=""):
-        self.env["TUNE_LOCKS"] = str(self.folder)  # times do not matter, so it waits for no turn
         # The emulator traps a deadlock, and runs tensor cores a hundred times slower than the rest.
         may_be_slow = op != "stft"
         limit = "60s" if may_be_slow else "30s"

@@ -174,7 +174,11 @@ def test_no_f64_product_follows_itself_on_the_tensor_cores(offline):
 def test_the_compiler_moves_no_access_before_the_previous_kernels_end(offline, op, family, problem):
     """It may move a load that it takes for constant, and a GPU would show that only rarely."""
     # A persistent producer skips the wait by a flag, which the branches alone do not reveal.
-    has_choice = family in ("wgmma", "wgmma_shifted", "narrow_wgmma", "weights_product")
+    has_choice = family.endswith("_shifted") or family in (
+        "wgmma",
+        "narrow_wgmma",
+        "weights_product",
+    )
     config = f"family={family},overlap=entry" + ",persistent=false" * has_choice
     bias = int(problem.get("dtype") != "c64")
     offline.run("export", op, *HOPPER, *flags(**problem, bias=bias, config=config))

@@ -71,13 +71,13 @@ def test_each_operation_has_a_module_and_no_new_one_can_take_a_users_name(offlin
         assert offline.json("space", name, "--arch", "sm_80")["op"] == f"tune.{name}"
 
 
-@pytest.mark.parametrize("seeds", random_problems(12), ids=str)
+@pytest.mark.parametrize(("group", "seeds"), random_problems(12), ids=str)
 @pytest.mark.parametrize(("name", "kind"), PASSES)
-def test_random_candidates_of_random_problems(tune, library, needs, name, kind, seeds):
-    op, group = importlib.import_module(f"ops.{name}"), seeds[0] // len(seeds)
+def test_random_candidates_of_random_problems(tune, library, needs, name, kind, group, seeds):
+    op = importlib.import_module(f"ops.{name}")
     problems = [op.random_problem(seed, *[kind] * bool(kind)) for seed in seeds]
     needs(89 if group % 3 == 0 else 90)
-    reference = "plain" if group % 5 in (1, 2) else "vendor"
+    reference = "plain" if group % 4 else "vendor"
     candidates = 2 if not real_gpu() else 4 if group < 3 else 1  # compiling takes most of the time
     results = tune.try_table(name, problems, candidates, seeds[0], reference)
     for problem, result in zip(problems, results, strict=True):

@@ -65,11 +65,13 @@ CASES = [
     ("conv1d", "family=halo,weight_stages=2", DENSE | dict(dtype="tf32", transposed=1, taps=4)),
     ("conv1d", "family=halo", DENSE | dict(dtype="bf16", direction="input_grad", layout="nlc")),
     ("conv1d", "family=halo,frames=true", DENSE | dict(dtype="f16", cin=1, taps=19)),
+    ("conv1d", "family=halo,gathers=true", DENSE | dict(cin=64, dtype="bf16")),
     ("conv1d", "family=toeplitz", DEPTHWISE | dict(length=704, pad=9)),
     ("conv1d", "family=polyphase", DEPTHWISE | dict(transposed=1, stride=3)),
     ("conv1d", "family=simt", DENSE | dict(transposed=1)),
     ("conv1d", "family=weights_wgmma", DENSE | dict(dtype="f16", direction="weight_grad")),
     ("conv1d", "family=weights_product", DENSE | dict(dtype="f16", direction="weight_grad")),
+    ("conv1d", "family=weights_shifted", DENSE | dict(dtype="f16", direction="weight_grad")),
     ("conv1d", "family=weights_rows", DEPTHWISE | dict(direction="weight_grad")),
     ("conv1d", "family=weights_simt", DENSE | dict(direction="weight_grad", layout="nlc")),
 ]

@@ -7,7 +7,7 @@ local INSTRUCTION_EXTRA = 26 -- one wgmma must fit in an equal share, however th
 
 -- The cost model, for one multiprocessor.
 local SHARED_BYTES_PER_CLOCK, PRODUCTS_PER_CLOCK = 128, 2048 -- the products are of 16-bit numbers
-local MEMORY_LATENCY, L2_LATENCY = 700, 350 -- in clocks
+staging.MEMORY_LATENCY, staging.L2_LATENCY = 700, 350 -- in clocks
 staging.MEMORY_BYTES_PER_CLOCK, staging.L2_BYTES_PER_CLOCK = 13, 30
 
 function staging.applies(p, gpu)
@@ -44,12 +44,14 @@ end
 
 -- How long the loaders wait in a step. Blocks on one multiprocessor wait side by side.
 function staging.waiting_clocks(c)
-  return c.rounds * (c.prefetch and L2_LATENCY or MEMORY_LATENCY) / c.resident
+  return c.rounds * (c.prefetch and staging.L2_LATENCY or staging.MEMORY_LATENCY) / c.resident
 end
 
--- The clocks of one instruction that is `width` columns wide. A narrow one waits for shared memory.
-function staging.instruction_clocks(width)
-  return max(64 * width * 16 / PRODUCTS_PER_CLOCK, 32 * (64 + width) / SHARED_BYTES_PER_CLOCK)
+-- The clocks of one instruction that is `width` columns wide. A narrow one waits for shared memory, the more so if
+-- its A takes `gathering` clocks.
+function staging.instruction_clocks(width, gathering)
+  local of_a = gathering or 32 * 64 / SHARED_BYTES_PER_CLOCK
+  return max(64 * width * 16 / PRODUCTS_PER_CLOCK, of_a + 32 * width / SHARED_BYTES_PER_CLOCK)
 end
 
 return staging

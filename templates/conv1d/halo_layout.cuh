@@ -4,6 +4,8 @@
 // out to STRIDE sets of rows, so that each tap still sees neighbouring rows. With FRAMES, a row instead holds all the inputs
 // under one place of the filter, and there is a single product. That suits few channels, and large strides.
 //
+// With GATHERS, a halo is not turned. It has a row for each channel, which keeps the misalignment that it has in global memory.
+//
 // A product takes one tap, or if MERGED one tap of each phase. Its weights have planes too, with a row for each
 // column of accumulators.
 #pragma once
@@ -11,7 +13,7 @@
 #include "staging.cuh"
 
 constexpr int STRIPS = @(strips), TILE_M = 64 * STRIPS * CONSUMERS, FILTERS = @(filters), CHANNELS = @(channels);
-constexpr bool FRAMES = @(frames), MERGED = @(p.merges), STREAMS = @(weight_stages > 0);
+constexpr bool FRAMES = @(frames), GATHERS = @(gathers), MERGED = @(p.merges), STREAMS = @(weight_stages > 0);
 constexpr int DEPTH = FRAMES ? GROUP_CIN * TAPS : GROUP_CIN, STEPS = ceil_div(DEPTH, CHANNELS), UNITS = CHANNELS / PER_UNIT;
 constexpr int PRODUCTS = @(products), CHUNK = @(chunk); // in a step, and in a stage of streamed weights
 constexpr int WIDTH = @(width), PARTS = @(parts), STRIP = PARTS * WIDTH / 2; // a lane's accumulators for 64 places
@@ -19,12 +21,22 @@ static_assert(UNITS % 2 == 0 && PRODUCTS % CHUNK == 0 && WIDTH % 8 == 0 && PARTS
 
 // Place 0 is the one that has output 0. Its halo starts at input ORIGIN, which is SKEW early so as to be aligned.
 constexpr int BACK = PHASES > 1 ? (TAPS - 1) * DILATION / PHASES : 0, SKEW = @(skew), ORIGIN = (PHASES > 1 ? PAD / PHASES - BACK : -PAD) - SKEW;
-constexpr int INPUTS = @(inputs), SETS = FRAMES ? 1 : STRIDE, SET_ROWS = ceil_div(INPUTS, SETS);
+constexpr int INPUTS = @(inputs), SETS = FRAMES || GATHERS ? 1 : STRIDE, SET_ROWS = ceil_div(INPUTS, SETS);
 constexpr int PLANE = SETS * SET_ROWS | 1; // in rows; odd, so that planes start in different banks
 INLINE unsigned row_of_input(unsigned input) { return input % SETS * SET_ROWS + input / SETS; }
 
 INLINE unsigned first_row_of(unsigned product) {
     return row_of_input(SKEW + (PHASES == 1 ? product * DILATION : BACK - (MERGED ? product : product * DILATION / PHASES)));
+}
+
+// Channels that are PER_UNIT apart have the same misalignment. So within a BLOCK, which makes two instructions, the four lanes
+// that share a place gather such channels, from neighbouring rows. The weights have the same order of k.
+constexpr int BLOCK = 4 * PER_UNIT, PITCH = @(pitch);
+static_assert(!GATHERS || (CHANNELS % BLOCK == 0 && INPUTS <= PITCH && PITCH * sizeof(T) % 64 == 32), "the four rows start 8 banks apart");
+INLINE unsigned row_of_channel(unsigned channel) { return channel / BLOCK * BLOCK + channel % PER_UNIT * 4 + channel % BLOCK / PER_UNIT; }
+
+INLINE unsigned channel_at(unsigned k) {
+    return GATHERS ? k / BLOCK * BLOCK + k % PER_UNIT / PER_WORD * PER_UNIT + k % BLOCK / PER_UNIT * PER_WORD + k % PER_WORD : k;
 }
 
 INLINE int part_of(int product) { return product * DILATION % PARTS; }
@@ -47,11 +59,11 @@ struct Tile {
     INLINE int signal() const { return number / COLUMNS / per_signal; }
 };
 
-// A consumer warpgroup's box holds SLAB channels of its outputs on their way out. Each row has a spare unit before it.
+// A consumer warpgroup's box holds SLAB channels of its outputs on their way out. Each row has a spare unit after it.
 constexpr int SLAB = @(slab), SPAN = 64 * STRIPS * PHASES, BOX_ROW = PER_UNIT + SPAN;
-constexpr int BOX_BYTES = CHANNELS_LAST ? 0 : (SLAB * BOX_ROW + PER_UNIT) * sizeof(T);
+constexpr int BOX_BYTES = CHANNELS_LAST ? 0 : SLAB * BOX_ROW * sizeof(T);
 
-typedef Ring<@(stages), 16 * UNITS * PLANE> Halos;
+typedef Ring<@(stages), 16 * UNITS * (GATHERS ? PITCH : PLANE), GATHERS ? 32 : 1> Halos;
 typedef Ring<@(max(1, weight_stages)), STREAMS ? CHUNK * PRODUCT_BYTES : 16 * COLUMN_UNITS> Weights;
 
 struct Shared {

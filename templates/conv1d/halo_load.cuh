@@ -1,5 +1,6 @@
 // How the halo family's inputs and weights reach shared memory.
 #pragma once
+#include "../common/async_copy.cuh"
 #include "halo_layout.cuh"
 
 constexpr int HALO_WARPS = LOADER_WARPS - STREAMS, TEAM = 32 * HALO_WARPS, IN_FLIGHT = @(in_flight);
@@ -18,7 +19,42 @@ struct Source {
         corner = problem.signal(tile.signal()) + tile.group() * GROUP_CIN * channel_step;
     }
 
-    //% if frames or p.channels_last then
+    //% if gathers then
+    // How many elements late a channel's row lies in the halo.
+    INLINE int shift(unsigned channel) const { return @(aligned) ? 0 : (misalignment(corner) + channel * unsigned(channel_step) + ORIGIN) % PER_UNIT; }
+
+    // Starts copying the aligned units that hold the halo, but for those that cross an end of the signal.
+    // A warp takes four neighbouring rows at a time, with eight lanes along each.
+    INLINE void copy_units(T *halo, unsigned thread) const {
+#pragma unroll 2
+        for (unsigned row = thread / 8; row < CHANNELS; row += TEAM / 8) {
+            const int channel = row / BLOCK * BLOCK + row % 4 * PER_UNIT + row % BLOCK / 4, own = thread % 8 * PER_UNIT, start = first - shift(channel) + own;
+            const int length = RAGGED_K && depth + channel >= DEPTH ? -PER_UNIT : problem.length;
+            const T *const from = corner + (depth + channel) * channel_step + start;
+#pragma unroll
+            for (int input = 0; input < INPUTS; input += 8 * PER_UNIT) {
+                const int at = start + input;
+                const bool is_outside = at <= -PER_UNIT || at >= length, is_inside = at >= 0 && at <= length - PER_UNIT;
+                if ((input + 8 * PER_UNIT <= INPUTS || own < INPUTS - input) && (@(aligned) || is_outside || is_inside))
+                    copy_async<PER_UNIT>(halo + row * PITCH + own + input, from + input, is_outside ? 0 : PER_UNIT);
+            }
+        }
+    }
+
+    // Those that cross an end go through registers.
+    INLINE void copy_ends(T *halo, unsigned thread) const {
+#pragma unroll 1
+        for (unsigned end = thread; end < 2 * min(CHANNELS, DEPTH - depth); end += TEAM) {
+            const int channel = end / 2, start = first - shift(channel), input = (end % 2 * (problem.length - 1) - start) & -PER_UNIT, at = start + input;
+            if (unsigned(input) >= INPUTS || (end % 2 ? at < 0 || at <= problem.length - PER_UNIT : at == 0)) continue;
+            Run<PER_UNIT, false> unit;
+            unit.read_at_edge(corner + (depth + channel) * channel_step + at, at, problem.length);
+            vector_at<4>(reinterpret_cast<unsigned *>(halo + row_of_channel(channel) * PITCH + input)) = read_run<4, 1>(unit.words, 4);
+        }
+    }
+
+    INLINE void prefetch(unsigned) const {}
+    //% elseif frames or p.channels_last then
     // A piece is one unit of one row. Neighbouring threads take neighbouring units.
     static constexpr int PIECES = UNITS * INPUTS;
     typedef Words Piece;
@@ -95,12 +131,22 @@ INLINE void load_halos(const Problem &problem, Halos &halos, unsigned thread) {
             if (PREFETCHES && next.exists()) Source(problem, next, (step + 1) % STEPS).prefetch(thread);
 
             const Source source(problem, tile, step);
+            //% if gathers then
+            halos.await_empty();
+            source.copy_units(reinterpret_cast<T *>(halos.buffer()), thread);
+            halos.full(halos.stage).arrive_after_copies();
+            if (!@(aligned) && (source.first < PER_UNIT || source.first > problem.length - INPUTS)) source.copy_ends(reinterpret_cast<T *>(halos.buffer()), thread);
+            halos.full(halos.stage).arrive();
+            halos.advance();
+            //% else
             move_pieces<Source::PIECES, TEAM, IN_FLIGHT>(
                 thread, [&](unsigned piece) { return source.load(piece); }, [&] { halos.await_empty(); },
                 [&](unsigned piece, const Source::Piece &loaded) { Source::store(reinterpret_cast<Words *>(halos.buffer()), piece, loaded); });
             halos.publish();
+            //% end
         }
     }
+    if (GATHERS) commit_copies(), await_copies<0>();
 }
 
 // Gathers one unit of a column's weights, and puts it in its place. Neighbouring pairs of indices read neighbouring weights,
@@ -113,7 +159,7 @@ INLINE void arrange_unit(const Problem &problem, unsigned column, unsigned index
     Vector<T, PER_UNIT> unit;
 #pragma unroll
     for (int i = 0; i < PER_UNIT; i++) {
-        const unsigned k = plane * PER_UNIT + i;
+        const unsigned k = channel_at(plane * PER_UNIT + i);
         unit.at[i] = exists && k < DEPTH ? problem.w[weight_index(column / GROUP_COLUMNS * GROUP_COUT + filter, FRAMES ? k / TAPS : k, FRAMES ? k % TAPS : tap)] : T{};
     }
     const Words words = bits_as<Words>(unit);

@@ -92,35 +92,58 @@ struct Output {
         }
     }
 
-    // A row that is not aligned takes one more unit, and only a part of those at its ends.
-    INLINE void drain(const T *rows, int slab) const {
-        constexpr int ROW_UNITS = SPAN / PER_UNIT + !ALIGNED;
-        const int least = max(0, -first), beyond = min(SPAN, problem.outputs - first);
+    // The places in a filter's row of the box that exist, and those of them that make aligned units of the output.
+    struct Stretch {
+        T *out;
+        int least, beyond, first_unit, units;
+
+        INLINE Stretch(const Output &output, int filter)
+            : out(output.corner + filter * output.filter_step), least(PHASES > 1 ? max(0, -output.first) : 0), beyond(min(SPAN, output.problem.outputs - output.first)),
+              first_unit(least + (ALIGNED ? 0 : -misalignment(out + least) % PER_UNIT)), units(max(0, beyond - first_unit) / PER_UNIT) {}
+    };
+
+    // Calls work(stretch, the row in the box, place) for the thread's share of PLACES places in each of `count` rows.
+    // In both ways to drain a box only the stores have conditions, so that the compiler can put the reads first.
+    template <int PLACES, typename Work> INLINE void for_each_place(const T *rows, int slab, int count, Work work) const {
 #pragma unroll 4
-        for (unsigned i = threadIdx.x % 128; i < SLAB * ROW_UNITS; i += 128) {
-            const int filter = slab + i / ROW_UNITS, start = (int(i % ROW_UNITS) - !ALIGNED) * PER_UNIT;
-            if (RAGGED_N && filter >= filters) break;
-            T *const out = corner + filter * filter_step;
-            const T *const from = rows + i / ROW_UNITS * BOX_ROW + start;
-            const int skipped = ALIGNED ? 0 : -misalignment(out) % PER_UNIT, at = start + skipped;
-            const Vector<T, PER_UNIT> unit = ALIGNED ? vector_at<PER_UNIT>(from) : realigned(vector_at<PER_UNIT>(from), vector_at<PER_UNIT>(from + PER_UNIT), skipped);
-            if (at >= least && at + PER_UNIT <= beyond) {
-                vector_at<PER_UNIT>(out + at) = unit;
-            } else if (at < beyond) {
-#pragma unroll
-                for (int j = 0; j < PER_UNIT; j++)
-                    if (at + j >= least && at + j < beyond) out[at + j] = unit.at[j];
-            }
+        for (int first = 0; first < SLAB * PLACES; first += 128) {
+            const unsigned i = first + threadIdx.x % 128;
+            Stretch stretch(*this, slab + i / PLACES);
+            if ((RAGGED_N || SLAB * PLACES % 128 != 0) && int(i / PLACES) >= count) stretch.beyond = stretch.units = 0;
+            work(stretch, rows + (SLAB * PLACES % 128 == 0 ? i / PLACES : min(i / PLACES, SLAB - 1u)) * BOX_ROW, int(i % PLACES));
         }
+    }
+
+    // The store indexes whole units. At `out + at`, NVRTC 13.0 would split it into single elements.
+    INLINE void drain_units(const T *rows, int slab, int count) const {
+        for_each_place<SPAN / PER_UNIT>(rows, slab, count, [](const Stretch &stretch, const T *row, int unit) {
+            const unsigned at = stretch.first_unit + unit * PER_UNIT;
+            const Words *const from = reinterpret_cast<const Words *>(row) + min(at, SPAN - 1u) / PER_UNIT;
+            Words words = from[0];
+            if (!ALIGNED) words = bits_as<Words>(realigned(bits_as<Vector<T, PER_UNIT>>(words), bits_as<Vector<T, PER_UNIT>>(from[1]), at % PER_UNIT));
+            if (unit < stretch.units) reinterpret_cast<Words *>(stretch.out + stretch.first_unit)[unit] = words;
+        });
+    }
+
+    // What lies before a row's first unit and after its last.
+    INLINE void drain_ends(const T *rows, int slab, int count) const {
+        for_each_place<PER_UNIT>(rows, slab, count, [](const Stretch &stretch, const T *row, int element) {
+            const int head = stretch.least + element, tail = stretch.first_unit + stretch.units * PER_UNIT + element;
+            const T at_head = row[head], at_tail = row[tail];
+            if (head < min(stretch.first_unit, stretch.beyond)) stretch.out[head] = at_head;
+            if (tail < stretch.beyond) stretch.out[tail] = at_tail;
+        });
     }
 
     INLINE void store(const float *accumulators, T *box) const {
 #pragma unroll
         for (int slab = 0; slab < FILTERS; slab += SLAB) {
             sync_some<128>(1 + threadIdx.x / 128, false);
-            fill(accumulators, box + PER_UNIT, slab);
+            fill(accumulators, box, slab);
             sync_some<128>(1 + threadIdx.x / 128, false);
-            drain(box + PER_UNIT, slab);
+            const int count = min(SLAB, filters - slab);
+            drain_units(box, slab, count);
+            if (!ALIGNED || problem.outputs % PER_UNIT != 0) drain_ends(box, slab, count);
         }
     }
     //% end

@@ -3,7 +3,8 @@
 //
 // TMA cannot start inside a 16-byte unit, so a tap can shift a side only where its positions are rows. A side that
 // has them along its rows is read as it lies if it is aligned and never shifted. Otherwise a first launch turns it.
-// Reads: p.convolution, p.positions, p.a, p.b.
+// In the family weights_shifted, a narrow side that is not aligned is also read as it lies, as GEMM's shifted A.
+// Reads: p.convolution, p.positions, p.shifts_a, p.a, p.b.
 #include "../common/narrow.cuh"
 #include "../common/overlap.cuh"
 #include "repack_signal.cuh"
@@ -37,9 +38,10 @@ using layer::sum_parts;
 #include "../gemm/problem.cuh"
 
 struct Addressing {
-    // Only C has a start: that of one part of a product, among the partial sums.
-    template <Matrix M> static INLINE long long start(const Problem &, int batch) {
+    // A shifted A starts at its group, and C at one part of a product, among the partial sums.
+    template <Matrix M> static INLINE long long start(const Problem &problem, int batch) {
         using namespace layer;
+        if (M == A) return (long long)(batch / TAPS * NARROW_GROUP) * problem.leading[A];
         const long long product = batch / SPLITS;
         return batch % SPLITS * ELEMENTS + product / TAPS * NARROW_GROUP * ROWS + product % TAPS * WIDE_GROUP;
     }
@@ -47,16 +49,35 @@ struct Addressing {
     template <Matrix M> static INLINE int along_row(int k) { return k; }
     static INLINE int first_bias(int) { return 0; }
 
-    // A signal takes whole steps of k, and A's leading dimension says how much that is.
+    // A signal takes whole steps of k, and B's leading dimension says how much that is.
+    static INLINE unsigned per_signal(const Problem &problem) { return @(is_range(p.positions) and "problem.leading[B]" or p.positions); }
+
     template <Matrix M> static INLINE Corner<4> corner(const Problem &problem, int batch, int row, int column) {
         constexpr bool K_MAJOR = M == A ? A_K_MAJOR : B_K_MAJOR;
-        const unsigned k = K_MAJOR ? column : row, per_signal = @(is_range(p.positions) and "problem.leading[A]" or p.positions);
-        const int signal = k / per_signal, group = batch / layer::TAPS, shift = batch % layer::TAPS * layer::DILATION;
-        int position = k % per_signal, channel = K_MAJOR ? row : column;
+        const unsigned k = K_MAJOR ? column : row;
+        const int signal = k / per_signal(problem), group = batch / layer::TAPS, shift = batch % layer::TAPS * layer::DILATION;
+        int position = k % per_signal(problem), channel = K_MAJOR ? row : column;
         if (M == B && layer::WIDE_PITCH > 0) channel += shift * layer::WIDE_PITCH; // the rows of that copy overlap
         else if (M == B) position = position * layer::STRIDE + shift - layer::PAD;
         return {K_MAJOR ? position : channel, K_MAJOR ? channel : position, group, signal};
     }
 };
 
+//% if p.shifts_a then
+#include "../gemm/operand.cuh"
+
+// Each signal has its own rows, of `stride` positions. Signals lie whole units apart, so a row's shift never changes.
+struct ShiftedA : Operand<A, false, true, 1, 16 / sizeof(TypeA), 128> {
+    const unsigned per_signal;
+
+    INLINE ShiftedA(const Problem &problem, const Piece &piece) : Operand(problem, piece), per_signal(Addressing::per_signal(problem)) {}
+
+    INLINE void fetch(T *tile, int step, unsigned thread) const {
+        const unsigned k = first_k + step * TILE_K, position = k % per_signal;
+        const T *const corner = origin - first_k + (long long)(k / per_signal) * layer::NARROW * stride + position;
+        copy_shifted_tile<ROWS, COLUMNS, 128, STRIDE>(tile, corner, stride, positions_left, stride - position, thread);
+    }
+};
+
+//% end
 #include "../gemm/wgmma.cu"

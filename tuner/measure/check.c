@@ -163,7 +163,7 @@ static bool ready_workspace(check *check, const subject *subject, guarded *memor
                             CUdeviceptr *address, error *error) {
     const size_t bytes = round_up(subject_workspace_bytes(subject), WORKSPACE_ALIGNMENT);
     if (bytes == 0) return true;
-    if (!memory->mapped || memory->bytes < bytes) {
+    if (!memory->usable || memory->bytes < bytes) {
         if (!device_sync(check->device, error)) return false;
         guarded_free(memory);
         if (!guarded_create(check->device, bytes, AT_END, memory, error)) return false;

@@ -7,7 +7,7 @@
 typedef struct guarded {
     CUdeviceptr start; /* of the mapped pages */
     size_t bytes, page_bytes;
-    bool mapped;
+    bool mapped, usable; /* they differ only after a failure */
 } guarded;
 
 typedef enum placement {
@@ -16,7 +16,7 @@ typedef enum placement {
     IN_MIDDLE /* with slack on both sides and 256-byte alignment, as a library may expect */
 } placement;
 
-/* Has room for `bytes` in that placement. Free it after a failure too. */
+/* Has room for `bytes` in that placement, with any contents. Free it after a failure too. */
 bool guarded_create(const device *device, size_t bytes, placement placement, guarded *memory,
                     error *error);
 void guarded_free(guarded *memory);
