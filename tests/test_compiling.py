@@ -11,7 +11,7 @@ import pytest
 
 from command import BUILD, CUDA, EXAMPLES, ROOT, flags
 from library import LAYOUTS
-from sass_flow import accesses_before_waiting
+from sass_flow import accesses_before_waiting, touches_of_products_in_flight
 from spaces import FAMILIES, least_capability
 
 ARCHITECTURES = ["sm_75", "sm_80", "sm_89", "sm_90a", "sm_100", "sm_110", "sm_120"]
@@ -156,6 +156,31 @@ def test_misaligned_rows_are_not_moved_a_byte_at_a_time(offline, op, problem):
     sass = (offline.folder / "kernel/kernel.sass").read_text()
     assert "LDS.128" in sass
     assert "LDS.U8" not in sass
+    assert not re.search(r"STG\.E(\.U16)? \S+\+0xc\]", sass.split(".text.arrange:")[0]), "a split unit"
+
+
+GATHERING = "family=halo,gathers=true,resident=1,stages=2,chunk=1,channels=32"
+WIDE_LAYER = dict(cin=128, cout=128, length=16384, taps=7, dilation=3, pad=9, dtype="f16")
+
+
+@pytest.mark.parametrize(
+    ("op", "config", "problem"),
+    [
+        ("conv1d", f"{GATHERING},consumers=2,strips=4,filters=40", WIDE_LAYER | dict(cout=120)),
+        *(
+            pytest.param(op, f"family={family}", problem, marks=pytest.mark.full)
+            for op, family, problem in FAMILIES
+            if least_capability(family) == 90
+        ),
+    ],
+)
+def test_the_compiler_touches_no_register_of_a_product_in_flight(offline, op, config, problem):
+    """ptxas 13.0 can, where registers are short, and the product often ends in time anyway."""
+    offline.run("export", op, *HOPPER, *flags(**problem, config=config))
+    sass = (offline.folder / "kernel/kernel.sass").read_text()
+    assert "GMMA" in sass
+    for step in json.loads((offline.folder / "kernel/plan.json").read_text())["steps"]:
+        assert touches_of_products_in_flight(sass, step["entry"]) == []
 
 
 def test_no_f64_product_follows_itself_on_the_tensor_cores(offline):
@@ -174,11 +199,7 @@ def test_no_f64_product_follows_itself_on_the_tensor_cores(offline):
 def test_the_compiler_moves_no_access_before_the_previous_kernels_end(offline, op, family, problem):
     """It may move a load that it takes for constant, and a GPU would show that only rarely."""
     # A persistent producer skips the wait by a flag, which the branches alone do not reveal.
-    has_choice = family.endswith("_shifted") or family in (
-        "wgmma",
-        "narrow_wgmma",
-        "weights_product",
-    )
+    has_choice = least_capability(family) == 90 and family not in ("halo", "weights_wgmma")
     config = f"family={family},overlap=entry" + ",persistent=false" * has_choice
     bias = int(problem.get("dtype") != "c64")
     offline.run("export", op, *HOPPER, *flags(**problem, bias=bias, config=config))

@@ -80,10 +80,10 @@ local function pitch(count, p)
   return round_up(count + 2 * unit, 4 * unit) - 2 * unit
 end
 
--- The most filters of a tile that divide it and fit a box.
+-- The most filters of a tile that divide it and fit a box. A box is filled fastest 16 filters at a time.
 local function slab(strips, filters, p)
   local most = filters % 8 == 0 and 8 or filters
-  for size = 16, filters, 8 do
+  for size = 16, filters, filters % 16 == 0 and 16 or 8 do
     most = filters % size == 0 and size * 64 * strips * p.phases * p.type.bytes <= BOX_BYTES and size or most
   end
   return most

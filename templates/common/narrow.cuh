@@ -28,23 +28,6 @@ template <> INLINE e4m3 from_float<e4m3>(float value) {
     return {(unsigned char)(bits >> 31 << 7 | (size + 0x7ffff + (size >> 20 & 1)) >> 20)};
 }
 
-template <> INLINE f16 from_float<f16>(float value) {
-    f16 narrow;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(value));
-    return narrow;
-}
-
-template <> INLINE bf16 from_float<bf16>(float value) {
-    bf16 narrow;
-#if __CUDA_ARCH__ >= 800
-    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(value));
-#else
-    const unsigned bits = __float_as_uint(value);
-    narrow.bits = value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-#endif
-    return narrow;
-}
-
 // Two values in one register, the first in its low half.
 template <typename T> INLINE unsigned pack(float first, float second) {
     return from_float<T>(first).bits | unsigned(from_float<T>(second).bits) << 16;
@@ -61,6 +44,30 @@ template <> INLINE unsigned pack<bf16>(float first, float second) {
     unsigned pair;
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
     return pair;
+}
+#endif
+
+#if __CUDA_ARCH__ == 900
+// ptxas 13.0 merges two single conversions into one instruction, and may move that above the wait for the wgmma
+// whose results it reads. It does not merge those that are the high half of a pair.
+template <> INLINE f16 from_float<f16>(float value) { return {(unsigned short)(pack<f16>(0, value) >> 16)}; }
+template <> INLINE bf16 from_float<bf16>(float value) { return {(unsigned short)(pack<bf16>(0, value) >> 16)}; }
+#else
+template <> INLINE f16 from_float<f16>(float value) {
+    f16 narrow;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(value));
+    return narrow;
+}
+
+template <> INLINE bf16 from_float<bf16>(float value) {
+    bf16 narrow;
+#if __CUDA_ARCH__ >= 800
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(value));
+#else
+    const unsigned bits = __float_as_uint(value);
+    narrow.bits = value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+#endif
+    return narrow;
 }
 #endif
 

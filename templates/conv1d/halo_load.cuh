@@ -44,7 +44,7 @@ struct Source {
     // Those that cross an end go through registers.
     INLINE void copy_ends(T *halo, unsigned thread) const {
 #pragma unroll 1
-        for (unsigned end = thread; end < 2 * min(CHANNELS, DEPTH - depth); end += TEAM) {
+        for (int end = thread; end < 2 * min(CHANNELS, DEPTH - depth); end += TEAM) {
             const int channel = end / 2, start = first - shift(channel), input = (end % 2 * (problem.length - 1) - start) & -PER_UNIT, at = start + input;
             if (unsigned(input) >= INPUTS || (end % 2 ? at < 0 || at <= problem.length - PER_UNIT : at == 0)) continue;
             Run<PER_UNIT, false> unit;
