@@ -158,15 +158,14 @@ class Tune:
         (result,) = self.try_all(op, trials, seed, *flags(**problem), config=config)
         return result
 
-    def try_table(self, op, rows, trials, seed=0, reference="vendor"):
+    def try_table(self, op, rows, trials, seed=0, reference="vendor", config=""):
         """The same for several problems. Returns their results."""
         with (self.folder / "shapes.csv").open("w") as file:
             table = csv.DictWriter(file, sorted(set().union(*rows)))
             table.writeheader()
             table.writerows(rows)
-        results = self.try_all(
-            op, trials, seed, *flags(shapes="shapes.csv", cache="warm", reference=reference)
-        )
+        words = flags(shapes="shapes.csv", cache="warm", reference=reference)
+        results = self.try_all(op, trials, seed, *words, config=config)
         assert [result["status"] for result in results] == ["ok"] * len(rows), results
         return results
 

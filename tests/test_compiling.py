@@ -156,7 +156,9 @@ def test_misaligned_rows_are_not_moved_a_byte_at_a_time(offline, op, problem):
     sass = (offline.folder / "kernel/kernel.sass").read_text()
     assert "LDS.128" in sass
     assert "LDS.U8" not in sass
-    assert not re.search(r"STG\.E(\.U16)? \S+\+0xc\]", sass.split(".text.arrange:")[0]), "a split unit"
+    assert not re.search(r"STG\.E(\.U16)? \S+\+0xc\]", sass.split(".text.arrange:")[0]), (
+        "a split unit"
+    )
 
 
 GATHERING = "family=halo,gathers=true,resident=1,stages=2,chunk=1,channels=32"

@@ -1,12 +1,13 @@
 """conv1d for signal processing: complex signals, resampling and very long filters."""
 
+import random
 import runpy
 
 import numpy as np
 import pytest
 from ops.conv1d import check_convolution, convolve
 
-from command import ROOT, flags, real_gpu
+from command import ROOT, flags, random_problems, real_gpu
 
 TRIALS = 6 if real_gpu() else 1
 COMPLEX, DEPTHWISE = dict(dtype="c64"), dict(cin=2, cout=2, groups=2)
@@ -53,6 +54,41 @@ def test_a_transform_of_several_launches(tune, library, config, problem):
     config, problem = f"family=overlap_save_long,{config}", problem | dict(length=7001)
     tune.try_random_candidates("conv1d", config, TRIALS, **problem)
     check_convolution(library, **problem)
+
+
+def random_long_filter(seed):
+    draw, most = random.Random(f"long {seed}"), 8000 if real_gpu() else 100
+    taps = draw.randrange(most // 2, most)
+    dilation = draw.choice([1, 1, 3, 16]) * (2048 // taps + 1)
+    span = (taps - 1) * dilation + 1
+    left, right = draw.choice([(span - 1, 0), (span // 2, span // 2), (span - 1, 9), (0, 0)])
+    return dict(
+        batch=draw.randint(1, 2),
+        length=max(1, span - left - right) + draw.randrange(2 * most),
+        taps=taps,
+        dilation=dilation,
+        stride=draw.choice([1, 1, 2]),
+        pad_left=left,
+        pad_right=right,
+        flip=draw.randint(0, 1),
+    )
+
+
+@pytest.mark.parametrize(("group", "seeds"), random_problems(1), ids=str)
+def test_random_long_filters_are_scipys(tune, library, group, seeds):
+    signal = pytest.importorskip("scipy.signal")
+    problems = [random_long_filter(seed) for seed in seeds]
+    tune.try_table("conv1d", problems, 1, group, "plain", "family=overlap_save_long")
+    for p in problems:
+        generator = np.random.default_rng(p["length"])
+        x = generator.standard_normal((p["batch"], 1, p["length"]), np.float32)
+        w = generator.standard_normal((1, 1, p["taps"]), np.float32)
+        spread = np.zeros((1, 1, (p["taps"] - 1) * p["dilation"] + 1))
+        spread[..., :: p["dilation"]] = w if p["flip"] else w[..., ::-1]
+        padded = np.pad(x.astype(float), [(0, 0), (0, 0), (p["pad_left"], p["pad_right"])])
+        expected = signal.fftconvolve(padded, spread, "valid", axes=2)[..., :: p["stride"]]
+        error = convolve(library, x, w, **p)[1] - expected
+        assert abs(error).max() < 1e-5 * np.sqrt(p["taps"]), p
 
 
 def test_a_long_filter_is_checked_by_an_fft_and_timed_beside_one(tune, library):

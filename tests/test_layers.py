@@ -12,17 +12,19 @@ from hooked import LANGUAGES, assert_same, outcome_of
 from library import OK, GemmArgs
 
 LAYER = dict(n=40, k=256, dtype="bf16", layout="nt", experts=4, bias=1)
+BLOCKS = dict(dtype="e4m3", scales="block")
 
 
 @pytest.mark.parametrize(
     ("config", "more"),
     [
         ("family=wgmma,persistent=true", dict(gate=1)),
-        ("family=wgmma,split_k=2", dict(dtype="e4m3", scales="block")),
+        ("family=wgmma,split_k=2", BLOCKS),
         (
             "family=wgmma,tile_m=64,consumers=1,stages=4,split_k=1",
             dict(dtype="e4m3", scales="block"),
         ),
+        ("family=wgmma,tile_n=48,pingpong=true,stages=4", BLOCKS | dict(n=256, gate=1)),
         ("family=skinny", dict(beta=1)),
         ("family=mma,split_k=2", dict(layout="tn")),
         ("family=narrow_wgmma,persistent=true", dict(b_dtype="i4")),

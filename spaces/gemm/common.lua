@@ -117,9 +117,6 @@ function common.constraints(own)
     return combine == "workspace" or combine == "later" or split_k > 1 and (split_k <= 8 or combine == "atomic")
       or stream_k > 0 and combine == "atomic"
   end
-  own["a tile has one scale for each block of k"] = function(tile_n, p)
-    return p.scales ~= "block" or 128 % tile_n == 0
-  end
   own["a stream counts its steps in 32 bits"] = function(tile_m, tile_n, stream_k, p)
     return stream_k == 0 or 2.0 * largest(common.tiles(tile_m, tile_n, p)) * (largest(p.k) / 8 + 1) < 2 ^ 31
   end

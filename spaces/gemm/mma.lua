@@ -98,6 +98,9 @@ return {
   },
 
   constraints = common.constraints({
+    ["a tile has one scale for each block of k"] = function(tile_n, p)
+      return p.scales ~= "block" or 128 % tile_n == 0
+    end,
     ["warps cover tile_m"] = function(tile_m, warp_m)
       return tile_m % warp_m == 0
     end,

@@ -55,8 +55,9 @@ local function ring_bytes(tile_m, tile_n, panel, cluster_m, cluster_n, stages, p
 end
 
 local function bytes_after_ring(tile_m, tile_n, consumers, staging, stages, p)
+  local sets = p.halves * tile_n // min(tile_n & -tile_n, 128) -- of columns that share a block scale
   return 4 * consumers * staging * 16 * store_width(tile_n, p) * p.c.type.bytes + 16 * (stages + 1)
-    + (p.scales == "block" and 4 * stages * (tile_m + p.halves) or 0)
+    + (p.scales == "block" and 4 * stages * (tile_m + sets) or 0)
 end
 
 -- The accumulators; those of one step if they are promoted; and a step of A if it is shifted.
@@ -210,8 +211,8 @@ return {
   }),
 
   derive = function(c, p, gpu)
-    local pairs_steps = p.promotes and c.consumers == 1 and c.tile_m == 64 and p.halves * c.tile_n <= 128
-      and c.stages >= 4
+    local pairs_steps = p.promotes and c.tile_m == 64 * (c.pingpong and 1 or c.consumers) and c.consumers <= 2
+      and p.halves * c.tile_n <= 128 and c.stages >= 4
     local needed = registers(c.tile_m, c.tile_n, c.consumers, c.pingpong, p)
       + (pairs_steps and p.halves * c.tile_n // 2 or 0)
     -- Trading registers, or copying a shifted A, needs a whole producer warpgroup; otherwise one warp will do.

@@ -44,7 +44,7 @@ struct Layout {
     static constexpr int A_BYTES = SHIFTED ? ShiftedA::ELEMENTS * sizeof(T) : OperandA::BYTES;
     static constexpr int STAGE_BYTES = A_BYTES + HALVES * OperandB::BYTES, BOX_BYTES = 16 * STORE_WIDTH * sizeof(TypeC);
     static constexpr int SCALES_START = STAGES * STAGE_BYTES + 4 * CONSUMERS * STAGING * BOX_BYTES + (2 * STAGES + 2) * Barrier::BYTES;
-    static_assert(SCALES_START + SCALED * STAGES * (TILE_M + HALVES) * sizeof(float) == SHARED_BYTES, "the space counts the same bytes");
+    static_assert(SCALES_START + STAGES * @(p.scales == "block" and "StagedScales::COUNT" or 0) * sizeof(float) == SHARED_BYTES, "the space counts the same bytes");
     static_assert(A_BYTES % 1024 == 0 && STAGE_BYTES % 1024 == 0, "each tile starts where the swizzle does");
     unsigned char *memory;
     unsigned base;
@@ -182,10 +182,10 @@ struct Consumer {
         pin(part);
         if (i == STRIPS - 1) release(step.stage);
 #pragma unroll
-        for (int j = 0; j < STRIP; j++) accumulators[i * STRIP + j] += @(p.scales == "block" and "step.scales.of(i, j / (TILE_N / 2), j) * " or "")part[j];
+        for (int j = 0; j < STRIP; j++) accumulators[i * STRIP + j] += @(p.scales == "block" and "step.scales.of(i, j / (SET_COLUMNS / 2), j) * " or "")part[j];
     }
 
-    // While one warpgroup promotes, another has the tensor cores. One that is alone keeps them busy with a second step.
+    // While one warpgroup promotes, another has the tensor cores. One with registers to spare keeps them busy with a second step.
     INLINE void multiply(const Problem &problem, const Piece &piece, float (&accumulators)[STRIPS * STRIP]) {
         float part[STRIP] = {};
         int left = piece.steps;

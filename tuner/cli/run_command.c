@@ -15,7 +15,7 @@
 
 #define USUAL_BUDGET_S 60
 #define SURVEY_SHARE 0.3 /* of the budget: the most that timing PyTorch beforehand may take */
-#define VERDICT_S 0.05   /* kept back for each problem's verdict */
+#define VERDICT_S 0.03   /* kept back for each problem's verdict */
 
 typedef struct campaign {
     const arguments *arguments;

@@ -8,7 +8,7 @@
 /* Called often, while a job has the GPU. */
 typedef void progress_viewer(void *context, const job *job);
 
-enum { MOST_JOBS_AHEAD = 3 };
+enum { MOST_JOBS_AHEAD = 5 };
 
 typedef struct pump {
     job *job;                    /* has the GPU */

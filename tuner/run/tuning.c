@@ -18,8 +18,9 @@
 #define METERING_S 7.0 /* of a final round for energy */
 
 /* A search that has no budget, or ends early, gets a final round in proportion to what it took. */
-static double round_seconds(double search_s) {
-    return session_interruption() ? 0 : fmin(fmax(0.06 * search_s, 0.1), 1.5);
+static double round_seconds(const job *job, double search_s) {
+    const double least_s = fmin(0.1 * job->budget_s, 0.1);
+    return session_interruption() ? 0 : fmin(fmax(0.06 * search_s, least_s), 1.5);
 }
 
 /* What the search must leave of the budget for the final round. Slow kernels need longer for their
@@ -27,7 +28,7 @@ static double round_seconds(double search_s) {
 static double reserve_seconds(const job *job) {
     const settings *settings = &job->session->settings;
     const double launch_s = job->best && !job_awaits_family(job) ? 1e-6 * job->best->time_us : 0;
-    const double wanted = round_seconds(job->budget_s) + 0.2 + 80 * launch_s +
+    const double wanted = round_seconds(job, job->budget_s) + 0.2 + 80 * launch_s +
                           (job->request->problem.for_energy ? METERING_S : 0);
     return settings->dry_run ? 0 : fmin(wanted, job->budget_s / 2);
 }
@@ -135,7 +136,7 @@ static void conclude(pump *pump, result *result) {
     const double search_s = settings->compare_only ? INFINITY : clock_now() - job->started;
     if (!job_failed(job) && session_interruption() != STOP_NOW &&
         (job->best || settings->compare_only))
-        final_round(pump, round_seconds(fmin(search_s, job->budget_s)), result);
+        final_round(pump, round_seconds(job, fmin(search_s, job->budget_s)), result);
     const bool measured = job->best || job->run || (job->prepared && !job_failed(job));
     error error;
     if (measured && !settings->compare_only && !history_save_trials(job, &error) &&
