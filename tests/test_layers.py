@@ -20,10 +20,7 @@ BLOCKS = dict(dtype="e4m3", scales="block")
     [
         ("family=wgmma,persistent=true", dict(gate=1)),
         ("family=wgmma,split_k=2", BLOCKS),
-        (
-            "family=wgmma,tile_m=64,consumers=1,stages=4,split_k=1",
-            dict(dtype="e4m3", scales="block"),
-        ),
+        ("family=wgmma,tile_m=64,consumers=1,stages=4,split_k=1", BLOCKS),
         ("family=wgmma,tile_n=48,pingpong=true,stages=4", BLOCKS | dict(n=256, gate=1)),
         ("family=skinny", dict(beta=1)),
         ("family=mma,split_k=2", dict(layout="tn")),
@@ -50,6 +47,20 @@ def test_one_winner_serves_any_rows_and_any_offsets(
     ]:
         chosen = {"offsets": np.array(offsets)}
         monkeypatch.setattr(gemm, "choose_inputs", lambda *given, own=chosen: choose(*given) | own)
+        text = " ".join(["gemm", *(f"{name}={x}" for name, x in (fields | {"m": m}).items())])
+        check_generic_call(library, gemm, text, result["problem"] | {"m": m})
+
+
+@pytest.mark.parametrize(
+    "config", ["tile_m=128,tile_n=160,stages=3", "tile_m=64,tile_n=64,stages=4,cluster_m=2"]
+)
+def test_block_scales_need_not_be_aligned_to_units_or_tiles(tune, library, needs, config):
+    needs(90)
+    fields = BLOCKS | dict(n=200, k=384, layout="nt")
+    result = tune.try_random_candidates(
+        "gemm", f"family=wgmma,{config}", 4 if real_gpu() else 1, m="3..132", **fields
+    )
+    for m in (3, 4, 131, 132):
         text = " ".join(["gemm", *(f"{name}={x}" for name, x in (fields | {"m": m}).items())])
         check_generic_call(library, gemm, text, result["problem"] | {"m": m})
 

@@ -34,6 +34,7 @@ CASES = [
         "family=wgmma,tile_m=64,consumers=1,stages=4",
         LAYER | dict(dtype="e4m3", scales="block"),
     ),
+    ("gemm", "family=wgmma,tile_n=48", LAYER | dict(m=76, dtype="e4m3", scales="block")),
     ("gemm", "family=wgmma_shifted", ODD | dict(dtype="bf16")),
     ("stft", "lanes=frames", dict(length=3000, nfft=80, hop=32, layout="frequency_major")),
     ("stft", "family=stockham_inverse", FRAMED | dict(direction="inverse", mask="real")),

@@ -5,7 +5,7 @@ local product = include("../gemm/product.lua")
 local staging = include("staging.lua")
 
 local MOST_PHASES, MOST_UNROLLED = 32, 64 -- and products of a step, where each names its own accumulators
-local MOST_GATHERED_STRIDE = 4 -- from there on, the lanes' reads meet in the same banks
+local MOST_GATHERED_STRIDE = 4 -- beyond this, too many of the lanes' reads meet in one bank
 local BOX_BYTES, ARRANGING_THREADS = 16384, 256
 local CLOCKS = {
   arrange = 4000, per_kept_unit = 0.5, per_tile = 600, per_output = 1 / 12, per_chunk = 20, per_piece = 1 / 2,

@@ -57,7 +57,7 @@ end
 local function bytes_after_ring(tile_m, tile_n, consumers, staging, stages, p)
   local sets = p.halves * tile_n // min(tile_n & -tile_n, 128) -- of columns that share a block scale
   return 4 * consumers * staging * 16 * store_width(tile_n, p) * p.c.type.bytes + 16 * (stages + 1)
-    + (p.scales == "block" and 4 * stages * (tile_m + sets) or 0)
+    + (p.scales == "block" and 4 * stages * (tile_m + round_up(sets, 4)) or 0)
 end
 
 -- The accumulators; those of one step if they are promoted; and a step of A if it is shifted.
@@ -112,7 +112,7 @@ return {
     { "cluster_m", { 1, 2 } }, -- blocks along m, which share B
     { "cluster_n", { 1, 2 } }, -- blocks along n, which share A
     { "staging", { 0, 1, 2, 4 } }, -- boxes of C in shared memory for each warp; 0 stores from registers
-    { "stages", { 2, 3, 4, 5, 6, 8, 12, 16, 20, 24 } },
+    { "stages", { 2, 3, 4, 5, 6, 8, 12, 13, 16, 20, 24 } },
     { "split_k", common.splits },
     { "stream_k", common.streams({ 0, 1 }) },
     { "combine", common.combinings },
@@ -215,9 +215,10 @@ return {
       and p.halves * c.tile_n <= 128 and c.stages >= 4
     local needed = registers(c.tile_m, c.tile_n, c.consumers, c.pingpong, p)
       + (pairs_steps and p.halves * c.tile_n // 2 or 0)
-    -- Trading registers, or copying a shifted A, needs a whole producer warpgroup; otherwise one warp will do.
+    -- Trading registers, or copying a shifted A, needs a whole producer warpgroup; otherwise one warp will do,
+    -- and another for block scales.
     local trades = c.consumers > 1 and needed >= 96
-    local threads = 128 * c.consumers + ((trades or p.shifts_a) and 128 or 32)
+    local threads = 128 * c.consumers + ((trades or p.shifts_a) and 128 or p.scales == "block" and 64 or 32)
     local shared = ring_bytes(c.tile_m, c.tile_n, c.panel, c.cluster_m, c.cluster_n, c.stages, p)
       + bytes_after_ring(c.tile_m, c.tile_n, c.consumers, c.staging, c.stages, p)
     return common.derive({

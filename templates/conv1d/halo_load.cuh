@@ -41,7 +41,7 @@ struct Source {
         }
     }
 
-    // Those that cross an end go through registers.
+    // The units that cross an end of the signal go through registers.
     INLINE void copy_ends(T *halo, unsigned thread) const {
 #pragma unroll 1
         for (int end = thread; end < 2 * min(CHANNELS, DEPTH - depth); end += TEAM) {

@@ -2,7 +2,6 @@
 // tile's columns of B. A gate's second half has its sets after those of the first.
 // Reads: p.scales.
 #pragma once
-#include "../common/async_copy.cuh"
 #include "schedule.cuh"
 
 //% if p.scales == "block" then
@@ -23,21 +22,6 @@ struct ScaleSource {
         const int half = HALVES == 1 ? 0 : set * SET_COLUMNS / TILE_N, column = piece.column + set * SET_COLUMNS % TILE_N;
         const int columns = ceil_div(problem.n, 128), strip = (piece.batch * HALVES + half) * columns + min(column / 128, columns - 1);
         return problem.scale_b + (long long)strip * ceil_div(problem.k, 128) + piece.first_k / 128 + step;
-    }
-};
-
-// The same factors in shared memory, which they reach with the step's tiles.
-struct StagedScales {
-    static constexpr int COUNT = TILE_M + SETS;
-    float *factors;
-
-    INLINE const float *of_row(int row) const { return factors + row; }
-    INLINE const float *of_set(unsigned set) const { return factors + TILE_M + set; }
-
-    INLINE void fetch(const ScaleSource &source, unsigned lane) const {
-#pragma unroll
-        for (int row = 0; row < TILE_M; row += 32) copy_async<1>(factors + row + lane, source.of_row(row + lane), 1);
-        if (lane < SETS) copy_async<1>(factors + TILE_M + lane, source.of_set(lane), 1);
     }
 };
 

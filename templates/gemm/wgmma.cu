@@ -6,18 +6,18 @@
 //
 // TMA cannot load rows at odd addresses. If A has those, it is SHIFTED: the whole producer warpgroup
 // copies the aligned units that hold each row, and consumers gather A from there into registers.
-#include "block_scales.cuh"
 #include "combine.cuh"
 #include "epilogue.cuh"
 #include "operand.cuh"
 #include "wgmma_operand.cuh"
+#include "wgmma_scales.cuh"
 
 typedef TypeA T;
 static_assert(OPERANDS_ALIKE, "one instruction takes both operands as they are stored");
 
 constexpr int CONSUMERS = @(consumers), THREADS = @(threads), STAGES = @(stages), PREFETCH = @(prefetch), WARM_STEPS = @(warm_steps);
-constexpr bool PINGPONG = @(pingpong), SHIFTED = @(p.shifts_a or false), SCALED = SCALES == Per::block;
-constexpr int PRODUCERS = SHIFTED ? 128 : SCALED ? 32 : 1; // threads; all but the first only use cp.async
+constexpr bool PINGPONG = @(pingpong), SHIFTED = @(p.shifts_a or false);
+constexpr int PRODUCERS = SHIFTED ? 128 : 1; // threads; all but the first only use cp.async
 constexpr int TEAM = PINGPONG ? 1 : CONSUMERS; // warpgroups to a tile
 constexpr int STRIPS = TILE_M / TEAM / 64;     // of 16 rows, for each consumer warp
 constexpr int STRIP = HALVES * TILE_N / 2;     // a lane's accumulators for one strip
@@ -44,7 +44,7 @@ struct Layout {
     static constexpr int A_BYTES = SHIFTED ? ShiftedA::ELEMENTS * sizeof(T) : OperandA::BYTES;
     static constexpr int STAGE_BYTES = A_BYTES + HALVES * OperandB::BYTES, BOX_BYTES = 16 * STORE_WIDTH * sizeof(TypeC);
     static constexpr int SCALES_START = STAGES * STAGE_BYTES + 4 * CONSUMERS * STAGING * BOX_BYTES + (2 * STAGES + 2) * Barrier::BYTES;
-    static_assert(SCALES_START + STAGES * @(p.scales == "block" and "StagedScales::COUNT" or 0) * sizeof(float) == SHARED_BYTES, "the space counts the same bytes");
+    static_assert(SCALES_START + STAGES * StagedScales::COUNT * sizeof(float) == SHARED_BYTES, "the space counts the same bytes");
     static_assert(A_BYTES % 1024 == 0 && STAGE_BYTES % 1024 == 0, "each tile starts where the swizzle does");
     unsigned char *memory;
     unsigned base;
@@ -56,9 +56,7 @@ struct Layout {
     INLINE Barrier full(unsigned stage) const { return {box(4 * CONSUMERS, 0) + stage * Barrier::BYTES}; }
     INLINE Barrier empty(unsigned stage) const { return full(STAGES + stage); }
     INLINE Barrier turn(unsigned consumer) const { return full(2 * STAGES + consumer); }
-    //% if p.scales == "block" then
     INLINE StagedScales scales(unsigned stage) const { return {reinterpret_cast<float *>(memory + SCALES_START) + stage * StagedScales::COUNT}; }
-    //% end
 };
 
 //% if p.c.ways then
@@ -67,9 +65,9 @@ struct Layout {
 #include "wgmma_store.cuh"
 //% end
 
-// A stage is full after the bytes of TMA's loads, any copies of each producer thread, and with a shifted A
-// each warp's ordinary stores.
-constexpr int FULL_ARRIVALS = 1 + (PRODUCERS > 1 ? PRODUCERS : 0) + (SHIFTED ? 4 : 0);
+// A stage is full after the bytes of TMA's loads, any scales, and with a shifted A each producer thread's copies
+// and each warp's ordinary stores.
+INLINE int full_arrivals(const Problem &problem) { return 1 + StagedScales::arrivals(problem) + (SHIFTED ? PRODUCERS + 4 : 0); }
 
 // A gate's second tile of B follows the first in the stage, so that one instruction takes both.
 INLINE Piece second_half(const Problem &problem, Piece piece) {
@@ -97,11 +95,6 @@ INLINE void produce(const Problem &problem, Layout layout, const TensorMap &map_
                 OperandB::fetch(layout.b(ring.stage), map_b, problem, piece, step, full);
                 if (HALVES == 2) OperandB::fetch(layout.b(ring.stage) + OperandB::BYTES, map_b, problem, second_half(problem, piece), step, full);
             }
-            //% if p.scales == "block" then
-            layout.scales(ring.stage).fetch({problem, piece, step}, thread);
-            full.arrive_after_copies();
-            __syncwarp();
-            //% end
             if constexpr (SHIFTED) {
                 ShiftedA(problem, piece).fetch(layout.shifted_a(ring.stage), step, thread);
                 full.arrive_after_copies();
@@ -138,8 +131,18 @@ struct Consumer {
         if (PINGPONG && lane == 0) layout.turn(warp / 4 ^ 1).arrive();
     }
 
+    //% if p.dtype == "e4m3" then
+    // Promoting leaves the tensor cores idle until the next product starts, so that must take few instructions. The shuffles keep
+    // the compiler from working out the descriptors again in each step.
+    const unsigned first_a = __shfl_sync(~0u, (layout.a(0) + first_row(0) * 128) % 0x40000 / 16, 0), first_b = __shfl_sync(~0u, layout.b(0) % 0x40000 / 16, 0);
+
+    INLINE unsigned long long in_stage(unsigned long long at_zero, unsigned first) const { return at_zero >> 32 << 32 | unsigned(at_zero) + first + ring.stage * (Layout::STAGE_BYTES / 16); }
+    INLINE unsigned long long a(int strip, int quarter) const { return in_stage(OperandA::describe(0, 64 * strip, quarter, 0), first_a); }
+    INLINE unsigned long long b(int quarter) const { return in_stage(OperandB::describe(0, 0, quarter, 0), first_b); }
+    //% else
     INLINE unsigned long long a(int strip, int quarter, int plane = 0) const { return OperandA::describe(layout.a(ring.stage), first_row(strip), quarter, plane); }
     INLINE unsigned long long b(int quarter, int plane = 0) const { return OperandB::describe(layout.b(ring.stage), 0, quarter, plane); }
+    //% end
 
     //% if p.promotes then
     // Tensor cores round sums towards zero, and keep few bits of those of 8-bit products. So each step
@@ -171,8 +174,14 @@ struct Consumer {
         //% end
     };
 
-    INLINE Step start_step(float (&part)[STRIP]) const {
-        layout.full(ring.stage).wait(ring.parity);
+    INLINE void await_step(bool next) const {
+        RingPosition<STAGES> position = ring;
+        if (next) position.advance();
+        layout.full(position.stage).wait(position.parity);
+    }
+
+    INLINE Step start_step(float (&part)[STRIP], bool awaits) const {
+        if (awaits) await_step(false);
         start_strip(part, 0);
         return {ring.stage@(p.scales == "block" and ", {layout.scales(ring.stage), first_row(0) + int(warp % 4 * 16 + lane / 4)}" or "")};
     }
@@ -193,19 +202,23 @@ struct Consumer {
         float second_part[STRIP] = {};
 #pragma unroll 1
         for (; left >= 2; left -= 2, ring.advance()) {
-            const Step first = start_step(part);
+            const Step first = start_step(part, true);
             ring.advance();
-            const Step second = start_step(second_part);
+            const Step second = start_step(second_part, true);
             promote<1>(first, part, 0, accumulators);
             promote<0>(second, second_part, 0, accumulators);
         }
         //% end
+        // With stages to spare, the wait for a step hides behind the last product of the step before.
+        constexpr bool WAITS_AHEAD = PLANES == 1 && STAGES > 2;
+        if (WAITS_AHEAD && left > 0) await_step(false);
 #pragma unroll 1
         for (; left > 0; left--, ring.advance()) {
-            const Step step = start_step(part);
+            const Step step = start_step(part, !WAITS_AHEAD);
 #pragma unroll
             for (int i = 0; i < STRIPS; i++) {
                 if (i > 0) start_strip(part, i);
+                if (WAITS_AHEAD && i == STRIPS - 1 && left > 1) await_step(true);
                 promote<0>(step, part, i, accumulators);
             }
         }
@@ -304,7 +317,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, @(resident))
         prefetch_map(map_b);
         if (TMA_STORES) prefetch_map(map_c);
 #pragma unroll
-        for (int stage = 0; stage < STAGES; stage++) layout.full(stage).init(FULL_ARRIVALS), layout.empty(stage).init(4 * TEAM * CLUSTER);
+        for (int stage = 0; stage < STAGES; stage++) layout.full(stage).init(full_arrivals(problem)), layout.empty(stage).init(4 * TEAM * CLUSTER);
         if (PINGPONG) layout.turn(0).init(4), layout.turn(1).init(4);
         fence_barriers();
     }
@@ -322,7 +335,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, @(resident))
         //% if consumer_registers then
         shrink_registers<@(producer_registers)>();
         //% end
+        //% if p.scales == "block" then
+        if (warp == 4 * CONSUMERS + 1) produce_scales<STAGES>(problem, layout, lane);
+        else if (threadIdx.x < 128 * CONSUMERS + PRODUCERS) produce(problem, layout, map_a, map_b);
+        //% else
         if (threadIdx.x < 128 * CONSUMERS + PRODUCERS) produce(problem, layout, map_a, map_b);
+        //% end
         if (IN_CLUSTER) cluster_meet(), cluster_meet(); // those of combine_nearby count every thread
     } else {
         //% if consumer_registers then
