@@ -13,7 +13,7 @@ import pytest
 
 from command import BUILD, CUDA, EXAMPLES, FIXTURES, ROOT, flags, real_gpu
 from library import cuda
-from spaces import FAMILIES, planted
+from spaces import FAMILIES, least_capability, planted
 
 HOPPER = ("--arch", "sm_90a")
 LADDERS = ROOT / "spaces" / "ladder"
@@ -60,7 +60,7 @@ def test_occupancy_agrees_with_the_toolkits_calculator(offline, arch, limits):
 @pytest.mark.alone
 @pytest.mark.parametrize(("op", "family", "problem"), FAMILIES)
 def test_explain_agrees_with_the_driver_and_with_ncu(tune, needs, op, family, problem):
-    needs(90 if "wgmma" in family else 80)
+    needs(least_capability(family))
     words = op, *flags(**problem, config=f"family={family}")
     launch = tune.json("explain", *words)["launches"][-1]
     tune.run("export", *words)
