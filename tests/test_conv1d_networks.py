@@ -58,6 +58,7 @@ FAMILIES = [
     ("weights_shifted", THIN | DW | UP | dict(groups=2, stride=3, dtype="bf16")),
     ("weights_rows", DEPTHWISE | DW | dict(taps=9, pad_left=4, dtype="bf16", bias=1)),
     ("weights_rows,chunk=2", GROUPED | DW | UP | dict(taps=5, stride=3, dilation=2, flip=1)),
+    ("weights_rows,chunk=2", GROUPED | DW | dict(taps=5, stride=2, bias=1)),
     ("weights_simt", GROUPED | DW | dict(taps=3, stride=2, layout="nlc", bias=1)),
 ]
 
@@ -97,6 +98,15 @@ def test_aligned_and_strided_rows(tune, library, needs, config, problem):
     problem = problem | dict(batch=3, length=136)
     tune_family(tune, needs, config, **problem)
     check_convolution(library, **problem)
+
+
+@pytest.mark.parametrize(("cin", "strips", "passes"), [(42, 1, 1), (70, 2, 1), (128, 1, 2)])
+def test_a_spare_row_sums_the_bias(tune, library, needs, cin, strips, passes):
+    problem = THIN | DW | dict(batch=2, length=70, cin=cin, groups=2, dtype="bf16", bias=1)
+    config = f"weights_wgmma,consumers=1,strips={strips}"
+    tune_family(tune, needs, config, **problem)
+    check_convolution(library, **problem)
+    assert len(tune.json("explain", "conv1d", *flags(**problem))["launches"]) == passes + 1
 
 
 @pytest.mark.parametrize("family", ["halo", "wgmma", "simt", "polyphase"])

@@ -5,7 +5,7 @@ local product = include("../gemm/product.lua")
 local weights = {}
 
 local THREADS, BIAS_TERMS = 256, 16384 -- of a block that sums, and about how many elements of dy it takes
-local SUMMING_CLOCKS, PARTIAL_BYTES_PER_CLOCK = 4000, 16 -- of that launch, and for one multiprocessor
+local SUMMING_CLOCKS, SUMMED_BYTES_PER_CLOCK = 4000, 16 -- of such a launch, and for one multiprocessor
 
 local function side(p, buffer, channels, length, last)
   local strided = buffer == "x" and p.strided == 1
@@ -29,6 +29,7 @@ function weights.view(p)
     type = product.type_named(p.dtype), channels_last = last, narrow = narrow, wide = wide,
     rows = wide.group * p.taps, elements = narrow.channels * wide.group * p.taps,
     bias_splits = p.bias * math.ceil(min(dy_terms / BIAS_TERMS, 1024)),
+    has_narrow_bias = p.bias == 1 and p.transposed == 0, -- the bias's gradient is the narrow side's sum
     x_row_stride = p.row_stride, x_batch_stride = largest(p.batch) > 1 and p.batch_stride or 0,
   })
 end
@@ -39,10 +40,12 @@ function weights.splits(p, workers, wanted, steps)
   return max(1, min(wanted // workers, largest(steps), product.MOST_SCRATCH // 16 // p.elements))
 end
 
--- Adds what the header reads to a family's own values, which give `splits`.
-function weights.derive(own)
+-- Adds what the header reads to a family's own values. Those give `splits`, and `sums_bias` if the family's kernel
+-- also makes the parts of the bias's gradient.
+function weights.derive(own, p)
   return product.copy({
     interleave = 1, has_partials = own.splits > 1, summing_threads = THREADS, slices = own.splits >= 16 and 8 or 1,
+    sums_bias = false, bias_splits = own.sums_bias and own.splits or p.bias_splits,
   }, own)
 end
 
@@ -52,7 +55,7 @@ local function partial_elements(c, p)
 end
 
 function weights.workspace(c, p)
-  return 4 * (partial_elements(c, p) + p.bias_splits * p.cout)
+  return 4 * (partial_elements(c, p) + c.bias_splits * p.cout)
 end
 
 -- PROBLEM_PARAMETERS, where the partial sums start `offset` bytes into the workspace.
@@ -71,7 +74,7 @@ function weights.add_summing(steps, c, p, offset)
       args = weights.arguments(c, p, offset),
     } or nil
   end
-  add("sum_dy", p.bias_splits * (p.channels_last and ceil_div(p.cout, 32) or p.cout))
+  add("sum_dy", c.sums_bias and 0 or c.bias_splits * (p.channels_last and ceil_div(p.cout, 32) or p.cout))
   add("sum_parts", (c.has_partials and ceil_div(p.elements, THREADS // c.slices) or 0) + p.bias * ceil_div(p.cout, 8))
   return steps
 end
@@ -84,10 +87,19 @@ function weights.launch(c, p)
   return weights.add_summing({ own }, c, p, 0)
 end
 
--- The clocks of the launches that follow the family's own.
+local function launch_clocks(bytes, gpu)
+  return SUMMING_CLOCKS + bytes / (SUMMED_BYTES_PER_CLOCK * gpu.multiprocessors)
+end
+
+-- Of a second pass over dy, where there is one.
+function weights.bias_clocks(c, p, gpu)
+  local dy_bytes = 1.0 * largest(p.batch) * p.cout * largest(p.outputs) * p.type.bytes
+  return p.bias == 1 and not c.sums_bias and launch_clocks(dy_bytes, gpu) or 0
+end
+
+-- Of all the launches that follow the family's own.
 function weights.summing_clocks(c, p, gpu)
-  return min(1, c.splits - 1) * SUMMING_CLOCKS
-    + 8 * partial_elements(c, p) / (PARTIAL_BYTES_PER_CLOCK * gpu.multiprocessors)
+  return (c.has_partials and launch_clocks(8 * partial_elements(c, p), gpu) or 0) + weights.bias_clocks(c, p, gpu)
 end
 
 return weights

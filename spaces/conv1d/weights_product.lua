@@ -117,8 +117,12 @@ return product.copy(wgmma, {
   }),
 
   derive = function(c, p, gpu)
-    local summing = weights.derive({ splits = c.split_k, has_partials = true, interleave = p.n })
+    local summing = weights.derive({ splits = c.split_k, has_partials = true, interleave = p.n }, p.convolution)
     return product.copy(wgmma.derive(c, p, gpu), summing)
+  end,
+
+  estimate = function(c, p, gpu)
+    return wgmma.estimate(c, p, gpu) + weights.bias_clocks(c, p.convolution, gpu)
   end,
 
   workspace = function(c, p)

@@ -52,9 +52,9 @@ return {
     local segments = per_row(c.run, c.repeats, p)
     local splits = weights.splits(p, warps(c.chunk, p), c.warps * gpu.multiprocessors, p.batch * segments)
     return weights.derive({
-      per_row = segments, splits = splits, shared_bytes = 0,
+      per_row = segments, splits = splits, shared_bytes = 0, sums_bias = p.has_narrow_bias,
       blocks = ceil_div(warps(c.chunk, p) * splits, c.threads // 32),
-    })
+    }, p)
   end,
 
   estimate = function(c, p, gpu)

@@ -60,7 +60,7 @@ return {
       steps = ceil_div(largest(steps), splits),
       splits = splits,
       blocks = all * splits,
-    })
+    }, p)
   end,
 
   estimate = function(c, p, gpu)

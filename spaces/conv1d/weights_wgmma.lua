@@ -122,7 +122,9 @@ return {
       pieces = narrow + wide, rounds = max(narrow_rounds, wide_rounds),
       shared_bytes = shared_bytes(tile_m, c.tile_n, c.words, c.stages, p),
       steps = ceil_div(largest(steps), splits), splits = splits, blocks = all * splits,
-    })
+      -- That takes a spare row, and in tf32 it would round the terms.
+      sums_bias = p.has_narrow_bias and p.type.bytes == 2 and not divides(tile_m, p.rows),
+    }, p)
   end,
 
   estimate = function(c, p, gpu)

@@ -4,9 +4,10 @@
 // it is the other way round.
 //
 // That sum is long and dw is small, so a family divides it into SPLITS parts. sum_parts adds those in a fixed order, so
-// results repeat bit for bit. The bias's gradient is summed in the same way.
-// Reads: splits, has_partials, slices, summing_threads, interleave, shared_bytes, p.type, p.narrow, p.wide, p.groups, p.taps, p.stride,
-//   p.dilation, p.pad_left, p.flip, p.transposed, p.channels_last, p.cout, p.bias_splits, p.batch, p.strided.
+// results repeat bit for bit. The bias's gradient is summed in the same way. Its parts come from the family's kernel if
+// that SUMS_BIAS, and otherwise from a second pass over dy.
+// Reads: splits, has_partials, sums_bias, bias_splits, slices, summing_threads, interleave, shared_bytes, p.type, p.narrow, p.wide,
+//   p.groups, p.taps, p.stride, p.dilation, p.pad_left, p.flip, p.transposed, p.channels_last, p.cout, p.batch, p.strided.
 #pragma once
 #include "../common/narrow.cuh"
 #include "../common/overlap.cuh"
@@ -16,8 +17,8 @@ typedef @(p.type.cuda) T;
 
 constexpr int NARROW = @(p.narrow.channels), WIDE = @(p.wide.channels), GROUPS = @(p.groups), NARROW_GROUP = NARROW / GROUPS, WIDE_GROUP = WIDE / GROUPS;
 constexpr int TAPS = @(p.taps), STRIDE = @(p.stride), DILATION = @(p.dilation), PAD = @(p.pad_left), COUT = @(p.cout);
-constexpr int SPLITS = @(splits), BIAS_SPLITS = @(p.bias_splits), SHARED_BYTES = @(shared_bytes);
-constexpr bool HAS_PARTIALS = @(has_partials), FLIP = @(p.flip == 1), CHANNELS_LAST = @(p.channels_last);
+constexpr int SPLITS = @(splits), BIAS_SPLITS = @(bias_splits), SHARED_BYTES = @(shared_bytes);
+constexpr bool HAS_PARTIALS = @(has_partials), SUMS_BIAS = @(sums_bias), FLIP = @(p.flip == 1), CHANNELS_LAST = @(p.channels_last);
 
 // A narrow channel has ROWS weights. They are numbered with INTERLEAVE wide channels side by side at each tap.
 constexpr int ROWS = WIDE_GROUP * TAPS, INTERLEAVE = @(interleave);
@@ -60,7 +61,7 @@ struct Problem {
         else partials[split * ELEMENTS + channel * ROWS + row] = sum;
     }
 
-    INLINE float *bias_partials() const { return partials + (HAS_PARTIALS ? SPLITS * ELEMENTS : 0); }
+    INLINE float &bias_part(int split, long long channel) const { return partials[(HAS_PARTIALS ? SPLITS * ELEMENTS : 0) + channel * BIAS_SPLITS + split]; }
 };
 
 // One of PARTS even shares of a walk through the batch, in which each signal has `per_signal` steps.
@@ -99,7 +100,7 @@ template <int ACROSS> INLINE float sum_in_block(float value) {
     return value;
 }
 
-//% if p.bias_splits > 0 then
+//% if bias_splits > 0 and not sums_bias then
 // A block makes one part of the bias's gradient, for one channel or with channels last for 32.
 extern "C" __global__ void __launch_bounds__(SUMMING_THREADS) sum_dy(PROBLEM_PARAMETERS) {
     constexpr int ACROSS = CHANNELS_LAST ? 32 : 1, ALONG = SUMMING_THREADS / ACROSS, READS = 8, STRIPES = ceil_div(COUT, ACROSS);
@@ -117,7 +118,7 @@ extern "C" __global__ void __launch_bounds__(SUMMING_THREADS) sum_dy(PROBLEM_PAR
     }
     sum = sum_in_block<32>(sum);
     if (!CHANNELS_LAST) sum = sum_in_warp(sum);
-    if (threadIdx.x < ACROSS && channel < COUT) problem.bias_partials()[(long long)channel * BIAS_SPLITS + split] = sum;
+    if (threadIdx.x < ACROSS && channel < COUT) problem.bias_part(split, channel) = sum;
 }
 
 //% end
@@ -135,7 +136,7 @@ extern "C" __global__ void __launch_bounds__(SUMMING_THREADS) sum_parts(PROBLEM_
         sum = sum_in_block<ACROSS>(sum);
         if (threadIdx.x < ACROSS && element < ELEMENTS) problem.write(element / ROWS, element % ROWS, sum);
     } else if (const long long channel = (blockIdx.x - WEIGHT_BLOCKS) * (SUMMING_THREADS / 32) + threadIdx.x / 32; channel < COUT) {
-        for (int split = threadIdx.x % 32; split < BIAS_SPLITS; split += 32) sum += problem.bias_partials()[channel * BIAS_SPLITS + split];
+        for (int split = threadIdx.x % 32; split < BIAS_SPLITS; split += 32) sum += problem.bias_part(split, channel);
         sum = sum_in_warp(sum);
         if (threadIdx.x % 32 == 0) dbias[channel] = from_float<T>(sum);
     }

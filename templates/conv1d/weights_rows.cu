@@ -10,7 +10,7 @@ constexpr bool NARROW_ALIGNED = @(p.narrow.align == 16), WIDE_ALIGNED = @(p.wide
 static_assert(RUN % N == 0 && !CHANNELS_LAST && INTERLEAVE == 1, "a run is whole vectors of one channel");
 
 // Runs start where the narrow row is aligned. All the reads are asked for before any is used.
-INLINE void add_segment(const Problem &problem, const T *narrow, const T *wide, int segment, int first_tap, float (&sums)[CHUNK]) {
+INLINE void add_segment(const Problem &problem, const T *narrow, const T *wide, int segment, int first_tap, float (&sums)[CHUNK], float &narrow_sum) {
     const int early = NARROW_ALIGNED ? 0 : misalignment(narrow), offset = first_tap * DILATION - PAD;
     const int shift = ((WIDE_ALIGNED ? 0 : misalignment(wide)) - early * STRIDE + offset) & (N - 1);
     Unit runs[REPEAT][RUN / N];
@@ -28,8 +28,10 @@ INLINE void add_segment(const Problem &problem, const T *narrow, const T *wide, 
         windows[repeat].align(shift);
 #pragma unroll
         for (int i = 0; i < RUN; i++) {
+            const float value = to_float(runs[repeat][i / N].at[i % N]);
+            narrow_sum += value;
 #pragma unroll
-            for (int t = 0; t < CHUNK; t++) sums[t] += to_float(runs[repeat][i / N].at[i % N]) * windows[repeat].at(i * STRIDE + t * DILATION);
+            for (int t = 0; t < CHUNK; t++) sums[t] += value * windows[repeat].at(i * STRIDE + t * DILATION);
         }
     }
 }
@@ -42,12 +44,16 @@ extern "C" __global__ void __launch_bounds__(THREADS) weight_grad(PROBLEM_PARAME
     await_previous_kernel();
     if (split >= SPLITS) return;
 
-    float sums[CHUNK] = {};
+    float sums[CHUNK] = {}, narrow_sum = 0;
     for (Share<SPLITS> share(split, problem.batch, @(per_row)); share.remaining > 0; share.advance())
-        add_segment(problem, problem.narrow.at(share.signal, channel), problem.wide.at(share.signal, channel / NARROW_GROUP * WIDE_GROUP + in_group), share.step, first_tap, sums);
+        add_segment(problem, problem.narrow.at(share.signal, channel), problem.wide.at(share.signal, channel / NARROW_GROUP * WIDE_GROUP + in_group), share.step, first_tap, sums, narrow_sum);
 #pragma unroll
     for (int t = 0; t < CHUNK; t++) {
         const float sum = sum_in_warp(sums[t]);
         if (threadIdx.x % 32 == t % 32 && first_tap + t < TAPS) problem.deliver(split, channel, in_group * TAPS + first_tap + t, sum);
+    }
+    if (SUMS_BIAS && first_tap == 0 && in_group == 0) {
+        const float sum = sum_in_warp(narrow_sum);
+        if (threadIdx.x % 32 == 0) problem.bias_part(split, channel) = sum;
     }
 }

@@ -4,6 +4,8 @@
 //
 // A tap shifts by single elements, which would split a word of two neighbours. So a step of 16-bit numbers takes two
 // stretches of WORDS positions, and the loader warps put an element of each in every word, on both sides.
+//
+// Where the last tile has rows to spare, the first of them is all ones, so that its sums are the bias's gradient.
 #include "weights.cuh"
 #include "staging.cuh"
 
@@ -92,8 +94,13 @@ INLINE void load(const Problem &problem, const Tile &tile, Stages &stages, unsig
 // A lane has two rows in each strip.
 INLINE int own_row(const Tile &tile, int i) { return tile.first_row + (threadIdx.x / 128 * STRIPS + i / 2) * 64 + threadIdx.x / 32 % 4 * 16 + i % 2 * 8 + threadIdx.x % 32 / 4; }
 
+// Which of a lane's rows can be the one after the weights' last.
+constexpr int ROW_OF_ONES = ROWS / 64 % STRIPS * 2 + ROWS / 8 % 2;
+constexpr unsigned TWO_ONES = @(p.dtype == "bf16" and "0x3f803f80" or "0x3c003c00");
+
 // Some slices are gathered while those before them are multiplied, so a stage is released that much later.
 INLINE void multiply(const Problem &problem, const Tile &tile, Stages &stages, float (&accumulators)[STRIPS * STRIP]) {
+    const bool has_ones = SUMS_BIAS && own_row(tile, ROW_OF_ONES) == ROWS;
     unsigned starts[2 * STRIPS];
 #pragma unroll
     for (int i = 0; i < 2 * STRIPS; i++) {
@@ -109,8 +116,11 @@ INLINE void multiply(const Problem &problem, const Tile &tile, Stages &stages, f
         for (int first = 0; first < WORDS; first += 8 * SLICES) {
             unsigned fragments[SLICES * STRIPS][4];
 #pragma unroll
-            for (int i = 0; i < 4 * SLICES * STRIPS; i++)
-                fragments[i / 4][i % 4] = (halo + starts[i / 4 % STRIPS * 2 + i % 2])[(first + i / 4 / STRIPS * 8 + i / 2 % 2 * 4) * STRIDE];
+            for (int i = 0; i < 4 * SLICES * STRIPS; i++) {
+                const int row = i / 4 % STRIPS * 2 + i % 2;
+                const unsigned word = (halo + starts[row])[(first + i / 4 / STRIPS * 8 + i / 2 % 2 * 4) * STRIDE];
+                fragments[i / 4][i % 4] = row == ROW_OF_ONES && has_ones ? TWO_ONES : word;
+            }
             wgmma_begin();
 #pragma unroll
             for (int i = 0; i < SLICES * STRIPS; i++)
@@ -145,8 +155,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, @(resident)) weight_grad(P
         multiply(problem, tile, stages, accumulators);
 #pragma unroll
         for (int i = 0; i < STRIPS * STRIP; i++) {
-            const int row = own_row(tile, i / STRIP * 2 + i / 2 % 2), column = tile.first_column + i % STRIP / 4 * 8 + threadIdx.x % 4 * 2 + i % 2;
-            if (row < ROWS && column < NARROW_GROUP) problem.deliver(tile.split, tile.group * NARROW_GROUP + column, row, accumulators[i]);
+            const int which = i / STRIP * 2 + i / 2 % 2, row = own_row(tile, which);
+            const int column = tile.first_column + i % STRIP / 4 * 8 + threadIdx.x % 4 * 2 + i % 2, channel = tile.group * NARROW_GROUP + column;
+            if (row < ROWS && column < NARROW_GROUP) problem.deliver(tile.split, channel, row, accumulators[i]);
+            if (SUMS_BIAS && which == ROW_OF_ONES && row == ROWS && column < NARROW_GROUP) problem.bias_part(tile.split, channel) = accumulators[i];
         }
     }
 }
