@@ -102,7 +102,7 @@ def test_pip_installs_the_command_and_the_package(installed, tarball, way):
         shell(tune, f"{pip} wheel {offline} ./source && {pip} install --target site *.whl")
     else:
         commit = "git -c user.name=test -c user.email=test@example.com commit -qm all"
-        shell(tune, f"cd source && git init -q && git add -A && {commit}")
+        shell(tune, f"cd source && git init -q && git add --all --force && {commit}")
         shell(tune, f'{pip} install {offline} --target site "git+file://$PWD/source"')
     shutil.rmtree(tune.folder / "source")
     assert (tune.folder / "site" / "libtune" / "py.typed").exists()
