@@ -169,6 +169,11 @@ WIDE_LAYER = dict(cin=128, cout=128, length=16384, taps=7, dilation=3, pad=9, dt
     ("op", "config", "problem"),
     [
         ("conv1d", f"{GATHERING},consumers=2,strips=4,filters=40", WIDE_LAYER | dict(cout=120)),
+        (
+            "gemm",
+            "family=wgmma,tile_m=64,tile_n=128,consumers=1,stages=4,split_k=1",
+            dict(m=64, n=1024, k=4096, dtype="e4m3", layout="nt", scales="block"),
+        ),
         *(
             pytest.param(op, f"family={family}", problem, marks=pytest.mark.full)
             for op, family, problem in FAMILIES

@@ -56,9 +56,13 @@ def test_one_winner_serves_any_rows_and_any_offsets(
 )
 def test_block_scales_need_not_be_aligned_to_units_or_tiles(tune, library, needs, config):
     needs(90)
-    fields = BLOCKS | dict(n=200, k=384, layout="nt")
+    fields = BLOCKS | dict(n=200, k=7 * 128, layout="nt")  # runs of four, two and one step
     result = tune.try_random_candidates(
-        "gemm", f"family=wgmma,{config}", 4 if real_gpu() else 1, m="3..132", **fields
+        "gemm",
+        f"family=wgmma,{config},split_k=1,stream_k=0",
+        4 if real_gpu() else 1,
+        m="3..132",
+        **fields,
     )
     for m in (3, 4, 131, 132):
         text = " ".join(["gemm", *(f"{name}={x}" for name, x in (fields | {"m": m}).items())])

@@ -32,7 +32,7 @@ CASES = [
     (
         "gemm",
         "family=wgmma,tile_m=64,consumers=1,stages=4",
-        LAYER | dict(dtype="e4m3", scales="block"),
+        LAYER | dict(k=896, dtype="e4m3", scales="block"),
     ),
     ("gemm", "family=wgmma,tile_n=48", LAYER | dict(m=76, dtype="e4m3", scales="block")),
     ("gemm", "family=wgmma_shifted", ODD | dict(dtype="bf16")),

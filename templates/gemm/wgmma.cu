@@ -180,9 +180,7 @@ struct Consumer {
         layout.full(position.stage).wait(position.parity);
     }
 
-    INLINE Step start_step(float (&part)[STRIP], bool awaits) const {
-        if (awaits) await_step(false);
-        start_strip(part, 0);
+    INLINE Step current_step() const {
         return {ring.stage@(p.scales == "block" and ", {layout.scales(ring.stage), first_row(0) + int(warp % 4 * 16 + lane / 4)}" or "")};
     }
 
@@ -194,27 +192,51 @@ struct Consumer {
         for (int j = 0; j < STRIP; j++) accumulators[i * STRIP + j] += @(p.scales == "block" and "step.scales.of(i, j / (SET_COLUMNS / 2), j) * " or "")part[j];
     }
 
+    // Scales that are read before the product starts do not compete with it for shared memory.
+    INLINE Step start_step(float (&part)[STRIP]) const {
+        await_step(false);
+        const Step step = current_step();
+        start_strip(part, 0);
+        return step;
+    }
+
+    // Of COUNT steps, each but the last is promoted while the next is multiplied. The ring stays at the last.
+    template <int COUNT> INLINE void overlap_steps(float (&even)[STRIP], float (&odd)[STRIP], float *accumulators) {
+        Step first = start_step(even);
+#pragma unroll
+        for (int left = COUNT - 2; left >= 0; left -= 2) {
+            ring.advance();
+            const Step second = start_step(odd);
+            promote<1>(first, even, 0, accumulators);
+            if (left == 0) return promote<0>(second, odd, 0, accumulators);
+            ring.advance();
+            first = start_step(even);
+            promote<1>(second, odd, 0, accumulators);
+        }
+    }
+
     // While one warpgroup promotes, another has the tensor cores. One with registers to spare keeps them busy with a second step.
     INLINE void multiply(const Problem &problem, const Piece &piece, float (&accumulators)[STRIPS * STRIP]) {
         float part[STRIP] = {};
         int left = piece.steps;
         //% if pairs_steps then
         float second_part[STRIP] = {};
+        //%   if p.scales == "block" then
+        // With scales to apply, a consumer can fall behind the loads. Longer runs leave the tensor cores idle less often.
 #pragma unroll 1
-        for (; left >= 2; left -= 2, ring.advance()) {
-            const Step first = start_step(part, true);
-            ring.advance();
-            const Step second = start_step(second_part, true);
-            promote<1>(first, part, 0, accumulators);
-            promote<0>(second, second_part, 0, accumulators);
-        }
+        for (; left >= 4; left -= 4, ring.advance()) overlap_steps<4>(part, second_part, accumulators);
+        //%   end
+#pragma unroll 1
+        for (; left >= 2; left -= 2, ring.advance()) overlap_steps<2>(part, second_part, accumulators);
         //% end
         // With stages to spare, the wait for a step hides behind the last product of the step before.
         constexpr bool WAITS_AHEAD = PLANES == 1 && STAGES > 2;
         if (WAITS_AHEAD && left > 0) await_step(false);
 #pragma unroll 1
         for (; left > 0; left--, ring.advance()) {
-            const Step step = start_step(part, !WAITS_AHEAD);
+            if (!WAITS_AHEAD) await_step(false);
+            start_strip(part, 0);
+            const Step step = current_step();
 #pragma unroll
             for (int i = 0; i < STRIPS; i++) {
                 if (i > 0) start_strip(part, i);
