@@ -10,6 +10,7 @@ from ops.conv1d import check_convolution, convolve
 
 from command import BUILD, ROOT, flags, real_gpu
 from library import BAD_ARGUMENT, MISS, OK
+from spaces import FAMILIES
 
 TRIALS = 6 if real_gpu() else 1
 
@@ -135,6 +136,15 @@ def test_a_direct_winner_serves_with_and_without_fft(tune, library):
         tune.try_random_candidates("conv1d", "family=fir", 1, length=length, taps=3, fft=fft)
         library.close()
         check_convolution(library, length=length, taps=3, fft=1 - fft)
+
+
+def test_every_family_but_those_of_overlap_save_counts_as_direct(emulated):
+    problem = {"length": 50, "taps": 3}
+    emulated.try_random_candidates("conv1d", "family=fir", 1, **problem)
+    for family in (name for op, name, _ in FAMILIES if op == "conv1d"):
+        emulated.query("UPDATE winners SET config = ?", f"family={family}")
+        match = emulated.json("best", "conv1d", *flags(**problem, fft=0))["match"]
+        assert (match == "nearest") == family.startswith("overlap_save"), family
 
 
 def test_the_budget_limits_the_vendors_set_up(emulated):

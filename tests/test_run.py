@@ -309,6 +309,39 @@ def test_a_winner_runs_only_where_it_was_timed_as_faster(
     assert "TUNE_RUN" not in os.environ
 
 
+def tune_quickly(package, step, **more):
+    package.tune_for(step, "10m", max_trials=1, timeout="60s", **more)
+
+
+def outcomes_of(package, call, *sizes):
+    before = package.hook_counts()
+    for each in sizes:
+        call(*each)
+    return package.hook_counts() - before
+
+
+def test_dynamic_serves_sizes_around_one_that_has_a_kernel_of_its_own(hooks, package, torch):
+    hooks("C++", 0)
+    layers = torch.nn.Sequential(torch.nn.ConvTranspose1d(2, 1, 4, 2, 1), torch.nn.Conv1d(1, 1, 3))
+
+    def step(batch=8, frames=30):
+        layers(torch.ones(batch, 2, frames)).sum().backward()
+
+    tune_quickly(package, step, dynamic=True)
+    # The second layer's length passes 64, where the ranges of sizes that varied are cut.
+    assert outcomes_of(package, step, (8, 30), (8, 25), (8, 37), (5, 30)) == {"tuned": 4 * 5}
+
+
+def test_a_range_is_timed_up_to_an_end_that_has_a_kernel_of_its_own(hooks, package, torch):
+    hooks("C++", 0)
+
+    def product(m):
+        return torch.ones(m, 4) @ torch.ones(4, 4)
+
+    tune_quickly(package, lambda: [product(m) for m in (40, 41, *[64] * 30)])
+    assert outcomes_of(package, product, *zip(range(32, 65))) == {"tuned": 33}
+
+
 @pytest.mark.full
 def test_two_ranks_under_torchrun_record_and_then_run_tuned(installed):
     command = (

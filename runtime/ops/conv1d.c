@@ -138,10 +138,23 @@ static void refine(const problem *problem, tensor_spec *spec) {
 
 /* A family of another space may use an FFT, for all that is known. */
 static void relax(problem *problem, const char *config) {
-    static const char *const direct[] = {
-        "fir",    "depthwise",    "depthwise_nlc", "simt",          "mma",
-        "wgmma",  "halo",         "polyphase",     "toeplitz",      "resample",
-        "direct", "weights_simt", "weights_rows",  "weights_wgmma", NULL};
+    static const char *const direct[] = {"fir",
+                                         "depthwise",
+                                         "depthwise_nlc",
+                                         "simt",
+                                         "mma",
+                                         "wgmma",
+                                         "halo",
+                                         "polyphase",
+                                         "toeplitz",
+                                         "resample",
+                                         "direct",
+                                         "weights_simt",
+                                         "weights_rows",
+                                         "weights_wgmma",
+                                         "weights_product",
+                                         "weights_shifted",
+                                         NULL};
     char family[WORD_SIZE];
     if (sscanf(config, "family=%63[^,]", family) == 1 && word_index(direct, family) >= 0)
         problem_put_integer(problem, "fft", 0);

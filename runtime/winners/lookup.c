@@ -40,7 +40,7 @@ typedef struct contest {
     const gpu_model *gpu;
     const problem *wanted;
     tier worst_allowed, tier;
-    double width, distance;
+    double too_narrow, distance;
     match *match;
 } contest;
 
@@ -70,14 +70,15 @@ static void consider(contest *contest, const winner_row *winner) {
     const bool serves = problem_serves(&tuned, contest->wanted);
     const tier tier = tier_of(&winner->gpu, contest->gpu, serves);
     const double width = serves ? width_of(&tuned) : 0;
-    const bool better = tier != contest->tier     ? tier < contest->tier
-                        : width != contest->width ? width < contest->width
-                                                  : distance < contest->distance;
-    if (tier > contest->worst_allowed || !better) return;
+    const bool better = tier != contest->tier            ? tier < contest->tier
+                        : width != contest->match->width ? width < contest->match->width
+                                                         : distance < contest->distance;
+    if (tier > contest->worst_allowed || (serves && width <= contest->too_narrow) || !better)
+        return;
 
     contest->tier = tier;
-    contest->width = width;
     contest->distance = distance;
+    contest->match->width = width;
     contest->match->winner = winner->id;
     copy_text(contest->match->fingerprint, WORD_SIZE, winner->fingerprint);
     tune_info *info = &contest->match->info;
@@ -117,6 +118,12 @@ static bool conclude(const database *db, const contest *contest, error *error) {
 
 bool lookup(database *db, const gpu_model *gpu, const problem *wanted, match *match, error *error) {
     contest contest = {gpu, wanted, TWIN_GPU, NONE, 0, 0, match};
+    return consider_same_shape(db, &contest, error) && conclude(db, &contest, error);
+}
+
+bool lookup_wider(database *db, const gpu_model *gpu, const problem *wanted, match *match,
+                  error *error) {
+    contest contest = {gpu, wanted, TWIN_GPU, NONE, match->width, 0, match};
     return consider_same_shape(db, &contest, error) && conclude(db, &contest, error);
 }
 

@@ -7,11 +7,16 @@
 typedef struct match {
     int64_t winner; /* its row's id */
     char fingerprint[WORD_SIZE];
+    double width; /* the number of shapes that its ranges hold */
     tune_info info;
 } match;
 
 /* Finds a winner that may be launched. Fails with TUNE_MISS if there is none. */
 bool lookup(database *db, const gpu_model *gpu, const problem *wanted, match *match, error *error);
+
+/* Like lookup, among the winners that hold more shapes than `*match`, which it replaces. */
+bool lookup_wider(database *db, const gpu_model *gpu, const problem *wanted, match *match,
+                  error *error);
 
 /* Finding the nearest winner means reading all that differ only in size. An advisor does that once
  * for many lookups. Start from zero, with the database set. */

@@ -1,6 +1,7 @@
 /* `tune run`: runs a command on the stored winners, and then tunes what it spent its time in. */
 #include "tuner/base/files.h"
 #include "tuner/cli/commands.h"
+#include "tuner/measure/points.h"
 #include "tuner/program/account.h"
 #include "tuner/program/agenda.h"
 #include "tuner/program/child.h"
@@ -15,7 +16,7 @@
 
 #define USUAL_BUDGET_S 60
 #define SURVEY_SHARE 0.3 /* of the budget: the most that timing PyTorch beforehand may take */
-#define VERDICT_S 0.03   /* kept back for each problem's verdict */
+#define VERDICT_S 0.03   /* kept back for each verdict */
 
 typedef struct campaign {
     const arguments *arguments;
@@ -112,6 +113,13 @@ static bool tune_agenda(campaign *campaign, double deadline, error *error) {
     return ok;
 }
 
+static int verdicts_due(const request_list *requests) {
+    int count = 0;
+    for (int i = 0; i < requests->count; i++)
+        count += problem_is_ranged(&requests->items[i].problem) ? MAX_TIMING_POINTS : 1;
+    return count;
+}
+
 static bool tune_profile(campaign *campaign, error *error) {
     target *target = campaign->target;
     profile *profile = &campaign->profile;
@@ -123,13 +131,13 @@ static bool tune_profile(campaign *campaign, error *error) {
         profile_weigh(profile, &campaign->gpu, campaign->device, error) &&
         judge_survey(&judge, campaign->deadline - (1 - SURVEY_SHARE) * campaign->budget_s, error);
     const double left_s = (campaign->deadline - clock_now()) / (1 + VERDICT_S / LEAST_SHARE_S);
-    ok =
-        ok &&
-        agenda_make(profile, &target->db, model, left_s, flag_text(campaign->arguments, "dynamic"),
-                    &target->requests, error) &&
-        tune_agenda(campaign, campaign->deadline - VERDICT_S * judge.count * target->requests.count,
-                    error) &&
-        judge_winners(&judge, error);
+    ok = ok &&
+         agenda_make(profile, &target->db, model, left_s, flag_text(campaign->arguments, "dynamic"),
+                     &target->requests, error) &&
+         tune_agenda(campaign,
+                     campaign->deadline - VERDICT_S * judge.count * verdicts_due(&target->requests),
+                     error) &&
+         judge_winners(&judge, error);
     judge_close(&judge);
     return ok;
 }

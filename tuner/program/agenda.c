@@ -147,7 +147,7 @@ static void wish_for_range(wishes *chosen, band *band, int number, int axis, boo
         if (place == axis || (span_at(range, place) == SPAN_FOLDED && may_vary))
             range_widen(range, place);
     }
-    if (axis >= 0) {
+    if (axis >= 0 && !dynamic) {
         field *size = &range->fields[axis];
         if (size->high > band_top(number)) size->high = band_top(number);
         if (number > 0 && size->low <= band_top(number - 1)) size->low = band_top(number - 1) + 1;

@@ -8,6 +8,6 @@
 #include "tuner/run/session.h"
 
 /* The requests of one operation come together, and the most room first. With `dynamic`, sizes that
- * did not vary get ranges too. */
+ * did not vary get ranges too, and a range reaches past its band. */
 bool agenda_make(const profile *profile, database *db, const gpu_model *gpu, double budget_s,
                  bool dynamic, request_list *requests, error *error);

@@ -98,10 +98,33 @@ bool judge_survey(judge *judge, double deadline, error *error) {
     return true;
 }
 
-static bool time_range(judge *judge, tally *like, const char *key, error *error) {
+/* A narrower winner, such as that of one size, may take the calls at a range's end. The range then
+ * needs its verdict at the nearest size that reaches it. `inward` is 1 or -1. */
+static bool move_inward(judge *judge, const match *range, const problem *tuned, problem *end,
+                        int inward, error *error) {
+    const field *longest = tuned->fields;
+    for (const field *each = tuned->fields; each < tuned->fields + tuned->count; each++)
+        if (each->high - each->low > longest->high - longest->low) longest = each;
+    field *size = &end->fields[longest - tuned->fields];
+    for (int64_t step = 1;
+         size->low + inward * step >= longest->low && size->low + inward * step <= longest->high;
+         step *= 2) {
+        match taker;
+        if (!lookup(judge->db, judge->gpu, end, &taker, error)) return error->status == TUNE_MISS;
+        if (taker.width >= range->width) break;
+        size->low = size->high += inward * step;
+    }
+    return true;
+}
+
+static bool time_range(judge *judge, tally *like, const match *range, error *error) {
     problem tuned, points[MAX_TIMING_POINTS];
-    if (!problem_parse(&tuned, key, error)) return false;
-    const int count = problem_is_ranged(&tuned) ? timing_points(&tuned, points) : 0;
+    if (!problem_parse(&tuned, range->info.problem, error)) return false;
+    if (!problem_is_ranged(&tuned)) return true;
+    const int count = timing_points(&tuned, points);
+    if (!move_inward(judge, range, &tuned, &points[0], 1, error) ||
+        !move_inward(judge, range, &tuned, &points[count - 1], -1, error))
+        return false;
     for (int i = 0; i < count; i++) {
         json_auto_t *sizes = json_object();
         for (const field *each = tuned.fields; each < tuned.fields + tuned.count; each++)
@@ -114,31 +137,55 @@ static bool time_range(judge *judge, tally *like, const char *key, error *error)
     return true;
 }
 
+/* Returns how often the winner has come up before, for calls of this form. */
+static int64_t meet(json_t *met, const tally *tally, const match *match) {
+    auto_free char *name =
+        formatted("%s %s %s", match->fingerprint, get_text(tally->call, "pytorch"),
+                  get_text(tally->call, "form"));
+    const int64_t times = get_integer(met, name);
+    put_integer(met, name, times + 1);
+    return times;
+}
+
+static bool rule(judge *judge, const tally *tally, const match *match, ruling *ruling,
+                 error *error) {
+    const verdict_row asked = verdict_of_call(tally->call, match->fingerprint, judge->gpu);
+    return verdicts_rule(judge->db, &asked, ruling, error);
+}
+
+/* The winner that takes the tally's calls. */
+static bool judge_own(judge *judge, json_t *met, tally *tally, const match *match, error *error) {
+    const int64_t times = meet(met, tally, match);
+    ruling ruling;
+    if ((times == 0 && !time_range(judge, tally, match, error)) ||
+        !rule(judge, tally, match, &ruling, error))
+        return false;
+    const bool is_due = strcmp(tally->timed_winner, match->fingerprint) != 0 &&
+                        (times < MOST_SEEN_SIZES || ruling == NOT_TIMED);
+    return !is_due || time_call(judge, tally, NULL, error);
+}
+
+/* A wider winner takes none of them, but it will take those of the sizes around. */
+static bool judge_wider(judge *judge, json_t *met, tally *tally, const match *match, error *error) {
+    ruling ruling;
+    if (!rule(judge, tally, match, &ruling, error)) return false;
+    return ruling != NOT_TIMED || meet(met, tally, match) > 0 ||
+           time_range(judge, tally, match, error);
+}
+
 bool judge_winners(judge *judge, error *error) {
-    json_auto_t *met = json_object(); /* how often each winner has come up, in each form */
+    json_auto_t *met = json_object();
     const profile *profile = judge->profile;
     for (int i = 0; i < profile->tallies.count && session_interruption() != STOP_NOW; i++) {
         tally *tally = &profile->tallies.items[i];
         problem wanted;
         match match;
         if (!tally->call || tally->is_too_large || !tally_problem(tally, &wanted)) continue;
-        if (!lookup(judge->db, judge->gpu, &wanted, &match, error)) {
-            if (error->status != TUNE_MISS) return false;
-            continue;
-        }
-        auto_free char *name =
-            formatted("%s %s %s", match.fingerprint, get_text(tally->call, "pytorch"),
-                      get_text(tally->call, "form"));
-        const int64_t times = get_integer(met, name);
-        put_integer(met, name, times + 1);
-        const verdict_row asked = verdict_of_call(tally->call, match.fingerprint, judge->gpu);
-        ruling ruling;
-        if ((times == 0 && !time_range(judge, tally, match.info.problem, error)) ||
-            !verdicts_rule(judge->db, &asked, &ruling, error))
-            return false;
-        const bool is_due = strcmp(tally->timed_winner, match.fingerprint) != 0 &&
-                            (times < MOST_SEEN_SIZES || ruling == NOT_TIMED);
-        if (is_due && !time_call(judge, tally, NULL, error)) return false;
+        bool found = lookup(judge->db, judge->gpu, &wanted, &match, error);
+        if (found && !judge_own(judge, met, tally, &match, error)) return false;
+        while (found && (found = lookup_wider(judge->db, judge->gpu, &wanted, &match, error)))
+            if (!judge_wider(judge, met, tally, &match, error)) return false;
+        if (error->status != TUNE_MISS) return false;
     }
     return true;
 }

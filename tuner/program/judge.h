@@ -21,8 +21,8 @@ void judge_close(judge *judge);
 /* Before tuning: times the heaviest calls until the deadline, with the winners that they have. */
 bool judge_survey(judge *judge, double deadline, error *error);
 
-/* After tuning: gives every winner that the program reaches its verdicts. A winner with ranges is
- * timed at a few of the sizes that were seen, and at its ends. */
+/* After tuning: gives verdicts to every winner that holds one of the program's calls. A winner with
+ * ranges is timed across them, and at a few of the sizes that were seen. */
 bool judge_winners(judge *judge, error *error);
 
 /* What names the verdict on a winner for a hook's call. Its texts are borrowed. */
