@@ -29,7 +29,8 @@ def measure(name: str, form: str, budget: str) -> Row:
     db.unlink(missing_ok=True)
     program = sys.executable, ROOT / "scripts/measure_program.py", name, form
     with tempfile.TemporaryDirectory() as os.environ["TUNE_CACHE"]:
-        words = "run", "--budget", budget, "--name", name, "--json", "--"
+        ranges = ["--dynamic"] if form == "dynamic" else []
+        words = "run", "--budget", budget, "--name", name, *ranges, "--json", "--"
         account = last_line(ROOT / "build/tune", *words, *program, db=db)
         figures = {"name": name, "form": form, "gpu": account["gpu"]} | last_line(*program, db=db)
     print(json.dumps(figures), flush=True)
@@ -53,11 +54,20 @@ def table(pairs: list[list[Row]], budget: str) -> str:
     return "\n".join(lines)
 
 
+def dynamic_table(sizes: dict[str, Row]) -> str:
+    headings = "eager, ms", "with tune, ms", "speed-up"
+    lines = ["`hifigan` after `tune run --dynamic`, which saw only the first of these sizes:", ""]
+    lines += [cells("batch × frames", *headings), cells("---", *["--:"] * len(headings))]
+    lines += [cells(size.replace("x", " × "), *timed(row)) for size, row in sizes.items()]
+    return "\n".join(lines)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*")
     parser.add_argument("--budget", default="60s")
-    parser.add_argument("--forms", default="eager,compiled", help="of eager, compiled and graph")
+    forms = "of eager, compiled and graph, and for hifigan dynamic"
+    parser.add_argument("--forms", default="eager,compiled", help=forms)
     chosen = parser.parse_args()
     page = DOCS / "performance.md"
     with_table(page.read_text(), "programs", "")
@@ -66,7 +76,9 @@ def main() -> None:
         for name in chosen.names or NAMES
     ]
     if not chosen.names and chosen.forms == parser.get_default("forms"):
-        page.write_text(with_table(page.read_text(), "programs", table(rows, chosen.budget)))
+        sizes = measure("hifigan", "dynamic", chosen.budget)["sizes"]
+        tables = f"{table(rows, chosen.budget)}\n\n{dynamic_table(sizes)}"
+        page.write_text(with_table(page.read_text(), "programs", tables))
 
 
 if __name__ == "__main__":

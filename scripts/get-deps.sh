@@ -160,7 +160,7 @@ get_group() {
         command -v chromium >/dev/null || want_installed chromium
         ;;
     programs)
-        need_module torchaudio 'torchaudio==2.11.*'
+        need_module torchaudio torchaudio==2.11.0 # 2.11.1 does not load with PyTorch 2.11
         need_module transformers transformers
         ;;
     peers)

@@ -17,6 +17,7 @@ import torch
 
 PROGRAMS = runpy.run_path(str(Path(__file__).parents[1] / "spaces/workloads/programs.py"))
 TURNS = 3
+VOCODER_SIZES = "8x400", "8x333", "8x471", "5x400"  # batch by frames; the first is the program's
 Step = Callable[[], Any]
 
 
@@ -56,6 +57,14 @@ def times(step: Step, form: str) -> dict[str, float]:
     return {"pytorch_ms": theirs, "tune_ms": ours}
 
 
+def vocoder_times(size: str) -> dict[str, float]:
+    """The program `hifigan`, at another batch size and number of frames."""
+    batch, frames = map(int, size.split("x"))
+    with torch.device("cuda"):
+        model, mel = PROGRAMS["vocoder"](), torch.randn(batch, frames, 80)
+    return times(PROGRAMS["inference"](model, mel, dtype=torch.float16), "eager")
+
+
 def everything(kind: type) -> list[Any]:
     """A step hides its model and inputs in a closure."""
     return [each for each in gc.get_objects() if issubclass(type(each), kind)]
@@ -81,14 +90,18 @@ def errors(step: Step) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name")
-    parser.add_argument("form", choices=FORMS)
+    parser.add_argument("form", choices=[*FORMS, "dynamic"])
     name, form = vars(parser.parse_args()).values()
+    if form == "dynamic" and name != "hifigan":
+        parser.error("only hifigan has a dynamic form")
     torch.backends.cudnn.benchmark = True
     torch.manual_seed(0)
     with torch.device("cuda"):
         step = PROGRAMS[name]()
     if os.environ.get("TUNE_RUN"):
-        PROGRAMS["milliseconds"](FORMS[form](step))
+        PROGRAMS["milliseconds"](step if form == "dynamic" else FORMS[form](step))
+    elif form == "dynamic":
+        print(json.dumps({"sizes": {size: vocoder_times(size) for size in VOCODER_SIZES}}))
     else:
         print(json.dumps(times(step, form) | (errors(step) if form == "eager" else {})))
 
