@@ -332,6 +332,17 @@ def test_dynamic_serves_sizes_around_one_that_has_a_kernel_of_its_own(hooks, pac
     assert outcomes_of(package, step, (8, 30), (8, 25), (8, 37), (5, 30)) == {"tuned": 4 * 5}
 
 
+def test_dynamic_follows_the_tokens_into_the_gradient_of_the_weights(hooks, package, torch):
+    hooks("C++", 0)
+    layer = torch.nn.Linear(16, 8)
+
+    def step(tokens=48):
+        layer(torch.ones(tokens, 16)).square().sum().backward()
+
+    tune_quickly(package, step, dynamic=True)
+    assert outcomes_of(package, step, [39], [60]) == {"tuned": 2 * 2}
+
+
 def test_a_range_is_timed_up_to_an_end_that_has_a_kernel_of_its_own(hooks, package, torch):
     hooks("C++", 0)
 

@@ -130,6 +130,12 @@ static bool time_cpu_loop(const problem *problem, double *time_us, double *share
     return true;
 }
 
+/* The gradient of a layer's weights sums over the tokens. */
+static const char *varying_size(const problem *problem) {
+    const bool is_tn = strcmp(problem_field(problem, "layout")->word, "tn") == 0;
+    return is_tn && problem_integer(problem, "batch") == 1 ? "k" : NULL;
+}
+
 const op gemm_op = {.operation = &gemm_operation,
                     .work = count_work,
                     .tolerance = allowed_error,
@@ -138,4 +144,5 @@ const op gemm_op = {.operation = &gemm_operation,
                     .time_cpu_loop = time_cpu_loop,
                     .vendor = &gemm_vendor,
                     .separable = {"batch", "m", "n"},
-                    .is_inseparable = is_of_a_layer};
+                    .is_inseparable = is_of_a_layer,
+                    .varying_size = varying_size};

@@ -40,6 +40,9 @@ typedef struct op {
     /* Sizes along which a problem falls into smaller ones, with each tensor that has it cut too. */
     const char *separable[MAX_DIMENSIONS + 1];
     bool (*is_inseparable)(const problem *problem); /* along any of them */
+    /* In a PyTorch program, the size that follows the length of the input, or NULL if the banded
+     * one does. */
+    const char *(*varying_size)(const problem *problem);
 } op;
 
 /* NULL for a user's own kernel. */

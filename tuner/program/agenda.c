@@ -20,7 +20,7 @@
 
 enum {
     /* A model's layers often differ in one size alone. So a size that is not usually the one to
-     * vary, such as k, counts as varying only with this many values. */
+     * vary, such as n, counts as varying only with this many values. */
     LEAST_VALUES_OF_OTHER_AXIS = 5,
     LEAST_KIN_FOR_LONE_BANDS =
         3, /* from this many sizes on, a band with one of them gets a range */
@@ -99,6 +99,12 @@ static bool is_axis(const problem *problem, int place) {
     return span_at(problem, place) == SPAN_BANDED || span_at(problem, place) == SPAN_RANGED;
 }
 
+static int usual_axis(const problem *problem, bool for_pytorch) {
+    const op *op = op_of(problem->operation);
+    const char *name = for_pytorch && op->varying_size ? op->varying_size(problem) : NULL;
+    return name ? (int)(problem_field(problem, name) - problem->fields) : banded_place(problem);
+}
+
 /* Lists each wish under its kin, along the size in which it has the most. */
 static json_t *find_kin(wishes *seen) {
     json_auto_t *counts = json_object();
@@ -114,7 +120,7 @@ static json_t *find_kin(wishes *seen) {
     for (int i = 0; i < seen->list.count; i++) {
         wish *wish = &seen->list.items[i];
         const problem problem = problem_of(wish);
-        wish->axis = banded_place(&problem);
+        wish->axis = usual_axis(&problem, wish->for_pytorch);
         int64_t most = get_integer(counts, kin_of(problem, wish->axis).text);
         for (int place = 0; place < problem.count; place++) {
             const int64_t count =
