@@ -343,6 +343,17 @@ def test_dynamic_follows_the_tokens_into_the_gradient_of_the_weights(hooks, pack
     assert outcomes_of(package, step, [39], [60]) == {"tuned": 2 * 2}
 
 
+@pytest.mark.parametrize("whole", [48, 49])
+def test_a_range_of_slices_is_timed_on_slices(hooks, package, torch, whole):
+    hooks("C++", 0)
+
+    def step(length=24):
+        torch.conv1d(torch.ones(2, 2, whole)[..., :length], torch.ones(2, 2, 3))
+
+    tune_quickly(package, step, dynamic=True)
+    assert outcomes_of(package, step, [19], [30]) == {"tuned": 2}
+
+
 def test_a_range_is_timed_up_to_an_end_that_has_a_kernel_of_its_own(hooks, package, torch):
     hooks("C++", 0)
 

@@ -51,19 +51,24 @@ Launch = Callable[[], Tensor | tuple[Tensor, ...]]
 
 
 def resized(shape: list[int], strides: list[int], axes: str, sizes: dict[str, int]) -> None:
-    """The dimensions keep their order in memory, and lose any padding."""
+    """The dimensions keep their order in memory. One that was padded stays so, and as well
+    aligned, since a packed tensor may pose another problem."""
     before, is_addend = list(shape), axes.startswith("+")
     for place, axis in zip(
         range(len(shape) - 1, -1, -1), axes.strip("+").split()[::-1], strict=False
     ):
         if not is_addend or shape[place] > 1:
             shape[place] = sizes.get(axis, shape[place])
-    step = 1
-    for place in sorted(range(len(shape)), key=lambda i: (strides[i], before[i] > 1, -i)) * (
-        shape != before
-    ):
-        if strides[place]:
-            strides[place], step = step, step * shape[place]
+    if shape == before:
+        return
+    step = step_before = 1
+    for place in sorted(range(len(shape)), key=lambda i: (strides[i], before[i] > 1, -i)):
+        stride = strides[place]
+        if stride > step_before and before[place] > 1:
+            unit = math.gcd(stride, 16)
+            step += unit - step % unit
+        if stride:
+            strides[place], step, step_before = step, step * shape[place], stride * before[place]
 
 
 def read_tensor(words: Iterator[int], axes: str, sizes: dict[str, int]) -> Tensor:
