@@ -57,8 +57,8 @@ def table(pairs: list[list[Row]], budget: str) -> str:
 def dynamic_table(sizes: dict[str, Row]) -> str:
     headings = "eager, ms", "with tune, ms", "speed-up"
     lines = ["`hifigan` after `tune run --dynamic`, which saw only the first of these sizes:", ""]
-    lines += [cells("batch × frames", *headings), cells("---", *["--:"] * len(headings))]
-    lines += [cells(size.replace("x", " × "), *timed(row)) for size, row in sizes.items()]
+    lines += [cells("batch", "frames", *headings), cells("--:", "--:", *["--:"] * len(headings))]
+    lines += [cells(*size.split("x"), *timed(row)) for size, row in sizes.items()]
     return "\n".join(lines)
 
 
