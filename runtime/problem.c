@@ -20,6 +20,11 @@ static field *existing_field(const problem *problem, const char *name) {
     return (field *)found;
 }
 
+int problem_place(const problem *problem, const char *name) {
+    const field *field = problem_field(problem, name);
+    return field ? (int)(field - problem->fields) : -1;
+}
+
 int64_t problem_integer(const problem *problem, const char *name) {
     return existing_field(problem, name)->high;
 }

@@ -51,6 +51,9 @@ bool problem_parse(problem *problem, const char *text, error *error);
 /* NULL if there is no such field. */
 const field *problem_field(const problem *problem, const char *name);
 
+/* The field's index, or -1 if there is no such field. */
+int problem_place(const problem *problem, const char *name);
+
 /* Of a field that exists. A range gives its largest value. */
 int64_t problem_integer(const problem *problem, const char *name);
 

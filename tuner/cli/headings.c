@@ -5,8 +5,8 @@
 enum { MAX_COLUMNS = 1024 };
 
 static int own_meaning(const problem *problem, const char *heading) {
-    const field *exact = problem_field(problem, heading);
-    if (exact) return (int)(exact - problem->fields);
+    const int exact = problem_place(problem, heading);
+    if (exact >= 0) return exact;
     for (int i = 0; i < problem->count; i++)
         if (csv_heading_is(heading, problem->fields[i].name)) return i;
     if (csv_heading_is(heading, "name")) return NAME_COLUMN;

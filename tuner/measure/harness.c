@@ -40,10 +40,8 @@ static const json_t *declared_buffer(const harness *harness, int index) {
     return json_array_get(json_object_get(harness->declared, "buffers"), (size_t)index);
 }
 
-static int field_index(const void *context, const char *name) {
-    const problem *problem = context;
-    const field *field = problem_field(problem, name);
-    return field ? (int)(field - problem->fields) : -1;
+static int field_index(const void *problem, const char *name) {
+    return problem_place(problem, name);
 }
 
 static bool evaluate(const char *text, const problem *point, int64_t *value, error *error) {

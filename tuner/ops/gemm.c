@@ -132,7 +132,7 @@ static bool time_cpu_loop(const problem *problem, double *time_us, double *share
 
 /* The gradient of a layer's weights sums over the tokens. */
 static const char *varying_size(const problem *problem) {
-    const bool is_tn = strcmp(problem_field(problem, "layout")->word, "tn") == 0;
+    const bool is_tn = problem_integer(problem, "layout") == TUNE_TN;
     return is_tn && problem_integer(problem, "batch") == 1 ? "k" : NULL;
 }
 

@@ -102,7 +102,7 @@ static bool is_axis(const problem *problem, int place) {
 static int usual_axis(const problem *problem, bool for_pytorch) {
     const op *op = op_of(problem->operation);
     const char *name = for_pytorch && op->varying_size ? op->varying_size(problem) : NULL;
-    return name ? (int)(problem_field(problem, name) - problem->fields) : banded_place(problem);
+    return name ? problem_place(problem, name) : banded_place(problem);
 }
 
 /* Lists each wish under its kin, along the size in which it has the most. */
