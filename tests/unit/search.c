@@ -116,6 +116,27 @@ TEST(a_hint_comes_first_and_is_repaired) {
     search_free(search);
 }
 
+/* A slope of 1% a step along the last axis, which is too little to follow. */
+static double rough_guess(void *context, const point *point) {
+    (void)context;
+    return (1 + abs(point->at[0] - 7)) * (1 + 0.01 * point->at[2]);
+}
+
+TEST(a_hint_is_also_adapted_where_the_estimate_is_clear) {
+    domain domain = grid(0, 3);
+    domain.estimate = rough_guess;
+    search *search = search_create(&domain, 1, STRATEGY_MODEL, 0);
+    const point expected[] = {{0, {1, 1, 4}}, {0, {7, 7, 4}}, {0, {7, 7, 2}}, {0, {3, 3, 2}}};
+    point proposed;
+    search_hint(search, &expected[0]);
+    search_hint(search, &expected[3]);
+    for (int i = 0; i < COUNT_OF(expected); i++) {
+        assert_int_equal(search_propose(search, &proposed), PROPOSED);
+        assert_memory_equal(&proposed, &expected[i], sizeof proposed);
+    }
+    search_free(search);
+}
+
 int test_search(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_strategy_visits_each_valid_point_once),
@@ -124,6 +145,7 @@ int test_search(void) {
         cmocka_unit_test(a_seed_fixes_the_proposals),
         cmocka_unit_test(the_better_family_gets_most_of_the_trials),
         cmocka_unit_test(an_estimate_guides_the_first_proposals),
-        cmocka_unit_test(a_hint_comes_first_and_is_repaired)};
+        cmocka_unit_test(a_hint_comes_first_and_is_repaired),
+        cmocka_unit_test(a_hint_is_also_adapted_where_the_estimate_is_clear)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -11,8 +11,11 @@ enum {
     DRAW_EFFORT = 5000,
     REPAIR_EFFORT = 400,
     NEIGHBOURS_PER_AXIS = 16,
-    RANDOM_STARTS = 8
+    RANDOM_STARTS = 8,
+    MOST_ADAPTATIONS = 4
 };
+
+#define CLEARLY_LOWER 0.95 /* of an estimate, which is too rough for less to overrule a winner */
 
 void family_free(family_search *family) {
     point_set_free(&family->tried);
@@ -120,6 +123,25 @@ void family_add_neighbours(family_search *family, const point *centre, point_set
             if (value != centre->at[axis] && domain_repair(domain, axis, REPAIR_EFFORT, &moved))
                 add_untried(family, &moved, pool);
         }
+    }
+}
+
+void family_adapt(const domain *domain, point *adapted) {
+    family_search blank = {.domain = domain};
+    bool moved = domain->estimate != NULL;
+    for (int step = 0; moved && step < MOST_ADAPTATIONS; step++) {
+        double lowest = CLEARLY_LOWER * domain->estimate(domain->context, adapted);
+        point_set around = {0};
+        family_add_neighbours(&blank, adapted, &around);
+        moved = false;
+        for (int i = 0; i < around.points.count; i++) {
+            const double estimate = domain->estimate(domain->context, &around.points.items[i]);
+            if (!(estimate < lowest)) continue;
+            lowest = estimate;
+            *adapted = around.points.items[i];
+            moved = true;
+        }
+        point_set_free(&around);
     }
 }
 

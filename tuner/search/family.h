@@ -28,6 +28,11 @@ void family_add_sample(family_search *family, int count, point_set *pool);
 /* Adds the untried valid points that one changed axis leads to from `centre`. */
 void family_add_neighbours(family_search *family, const point *centre, point_set *pool);
 
+/* Moves a valid point to the neighbour with the lowest estimate, for as long as that is clearly
+ * lower. This fits another problem's winner to this one's sizes, and keeps what no estimate sees.
+ */
+void family_adapt(const domain *domain, point *adapted);
+
 /* Adds the untried ones among `count` points that two or three changed axes lead to. */
 void family_add_mutations(family_search *family, const point *centre, int count, point_set *pool);
 

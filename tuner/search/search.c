@@ -14,10 +14,15 @@ typedef struct arm {
     int misses; /* proposals that found no valid point in time */
 } arm;
 
+typedef struct hint {
+    point point;
+    bool is_adapted; /* to the problem, before it is proposed */
+} hint;
+
 struct search {
     strategy strategy;
     rng rng;
-    LIST(point) hints;
+    LIST(hint) hints;
     int next_hint, arm_count;
     arm *arms;
 };
@@ -47,7 +52,12 @@ void search_free(search *search) {
     free(search);
 }
 
-void search_hint(search *search, const point *hint) { LIST_ADD(search->hints, *hint); }
+/* The first hint may be a winner of this very problem, so it comes unchanged before all others. */
+void search_hint(search *search, const point *point) {
+    const bool is_first = search->hints.count == 0;
+    LIST_ADD(search->hints, (hint){*point, !is_first});
+    LIST_ADD(search->hints, (hint){*point, is_first});
+}
 
 void search_forget_hints(search *search) { search->hints.count = search->next_hint = 0; }
 
@@ -91,11 +101,12 @@ static bool pick(const search *search, arm *arm, point *point) {
 
 static bool pick_hint(search *search, point *point) {
     while (search->next_hint < search->hints.count) {
-        *point = search->hints.items[search->next_hint++];
-        const family_search *family = &search->arms[point->family].family;
-        if (domain_repair(family->domain, -1, HINT_EFFORT, point) &&
-            !family_has_tried(family, point))
-            return true;
+        const hint *hint = &search->hints.items[search->next_hint++];
+        const family_search *family = &search->arms[hint->point.family].family;
+        *point = hint->point;
+        if (!domain_repair(family->domain, -1, HINT_EFFORT, point)) continue;
+        if (hint->is_adapted) family_adapt(family->domain, point);
+        if (!family_has_tried(family, point)) return true;
     }
     return false;
 }

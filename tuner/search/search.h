@@ -20,7 +20,8 @@ typedef struct search search;
 search *search_create(const domain *domains, int count, strategy strategy, uint64_t seed);
 void search_free(search *search);
 
-/* Asks for this point, or a valid one near it, to be proposed before any other. */
+/* Asks for this point, or a valid one near it, to be proposed before any other: both as it is, and
+ * as the family's estimate would change it. */
 void search_hint(search *search, const point *point);
 void search_forget_hints(search *search);
 
