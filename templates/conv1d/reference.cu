@@ -8,6 +8,9 @@
 // Either way, the weights' first index is the narrow side's channel. With `up`, the wide side's samples lie that many
 // positions apart.
 #include "../measure/activations.cuh"
+#include "../measure/dot.cuh"
+
+constexpr int OUTER = 0, CHANNELS = 1, POSITIONS = 2; // axes
 
 struct Layer {
     const Problem &p;
@@ -29,7 +32,7 @@ struct Layer {
     __device__ double gather(const Tensor &wide, const Tensor &w, long long batch, long long channel, long long i) const {
         double sum = 0;
         for_each_tap(i, [&](long long tap, long long sample) {
-            for (long long c = 0; c < wide_group; c++) sum += w(channel, c, tap) * wide(batch, channel / narrow_group * wide_group + c, sample);
+            sum += dot({w, channel, 0, tap, CHANNELS}, {wide, batch, channel / narrow_group * wide_group, sample, CHANNELS}, wide_group);
         });
         return sum;
     }
@@ -54,20 +57,21 @@ struct Layer {
         for (long long tap = 0; tap < p.taps; tap++) {
             const long long distance = position - offset(tap), i = distance / p.stride;
             if (distance < 0 || distance % p.stride || i >= narrow_length) continue;
-            for (long long c = first; c < first + narrow_group; c++) sum += w(c, channel % wide_group, tap) * narrow(batch, c, i);
+            sum += dot({w, first, channel % wide_group, tap, OUTER}, {narrow, batch, first, i, CHANNELS}, narrow_group);
         }
         return sum;
     }
-};
 
-// The sum of term(batch, position), which the lanes of a warp share out.
-template <typename Term> __device__ double sum_in_warp(long long batches, long long positions, Term term) {
-    double sum = 0;
-    for (long long batch = 0; batch < batches; batch++)
-        for (long long position = threadIdx.x % 32; position < positions; position += 32) sum += term(batch, position);
-    for (int apart = 16; apart > 0; apart /= 2) sum += __shfl_xor_sync(~0u, sum, apart);
-    return sum;
-}
+    // One lane's share of a weight's gradient: every 32nd of the positions at which its tap lies inside the wide side.
+    __device__ double correlate(const Tensor &narrow, const Tensor &wide, long long channel, long long wide_channel, long long tap) const {
+        const auto first_from = [&](long long position) { return (max(position - offset(tap), 0LL) + p.stride - 1) / p.stride; };
+        const long long i = first_from(0) + threadIdx.x % 32, count = (min(first_from(wide_length), narrow_length) - i + 31) / 32;
+        double sum = 0;
+        for (long long batch = 0; batch < p.batch; batch++)
+            sum += dot({narrow, batch, channel, i, POSITIONS, 32}, {wide, batch, wide_channel, i * p.stride + offset(tap), POSITIONS, 32 * p.stride}, count);
+        return sum;
+    }
+};
 
 // A thread for each element of y or dx, and a warp for each of dw and dbias.
 extern "C" __global__ void reference(Problem p, Tensors t) {
@@ -88,15 +92,14 @@ extern "C" __global__ void reference(Problem p, Tensors t) {
     FOR_EACH(thread, u64(t.dw ? 32 * p.cout * p.group_cin * p.taps : 0)) {
         const Tensor &narrow = p.transposed ? t.x : t.dy, &wide = p.transposed ? t.dy : t.x;
         const long long element = thread / 32, channel = element / p.taps / layer.wide_group, c = element / p.taps % layer.wide_group, tap = element % p.taps;
-        const long long wide_channel = channel / layer.narrow_group * layer.wide_group + c;
-        const double sum = sum_in_warp(p.batch, layer.narrow_length, [&](long long batch, long long i) {
-            const long long position = i * p.stride + layer.offset(tap);
-            return position < 0 || position >= layer.wide_length ? 0 : narrow(batch, channel, i) * wide(batch, wide_channel, position);
-        });
+        const double sum = warp_sum(layer.correlate(narrow, wide, channel, channel / layer.narrow_group * layer.wide_group + c, tap));
         if (thread % 32 == 0) t.dw(channel, c, tap) = sum;
     }
     FOR_EACH(thread, u64(t.dbias ? 32 * p.cout : 0)) {
-        const double sum = sum_in_warp(p.batch, p.outputs, [&](long long batch, long long at) { return t.dy(batch, thread / 32, at); });
+        double sum = 0;
+        for (long long batch = 0; batch < p.batch; batch++)
+            for (long long at = thread % 32; at < p.outputs; at += 32) sum += t.dy(batch, thread / 32, at);
+        sum = warp_sum(sum);
         if (thread % 32 == 0) t.dbias(thread / 32) = sum;
     }
 }

@@ -41,9 +41,7 @@ function fault.here(format, ...)
   error(message, 0)
 end
 
--- A place is a file and a line. Tables do not remember where they were written, so this finds the
--- first line from `place` on that assigns or quotes `word`, or else any such line, or `place`.
-function fault.find(place, word)
+local function search(place, word)
   local escaped = tostring(word):gsub("%p", "%%%0")
   local number, earlier = 0, nil
   for line in ((fault.sources[place.file] or "") .. "\n"):gmatch("(.-)\n") do
@@ -57,6 +55,16 @@ function fault.find(place, word)
     end
   end
   return { file = place.file, line = earlier or place.line }
+end
+
+local found = {} -- each problem asks for the same places again
+
+-- A place is a file and a line. Tables do not remember where they were written, so this finds the
+-- first line from `place` on that assigns or quotes `word`, or else any such line, or `place`.
+function fault.find(place, word)
+  local question = ("%s:%s:%s"):format(place.file, place.line, word)
+  found[question] = found[question] or search(place, word)
+  return found[question]
 end
 
 function fault.place_of(fn, otherwise)
