@@ -27,10 +27,25 @@ enum {
     MOST_BANDS = 8
 };
 
+/* The time that calls take above their floors. A search's first candidates gain whatever lies far
+ * above, so only the near part, up to twice the floor, rewards a longer search. */
+typedef struct room {
+    double whole_us, near_us;
+} room;
+
+static room part_of(room whole, double share) {
+    return (room){share * whole.whole_us, share * whole.near_us};
+}
+
+static void add_room(room *sum, room more) {
+    sum->whole_us += more.whole_us;
+    sum->near_us += more.near_us;
+}
+
 /* A problem that may be tuned. Its text is kept, since a program may pose very many. */
 typedef struct wish {
     char *text;
-    double room_us;
+    room room;
     bool for_pytorch;
     int axis; /* the place of the size that varies */
 } wish;
@@ -51,15 +66,15 @@ static wish *wish_at(const wishes *wishes, const json_t *place) {
     return &wishes->list.items[json_integer_value(place)];
 }
 
-static void wish_for(wishes *wishes, const problem *problem, double room_us, bool for_pytorch) {
+static void wish_for(wishes *wishes, const problem *problem, room room, bool for_pytorch) {
     const problem_words key = problem_text(problem, PROBLEM_KEY);
     if (!json_object_get(wishes->places, key.text)) {
         put_integer(wishes->places, key.text, wishes->list.count);
         LIST_ADD(wishes->list,
-                 (wish){duplicate_text(problem_text(problem, PROBLEM_FULL).text), 0, true, -1});
+                 (wish){duplicate_text(problem_text(problem, PROBLEM_FULL).text), {0}, true, -1});
     }
     wish *wish = wish_at(wishes, json_object_get(wishes->places, key.text));
-    wish->room_us += room_us;
+    add_room(&wish->room, room);
     wish->for_pytorch &= for_pytorch;
 }
 
@@ -86,9 +101,9 @@ static bool gather(const profile *profile, database *db, const gpu_model *gpu, w
             if (has_winner && match.info.match == TUNE_MATCH_EXACT) time_us = match.info.time_us;
         }
         if (isnan(time_us)) time_us = UNTIMED_FLOORS * each->floor_us;
-        wish_for(seen, &problem,
-                 (double)each->count * fmax(time_us - each->floor_us, LEAST_ROOM * time_us),
-                 each->call);
+        const double above_us = fmax(time_us - each->floor_us, LEAST_ROOM * time_us);
+        const room of_one = {above_us, fmin(above_us, each->floor_us)};
+        wish_for(seen, &problem, part_of(of_one, (double)each->count), each->call);
     }
     return true;
 }
@@ -138,7 +153,7 @@ static json_t *find_kin(wishes *seen) {
 typedef struct band {
     int members;
     problem range;
-    double room_us;
+    room room;
     bool for_pytorch;
 } band;
 
@@ -158,29 +173,28 @@ static void wish_for_range(wishes *chosen, band *band, int number, int axis, boo
         if (size->high > band_top(number)) size->high = band_top(number);
         if (number > 0 && size->low <= band_top(number - 1)) size->low = band_top(number - 1) + 1;
     }
-    if (range_settle(range)) wish_for(chosen, range, band->room_us, band->for_pytorch);
+    if (range_settle(range)) wish_for(chosen, range, band->room, band->for_pytorch);
 }
 
 static void fold(const wishes *seen, const json_t *members, bool dynamic, wishes *chosen) {
     auto_free band *bands = allocate(MOST_BANDS, sizeof *bands);
     double kin_us = 0;
     int axis = -1;
-    FOR_ELEMENTS(place, members) kin_us += wish_at(seen, place)->room_us;
+    FOR_ELEMENTS(place, members) kin_us += wish_at(seen, place)->room.whole_us;
     FOR_ELEMENTS(place, members) {
         const wish *wish = wish_at(seen, place);
         const problem problem = problem_of(wish);
         const bool stands_alone = json_array_size(members) < LEAST_KIN_FOR_LONE_BANDS ||
-                                  wish->room_us >= OWN_KERNEL_SHARE * kin_us;
-        if (stands_alone) wish_for(chosen, &problem, wish->room_us, wish->for_pytorch);
+                                  wish->room.whole_us >= OWN_KERNEL_SHARE * kin_us;
+        if (stands_alone) wish_for(chosen, &problem, wish->room, wish->for_pytorch);
         int number = 0;
         axis = wish->axis;
         while (axis >= 0 && problem.fields[axis].high > band_top(number)) number++;
         band *band = &bands[number];
-        if (band->members++ == 0) *band = (struct band){1, problem, 0, true};
+        if (band->members++ == 0) *band = (struct band){1, problem, {0}, true};
         range_include(&band->range, &problem);
-        band->room_us += wish->room_us * (!stands_alone ? 1
-                                          : dynamic     ? DYNAMIC_UNSEEN_WORTH
-                                                        : UNSEEN_WORTH);
+        const double worth = !stands_alone ? 1 : dynamic ? DYNAMIC_UNSEEN_WORTH : UNSEEN_WORTH;
+        add_room(&band->room, part_of(wish->room, worth));
         band->for_pytorch &= wish->for_pytorch;
     }
     const int least = dynamic || json_array_size(members) >= LEAST_KIN_FOR_LONE_BANDS ? 1 : 2;
@@ -192,7 +206,8 @@ static void fold(const wishes *seen, const json_t *members, bool dynamic, wishes
 
 static int most_room_first(const void *left, const void *right) {
     const wish *a = left, *b = right;
-    return a->room_us != b->room_us ? (a->room_us > b->room_us ? -1 : 1) : strcmp(a->text, b->text);
+    const double first = a->room.whole_us, second = b->room.whole_us;
+    return first != second ? (first > second ? -1 : 1) : strcmp(a->text, b->text);
 }
 
 /* Each further search of a problem finds less, so later runs move on to the others. */
@@ -205,28 +220,29 @@ static bool discount_earlier_runs(wishes *chosen, database *db, const gpu_model 
                               " JOIN gpus g ON g.id = gpu_id WHERE key = ? AND g.name = ?",
                               "ss", key, gpu->name))
             return false;
-        wish_at(chosen, place)->room_us /= (double)(1 + runs);
+        wish *wish = wish_at(chosen, place);
+        wish->room = part_of(wish->room, 1 / (double)(1 + runs));
     }
     return true;
 }
 
-/* Each problem that fits gets the least share, and the rest of the budget follows the room. */
+/* Each problem that fits gets the least share, and the rest of the budget follows the near room. */
 static void share_out(const wishes *chosen, double budget_s, request_list *requests) {
     const wish *wishes = chosen->list.items;
     double taken_us = 0;
     int count = 0;
     while (count < chosen->list.count &&
-           wishes[count].room_us >= NEGLIGIBLE_SHARE * wishes[0].room_us &&
+           wishes[count].room.whole_us >= NEGLIGIBLE_SHARE * wishes[0].room.whole_us &&
            (count == 0 || (count + 1) * LEAST_SHARE_S <= budget_s))
-        taken_us += wishes[count++].room_us;
+        taken_us += wishes[count++].room.near_us;
     const double spare_s = fmax(budget_s - count * LEAST_SHARE_S, 0);
     auto_free bool *is_listed = allocate((size_t)count + 1, sizeof *is_listed);
     for (int first = 0; first < count; first++) {
         const operation *operation = is_listed[first] ? NULL : problem_of(&wishes[first]).operation;
         for (int i = first; operation && i < count; i++) {
             const request request = {.problem = problem_of(&wishes[i]),
-                                     .share =
-                                         LEAST_SHARE_S + spare_s * wishes[i].room_us / taken_us,
+                                     .share = LEAST_SHARE_S +
+                                              spare_s * wishes[i].room.near_us / taken_us,
                                      .for_pytorch = wishes[i].for_pytorch};
             if (request.problem.operation != operation) continue;
             is_listed[i] = true;

@@ -10,7 +10,8 @@
 #define LEAST_GAIN 0.01
 
 /* Where the host sets a program's pace, a slower call is a loss however fast its kernel. So the GPU
- * must gain this many times what the host loses, beyond the host's noise. */
+ * must gain this many times what the host loses, beyond the host's noise. What the host gains
+ * counts at the same rate, but only for a kernel that is no slower. */
 #define HOST_WEIGHT 10
 #define HOST_NOISE 0.05
 
@@ -40,8 +41,10 @@ void judge_close(judge *judge) {
 /* ---- One call ---- */
 
 static bool is_faster(const verdict_row *row) {
-    const double host_loss = fmax(row->tune_host_us - (1 + HOST_NOISE) * row->pytorch_host_us, 0);
-    return row->pytorch_us - row->tune_us > LEAST_GAIN * row->pytorch_us + HOST_WEIGHT * host_loss;
+    const double host_loss = fmax(row->tune_host_us - (1 + HOST_NOISE) * row->pytorch_host_us, 0),
+                 host_gain = fmax((1 - HOST_NOISE) * row->pytorch_host_us - row->tune_host_us, 0);
+    const double needed_us = LEAST_GAIN * row->pytorch_us + HOST_WEIGHT * host_loss;
+    return row->pytorch_us - row->tune_us > fmax(needed_us - host_gain / HOST_WEIGHT, 0);
 }
 
 static bool store_verdict(judge *judge, const json_t *reply, error *error) {

@@ -5,7 +5,7 @@
 #include "tuner/run/result.h"
 
 /* With a deadline, no problem gets less than this. Those that it finds unstarted are left out. */
-#define LEAST_SHARE_S 0.3
+#define LEAST_SHARE_S 0.2
 
 typedef struct audience {
     progress_viewer *view;
