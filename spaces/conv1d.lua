@@ -15,6 +15,7 @@ return {
     include("conv1d/mma.lua"),
     include("conv1d/simt.lua"),
     include("conv1d/direct.lua"),
+    include("conv1d/weights_tma.lua"),
     include("conv1d/weights_wgmma.lua"),
     include("conv1d/weights_product.lua"),
     include("conv1d/weights_shifted.lua"),

@@ -206,7 +206,11 @@ def test_no_f64_product_follows_itself_on_the_tensor_cores(offline):
 def test_the_compiler_moves_no_access_before_the_previous_kernels_end(offline, op, family, problem):
     """It may move a load that it takes for constant, and a GPU would show that only rarely."""
     # A persistent producer skips the wait by a flag, which the branches alone do not reveal.
-    has_choice = least_capability(family) == 90 and family not in ("halo", "weights_wgmma")
+    has_choice = least_capability(family) == 90 and family not in (
+        "halo",
+        "weights_wgmma",
+        "weights_tma",
+    )
     config = f"family={family},overlap=entry" + ",persistent=false" * has_choice
     bias = int(problem.get("dtype") != "c64")
     offline.run("export", op, *HOPPER, *flags(**problem, bias=bias, config=config))

@@ -14,6 +14,7 @@ TRIALS = 6 if real_gpu() else 1
 DX, DW, UP = dict(direction="input_grad"), dict(direction="weight_grad"), dict(transposed=1)
 DEPTHWISE = dict(cin=3, cout=3, groups=3)
 THIN = dict(cin=24, cout=16, taps=3, dtype="f16")
+WIDE = dict(cin=64, cout=64, taps=3, dtype="f16")
 GROUPED = dict(cin=6, cout=10, groups=2)
 LEAKY = dict(bias=1, activation="leaky_relu", slope=0.2, residual=1)
 
@@ -51,6 +52,11 @@ FAMILIES = [
     ("overlap_save", DEPTHWISE | UP | LEAKY | dict(taps=20, pad_left=25)),
     ("weights_wgmma", THIN | DW | dict(dilation=3, pad_left=3, bias=1)),
     ("weights_wgmma", GROUPED | DW | UP | dict(taps=5, stride=2, dtype="tf32", flip=1, bias=1)),
+    ("weights_tma,strips=3", WIDE | DW | dict(stride=2, pad_left=3, bias=1)),
+    ("weights_tma,strips=2", WIDE | DW | UP | dict(dilation=3, pad_left=2, flip=1, bias=1)),
+    ("weights_tma,consumers=2", WIDE | DW | dict(cin=128, taps=2, stride=3, dtype="bf16")),
+    ("weights_tma,tile_n=160", WIDE | DW | dict(cout=160, taps=1, dtype="tf32", bias=1)),
+    ("weights_tma", WIDE | DW | dict(cin=128, groups=2, stride=2, pad_right=70, dtype="tf32")),
     ("weights_product,split_k=3", THIN | DW | dict(stride=2, dilation=3, pad_left=3, bias=1)),
     ("weights_product", THIN | DW | UP | dict(cin=18, groups=2, stride=5, flip=1)),
     ("weights_product", THIN | DW | dict(cin=32, groups=2, stride=3, pad_left=2, layout="nlc")),
@@ -88,6 +94,8 @@ def test_one_winner_serves_any_length_and_batch(tune, library, needs, config, pr
         ("toeplitz", DEPTHWISE | DX | dict(taps=9, dilation=3, pad_left=8, dtype="bf16")),
         ("polyphase", DEPTHWISE | UP | dict(taps=4, stride=2, pad_left=1, strided=1)),
         ("weights_wgmma", THIN | DW | dict(pad_left=1, pad_right=1, strided=1)),
+        ("weights_tma", WIDE | DW | dict(pad_left=1, pad_right=1, bias=1)),
+        ("weights_tma", WIDE | DW | dict(taps=1, dtype="tf32")),
         ("weights_product", THIN | DW | dict(dilation=4, pad_left=4, pad_right=4, dtype="tf32")),
         ("weights_product", THIN | DW | dict(pad_left=1, pad_right=1, strided=1)),
         ("halo,filters=16", THIN | dict(bias=1, activation="relu")),
@@ -118,6 +126,17 @@ def test_a_spread_filter_carries_a_nan_only_as_far_as_its_taps(tune, library, ne
     x[0, 0, 7] = np.nan
     _, after = call(library, DEFAULTS | problem, dict(x=x, w=np.ones((channels, channels, 3)), y=y))
     assert np.flatnonzero(np.isnan(after["y"][0, 0])).tolist() == [14, 15, 16]
+
+
+def test_a_nan_does_not_reach_the_channels_that_lie_next_to_it(tune, library, needs):
+    problem = WIDE | DW | dict(length=67, pad_left=1, pad_right=1)
+    tune_family(tune, needs, "weights_tma", **problem)
+    x, dy = np.ones((2, 1, 64, 67))
+    x[0, 5], dy[0, 9] = np.nan, np.nan
+    _, after = call(library, DEFAULTS | problem, dict(x=x, dy=dy, dw=np.zeros((64, 64, 3))))
+    expected = np.tile([66.0, 67, 66], (64, 64, 1))
+    expected[:, 5] = expected[9] = np.nan
+    np.testing.assert_array_equal(after["dw"], expected)
 
 
 def test_a_band_carries_an_infinity_only_as_far_as_its_taps(tune, library, needs):

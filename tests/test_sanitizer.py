@@ -73,6 +73,11 @@ CASES = [
     ("conv1d", "family=weights_wgmma", DENSE | dict(dtype="f16", direction="weight_grad")),
     ("conv1d", "family=weights_product", DENSE | dict(dtype="f16", direction="weight_grad")),
     ("conv1d", "family=weights_shifted", DENSE | dict(dtype="f16", direction="weight_grad")),
+    (
+        "conv1d",
+        "family=weights_tma",
+        DENSE | dict(cin=128, cout=64, dtype="f16", direction="weight_grad"),
+    ),
     ("conv1d", "family=weights_rows", DEPTHWISE | dict(direction="weight_grad")),
     ("conv1d", "family=weights_simt", DENSE | dict(direction="weight_grad", layout="nlc")),
 ]

@@ -151,6 +151,7 @@ static void relax(problem *problem, const char *config) {
                                          "direct",
                                          "weights_simt",
                                          "weights_rows",
+                                         "weights_tma",
                                          "weights_wgmma",
                                          "weights_product",
                                          "weights_shifted",

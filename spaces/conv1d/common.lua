@@ -84,13 +84,13 @@ function common.stacked(conv, columns, rows, row_stride, group_stride, signal_st
   end
 end
 
-local function append(list, more)
+function common.append(list, more)
   return table.move(more, 1, #more, #list + 1, list)
 end
 
 -- Only the kernels for a strided x take its strides.
 function common.add_strides(args, p)
-  return append(args, p.strided == 1 and { i32(p.x_row_stride), i64(p.x_batch_stride) } or {})
+  return common.append(args, p.strided == 1 and { i32(p.x_row_stride), i64(p.x_batch_stride) } or {})
 end
 
 -- A launch with PROBLEM_PARAMETERS, and then any further arguments.
@@ -101,7 +101,7 @@ function common.step(c, p, entry, blocks, ...)
   args[#args + 1] = p.activation == "leaky_relu" and f32(p.slope) or nil
   return {
     entry = entry, grid = blocks, block = c.threads, shared = c.shared_bytes, programmatic = c.overlap ~= "off",
-    args = append(args, { ... }),
+    args = common.append(args, { ... }),
   }
 end
 

@@ -178,7 +178,7 @@ return {
   preferences = {
     ["few of a tile's filters are wasted"] = function(filters, p)
       return round_up(p.group_cout, filters) <= max(round_up(p.group_cout, 8), p.group_cout * 5 // 4)
-        and filters * p.phases >= min(p.group_cout * p.phases, 64) * 3 // 4
+        and filters <= round_up(p.group_cout, 32) and filters * p.phases >= min(p.group_cout * p.phases, 64) * 3 // 4
     end,
     ["few of a step's channels are wasted"] = function(frames, channels, p)
       local all = depth(frames, p)

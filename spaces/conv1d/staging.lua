@@ -7,6 +7,7 @@ local INSTRUCTION_EXTRA = 26 -- one wgmma must fit in an equal share, however th
 
 -- The cost model, for one multiprocessor.
 local SHARED_BYTES_PER_CLOCK, PRODUCTS_PER_CLOCK = 128, 2048 -- the products are of 16-bit numbers
+staging.SHARED_BYTES_PER_CLOCK = SHARED_BYTES_PER_CLOCK
 staging.MEMORY_LATENCY, staging.L2_LATENCY = 700, 350 -- in clocks
 staging.MEMORY_BYTES_PER_CLOCK, staging.L2_BYTES_PER_CLOCK = 13, 30
 
@@ -16,12 +17,12 @@ end
 
 -- A loader's registers and a consumer's, where a consumer keeps `held` for instructions of this width.
 -- Returns nil if they do not fit.
-function staging.registers(held, width, consumers, loaders, resident, gpu)
+function staging.registers(held, width, consumers, loaders, resident, gpu, least_loader)
   local groups = consumers + loaders
   local share = min(248, gpu.registers_per_multiprocessor // (resident * 128 * groups) // 8 * 8)
   local consumer = max(share, round_up(held + CONSUMER_EXTRA, 8))
   local loader = (groups * share - consumers * consumer) // loaders // 8 * 8
-  if consumer <= 248 and loader >= LEAST_LOADER and width // 2 + INSTRUCTION_EXTRA <= share then
+  if consumer <= 248 and loader >= (least_loader or LEAST_LOADER) and width // 2 + INSTRUCTION_EXTRA <= share then
     return loader, consumer
   end
 end

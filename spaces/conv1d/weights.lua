@@ -44,7 +44,7 @@ end
 -- also makes the parts of the bias's gradient.
 function weights.derive(own, p)
   return product.copy({
-    interleave = 1, has_partials = own.splits > 1, summing_threads = THREADS, slices = own.splits >= 16 and 8 or 1,
+    interleave = 1, dealt = 1, has_partials = own.splits > 1, summing_threads = THREADS, slices = own.splits >= 16 and 8 or 1,
     sums_bias = false, bias_splits = own.sums_bias and own.splits or p.bias_splits,
   }, own)
 end
@@ -79,10 +79,11 @@ function weights.add_summing(steps, c, p, offset)
   return steps
 end
 
-function weights.launch(c, p)
+-- The family's kernel may take `more` arguments.
+function weights.launch(c, p, more)
   local own = {
     entry = "weight_grad", grid = c.blocks, block = c.threads, shared = c.shared_bytes,
-    programmatic = c.overlap ~= "off", args = weights.arguments(c, p, 0),
+    programmatic = c.overlap ~= "off", args = common.append(weights.arguments(c, p, 0), more or {}),
   }
   return weights.add_summing({ own }, c, p, 0)
 end

@@ -6,7 +6,7 @@
 // That sum is long and dw is small, so a family divides it into SPLITS parts. sum_parts adds those in a fixed order, so
 // results repeat bit for bit. The bias's gradient is summed in the same way. Its parts come from the family's kernel if
 // that SUMS_BIAS, and otherwise from a second pass over dy.
-// Reads: splits, has_partials, sums_bias, bias_splits, slices, summing_threads, interleave, shared_bytes, p.type, p.narrow, p.wide,
+// Reads: splits, has_partials, sums_bias, bias_splits, slices, summing_threads, interleave, dealt, shared_bytes, p.type, p.narrow, p.wide,
 //   p.groups, p.taps, p.stride, p.dilation, p.pad_left, p.flip, p.transposed, p.channels_last, p.cout, p.batch, p.strided.
 #pragma once
 #include "../common/narrow.cuh"
@@ -20,11 +20,14 @@ constexpr int TAPS = @(p.taps), STRIDE = @(p.stride), DILATION = @(p.dilation), 
 constexpr int SPLITS = @(splits), BIAS_SPLITS = @(bias_splits), SHARED_BYTES = @(shared_bytes);
 constexpr bool HAS_PARTIALS = @(has_partials), SUMS_BIAS = @(sums_bias), FLIP = @(p.flip == 1), CHANNELS_LAST = @(p.channels_last);
 
-// A narrow channel has ROWS weights. They are numbered with INTERLEAVE wide channels side by side at each tap.
-constexpr int ROWS = WIDE_GROUP * TAPS, INTERLEAVE = @(interleave);
+// Which of COUNT channels has this place, when they are dealt out to HANDS sets that then lie one after another.
+template <int COUNT, int HANDS> INLINE unsigned dealt(unsigned place) { return place % (COUNT / HANDS) * HANDS + place / (COUNT / HANDS); }
+
+// A narrow channel has ROWS weights. They are numbered with INTERLEAVE wide channels side by side at each tap, in DEALT sets.
+constexpr int ROWS = WIDE_GROUP * TAPS, INTERLEAVE = @(interleave), DEALT = @(dealt);
 constexpr long long ELEMENTS = (long long)NARROW * ROWS;
 static_assert(WIDE_GROUP % INTERLEAVE == 0, "the rows are whole sets of channels");
-INLINE int channel_of(unsigned row) { return row / (INTERLEAVE * TAPS) * INTERLEAVE + row % INTERLEAVE; }
+INLINE int channel_of(unsigned row) { return row / (INTERLEAVE * TAPS) * INTERLEAVE + dealt<INTERLEAVE, DEALT>(row % INTERLEAVE); }
 INLINE int tap_of(unsigned row) { return row / INTERLEAVE % TAPS; }
 
 struct Side {
