@@ -70,8 +70,9 @@ static void wish_for(wishes *wishes, const problem *problem, room room, bool for
     const problem_words key = problem_text(problem, PROBLEM_KEY);
     if (!json_object_get(wishes->places, key.text)) {
         put_integer(wishes->places, key.text, wishes->list.count);
-        LIST_ADD(wishes->list,
-                 (wish){duplicate_text(problem_text(problem, PROBLEM_FULL).text), {0}, true, -1});
+        LIST_ADD(
+            wishes->list,
+            (wish){duplicate_text(problem_text(problem, PROBLEM_FULL).text), {0, 0}, true, -1});
     }
     wish *wish = wish_at(wishes, json_object_get(wishes->places, key.text));
     add_room(&wish->room, room);
@@ -191,7 +192,7 @@ static void fold(const wishes *seen, const json_t *members, bool dynamic, wishes
         axis = wish->axis;
         while (axis >= 0 && problem.fields[axis].high > band_top(number)) number++;
         band *band = &bands[number];
-        if (band->members++ == 0) *band = (struct band){1, problem, {0}, true};
+        if (band->members++ == 0) *band = (struct band){1, problem, {0, 0}, true};
         range_include(&band->range, &problem);
         const double worth = !stands_alone ? 1 : dynamic ? DYNAMIC_UNSEEN_WORTH : UNSEEN_WORTH;
         add_room(&band->room, part_of(wish->room, worth));
