@@ -227,7 +227,9 @@ return {
     local outputs, halo_bytes = 64 * strips * c.filters * p.phases, steps * c.inputs * c.channels * p.type.bytes
     local instructions = steps * c.products * strips * c.channels * p.type.bytes // 32
     local storing = CLOCKS.per_tile + CLOCKS.per_output * outputs + CLOCKS.per_chunk * steps * c.products / c.chunk
-    local gathering = c.gathers and GATHERED_CLOCKS * ceil_div(p.stride * p.type.bytes, 4) // p.type.bytes or nil
+    local views = p.dilation == 1 and c.chunk == c.products and ceil_div(c.products, c.parts) or c.products
+    local gathering = c.gathers
+      and GATHERED_CLOCKS * ceil_div(p.stride * p.type.bytes, 4) // p.type.bytes * views / c.products or nil
     local multiplying = instructions * staging.instruction_clocks(c.width, gathering) + storing / c.resident
     local loading = steps * (c.gathers and staging.MEMORY_LATENCY / (c.stages - 1) / c.resident
       or staging.waiting_clocks(c) + CLOCKS.per_piece * c.pieces)

@@ -22,8 +22,8 @@ struct Multiplier {
     static INLINE float *part(float *accumulators, int strip, int product) { return accumulators + strip * STRIP + part_of(product) * (WIDTH / 2); }
 
     //% if gathers then
-    // Half of a product is gathered while the half before it is multiplied.
-    static constexpr int PASSES = 2 * CHUNK, SLICES = UNITS / 4;
+    // Half of a view is gathered while the half before it is multiplied. Neighbouring taps of different phases share a view.
+    static constexpr int SHARERS = DILATION == 1 && CHUNK == PRODUCTS ? PARTS : 1, PASSES = 2 * ceil_div(CHUNK, SHARERS), SLICES = UNITS / 4;
     unsigned starts[PER_UNIT]; // of the lane's rows in a block
 
     INLINE Multiplier(const Problem &problem, const Tile &tile, unsigned first_place) {
@@ -42,14 +42,17 @@ struct Multiplier {
     }
 
     INLINE void start(float *accumulators, const unsigned char *halo, unsigned weights, int first_product, int pass) const {
-        const int product = first_product + pass / 2, first_k = pass % 2 * 2 * SLICES;
-        const T *const view = reinterpret_cast<const T *>(halo) + first_row_of(product);
+        const int first = pass / 2 * SHARERS, first_k = pass % 2 * 2 * SLICES;
+        const T *const view = reinterpret_cast<const T *>(halo) + first_row_of(first_product + first);
         unsigned fragments[SLICES * STRIPS][4];
 #pragma unroll
         for (int i = 0; i < 4 * SLICES * STRIPS; i++) fragments[i / 4][i % 4] = gather(view, first_k + i / 4 / STRIPS * 2 + i / 2 % 2, i / 4 % STRIPS * 64 + i % 2 * 8);
         wgmma_begin();
 #pragma unroll
-        for (int i = 0; i < SLICES * STRIPS; i++) wgmma(part(accumulators, i % STRIPS, product), fragments[i], b(weights, pass / 2, first_k + i / STRIPS * 2), true);
+        for (int in_chunk = first; in_chunk < least(first + SHARERS, CHUNK); in_chunk++) {
+#pragma unroll
+            for (int i = 0; i < SLICES * STRIPS; i++) wgmma(part(accumulators, i % STRIPS, first_product + in_chunk), fragments[i], b(weights, in_chunk, first_k + i / STRIPS * 2), true);
+        }
     }
     //% else
     static constexpr int PASSES = 1;

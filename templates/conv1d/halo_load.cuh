@@ -23,34 +23,52 @@ struct Source {
     // How many elements late a channel's row lies in the halo.
     INLINE int shift(unsigned channel) const { return @(aligned) ? 0 : (misalignment(corner) + channel * unsigned(channel_step) + ORIGIN) % PER_UNIT; }
 
-    // Starts copying the aligned units that hold the halo, but for those that cross an end of the signal.
-    // A warp takes four neighbouring rows at a time, with eight lanes along each.
-    INLINE void copy_units(T *halo, unsigned thread) const {
-#pragma unroll 2
-        for (unsigned row = thread / 8; row < CHANNELS; row += TEAM / 8) {
+    // A unit can cross an end of its row. A copy clears what follows a row, but not what precedes it, which only padding reads.
+    // Nor may a copy reach out of the tensor. Such units go through registers, and the loader then waits for each step.
+    static constexpr bool WHOLE_UNITS = @(aligned) || @(p.align == 16) && !STRIDED && CIN % PER_UNIT == 0; // of the tensor
+    static constexpr bool COPIES_HEADS = @(aligned) || WHOLE_UNITS && ORIGIN >= 0;
+
+    INLINE bool has_heads() const { return first < (COPIES_HEADS ? 0 : PER_UNIT); }
+    INLINE bool has_tails() const { return first > problem.length - INPUTS; }
+
+    // Starts copying the aligned units that hold the halo. A warp takes four neighbouring rows at a time, with eight lanes along each.
+    template <bool AT_EDGE> INLINE void copy_units(T *halo, unsigned thread) const {
+#pragma unroll 4
+        for (unsigned rows_above = 0; rows_above < CHANNELS; rows_above += TEAM / 8) {
+            const unsigned row = rows_above + thread / 8;
             const int channel = row / BLOCK * BLOCK + row % 4 * PER_UNIT + row % BLOCK / 4, own = thread % 8 * PER_UNIT, start = first - shift(channel) + own;
             const int length = RAGGED_K && depth + channel >= DEPTH ? -PER_UNIT : problem.length;
             const T *const from = corner + (depth + channel) * channel_step + start;
 #pragma unroll
             for (int input = 0; input < INPUTS; input += 8 * PER_UNIT) {
-                const int at = start + input;
-                const bool is_outside = at <= -PER_UNIT || at >= length, is_inside = at >= 0 && at <= length - PER_UNIT;
-                if ((input + 8 * PER_UNIT <= INPUTS || own < INPUTS - input) && (@(aligned) || is_outside || is_inside))
-                    copy_async<PER_UNIT>(halo + row * PITCH + own + input, from + input, is_outside ? 0 : PER_UNIT);
+                const int at = start + input, valid = !AT_EDGE ? PER_UNIT : at <= -PER_UNIT ? 0 : max(0, min(length - at, PER_UNIT));
+                const bool is_left_out = AT_EDGE && valid > 0 && (!COPIES_HEADS && at < 0 || !WHOLE_UNITS && valid < PER_UNIT);
+                if ((rows_above + TEAM / 8 <= CHANNELS || row < CHANNELS) && (input + 8 * PER_UNIT <= INPUTS || own < INPUTS - input) && !is_left_out)
+                    copy_async<PER_UNIT>(halo + row * PITCH + own + input, from + input, valid);
             }
         }
     }
 
-    // The units that cross an end of the signal go through registers.
+    // The units that were left out.
     INLINE void copy_ends(T *halo, unsigned thread) const {
+        constexpr int ENDS = WHOLE_UNITS ? 1 : 2;
 #pragma unroll 1
-        for (int end = thread; end < 2 * min(CHANNELS, DEPTH - depth); end += TEAM) {
-            const int channel = end / 2, start = first - shift(channel), input = (end % 2 * (problem.length - 1) - start) & -PER_UNIT, at = start + input;
-            if (unsigned(input) >= INPUTS || (end % 2 ? at < 0 || at <= problem.length - PER_UNIT : at == 0)) continue;
+        for (int end = thread; end < ENDS * min(CHANNELS, DEPTH - depth); end += TEAM) {
+            const int channel = end / ENDS, start = first - shift(channel), input = (end % ENDS * (problem.length - 1) - start) & -PER_UNIT, at = start + input;
+            if (unsigned(input) >= INPUTS || (end % ENDS ? at < 0 || at <= problem.length - PER_UNIT : at == 0)) continue;
             Run<PER_UNIT, false> unit;
             unit.read_at_edge(corner + (depth + channel) * channel_step + at, at, problem.length);
             vector_at<4>(reinterpret_cast<unsigned *>(halo + row_of_channel(channel) * PITCH + input)) = read_run<4, 1>(unit.words, 4);
         }
+    }
+
+    INLINE void copy(Halos &halos, unsigned thread) const {
+        T *const halo = reinterpret_cast<T *>(halos.buffer());
+        if (has_heads() || has_tails() || RAGGED_K && depth + CHANNELS > DEPTH) copy_units<true>(halo, thread);
+        else copy_units<false>(halo, thread);
+        halos.full(halos.stage).arrive_after_copies();
+        if (!COPIES_HEADS && (has_heads() || !WHOLE_UNITS && has_tails())) copy_ends(halo, thread);
+        halos.full(halos.stage).arrive();
     }
 
     INLINE void prefetch(unsigned) const {}
@@ -133,10 +151,7 @@ INLINE void load_halos(const Problem &problem, Halos &halos, unsigned thread) {
             const Source source(problem, tile, step);
             //% if gathers then
             halos.await_empty();
-            source.copy_units(reinterpret_cast<T *>(halos.buffer()), thread);
-            halos.full(halos.stage).arrive_after_copies();
-            if (!@(aligned) && (source.first < PER_UNIT || source.first > problem.length - INPUTS)) source.copy_ends(reinterpret_cast<T *>(halos.buffer()), thread);
-            halos.full(halos.stage).arrive();
+            source.copy(halos, thread);
             halos.advance();
             //% else
             move_pieces<Source::PIECES, TEAM, IN_FLIGHT>(

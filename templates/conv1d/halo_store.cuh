@@ -43,7 +43,7 @@ struct Output {
         }
     }
     //% else
-    // A lane's outputs for one filter, PIECE neighbouring phases at a time.
+    // A lane's outputs for one filter, PIECE neighbouring phases at a time. `row` starts at the lane's first place.
     template <int PIECE> INLINE void put(const float *accumulators, T *row, int filter, int first_column, int column, int phase) const {
 #pragma unroll
         for (int place = 0; place < 2 * STRIPS; place++) {
@@ -54,7 +54,7 @@ struct Output {
                 values[i] = finish(accumulators[index(place, first_column + i * FILTERS, column)], filter);
                 if (RESIDUAL && filter < filters && exists(position + i)) values[i] += to_float(problem.residual[corner - problem.y + filter * filter_step + position + i]);
             }
-            vector_at<PIECE>(row + position) = narrowed<T>(values);
+            vector_at<PIECE>(row + (place / 2 * 64 + place % 2 * 8) * PHASES + phase) = narrowed<T>(values);
         }
     }
 
@@ -79,71 +79,79 @@ struct Output {
         return fill_by_matrices(accumulators, rows, slab);
         //% end
         constexpr int PIECE = WHOLE_BLOCKS ? gcd(PHASES, PER_UNIT) : 1;
+        T *const own = rows + own_place(0) * PHASES + (WHOLE_BLOCKS ? own_column(0) * BOX_ROW : 0); // all else is a constant further
 #pragma unroll
         for (int i = 0; i < (WHOLE_BLOCKS ? SLAB : WIDTH) / 4; i++) {
             const int column = i / 2 * 8 + own_column(i % 2);
             if constexpr (WHOLE_BLOCKS) {
 #pragma unroll
                 for (int phase = 0; phase < PHASES; phase += PIECE)
-                    put<PIECE>(accumulators, rows + column * BOX_ROW, slab + column, phase * FILTERS + slab + i / 2 * 8, i % 2, phase);
+                    put<PIECE>(accumulators, own + (i / 2 * 8 + i % 2) * BOX_ROW, slab + column, phase * FILTERS + slab + i / 2 * 8, i % 2, phase);
             } else if (column < PHASES * FILTERS) {
-                put<PIECE>(accumulators, rows + column % FILTERS * BOX_ROW, column % FILTERS, i / 2 * 8, i % 2, column / FILTERS);
+                put<PIECE>(accumulators, own + column % FILTERS * BOX_ROW, column % FILTERS, i / 2 * 8, i % 2, column / FILTERS);
             }
         }
     }
 
-    // The places in a filter's row of the box that exist, and those of them that make aligned units of the output.
-    struct Stretch {
-        T *out;
-        int least, beyond, first_unit, units;
+    // A thread drains every DOWN-th row of each box. Such rows lie equally late in the output, so it plans for the first alone.
+    static constexpr int ROW_UNITS = SPAN / PER_UNIT, DOWN = SLAB <= 2 ? SLAB : SLAB <= 4 ? 4 : SLAB <= 8 ? 8 : 128 / gcd(16, ROW_UNITS), ACROSS = 128 / DOWN;
+    static_assert(SLAB == FILTERS && SLAB <= DOWN || SLAB % PER_UNIT == 0 && DOWN % PER_UNIT == 0, "a thread's rows are whole units apart");
 
-        INLINE Stretch(const Output &output, int filter)
-            : out(output.corner + filter * output.filter_step), least(PHASES > 1 ? max(0, -output.first) : 0), beyond(min(SPAN, output.problem.outputs - output.first)),
-              first_unit(least + (ALIGNED ? 0 : -misalignment(out + least) % PER_UNIT)), units(max(0, beyond - first_unit) / PER_UNIT) {}
+    struct Drain {
+        const Output &output;
+        int own = threadIdx.x % 128 / ACROSS;
+        const T *row;
+        T *out = output.corner + own * output.filter_step;
+        // The places that exist, and those of them that make aligned units of the output.
+        int least = PHASES > 1 ? max(0, -output.first) : 0, beyond = min(SPAN, output.problem.outputs - output.first);
+        int first_unit = least + (ALIGNED ? 0 : -misalignment(out + least) % PER_UNIT), units = max(0, beyond - first_unit) / PER_UNIT;
+
+        INLINE Drain(const Output &output, const T *box) : output(output), row(box + own * BOX_ROW) {}
+
+        // Calls work(rows further in the box, elements further in the output) for each of the thread's rows.
+        template <typename Work> INLINE void for_each_row(int slab, Work work) const {
+#pragma unroll
+            for (int down = 0; down < SLAB; down += DOWN)
+                if (!RAGGED_N && down + DOWN <= SLAB || own + down < min(SLAB, output.filters - slab)) work(down, (slab + down) * output.filter_step);
+        }
+
+        // The store indexes whole units. At an element's address, NVRTC 13.0 would split it into single elements.
+        INLINE void store_units(int slab) const {
+#pragma unroll 4
+            for (int first = 0; first < ROW_UNITS; first += ACROSS) {
+                const int unit = first + threadIdx.x % ACROSS;
+                if (unit >= units) break;
+                const Words *const from = reinterpret_cast<const Words *>(row) + unsigned(first_unit) / PER_UNIT + unit;
+                for_each_row(slab, [&](int down, long long further) {
+                    typedef Vector<T, PER_UNIT> Unit;
+                    const Words *const pair = from + down * (BOX_ROW / PER_UNIT);
+                    const Words words = ALIGNED ? pair[0] : bits_as<Words>(realigned(bits_as<Unit>(pair[0]), bits_as<Unit>(pair[1]), unsigned(first_unit) % PER_UNIT));
+                    reinterpret_cast<Words *>(out + first_unit)[further / PER_UNIT + unit] = words;
+                });
+            }
+        }
+
+        // What lies before a row's first unit and after its last.
+        INLINE void store_ends(int slab) const {
+#pragma unroll
+            for (int first = 0; first < 2 * PER_UNIT; first += ACROSS) {
+                const int end = first + threadIdx.x % ACROSS, is_head = end < PER_UNIT;
+                const int at = is_head ? least + end : first_unit + (units - 1) * PER_UNIT + end;
+                if (end < 2 * PER_UNIT && at < (is_head ? min(first_unit, beyond) : beyond))
+                    for_each_row(slab, [&](int down, long long further) { out[further + at] = row[down * BOX_ROW + at]; });
+            }
+        }
     };
 
-    // Calls work(stretch, the row in the box, place) for the thread's share of PLACES places in each of `count` rows.
-    // In both ways to drain a box only the stores have conditions, so that the compiler can put the reads first.
-    template <int PLACES, typename Work> INLINE void for_each_place(const T *rows, int slab, int count, Work work) const {
-#pragma unroll 4
-        for (int first = 0; first < SLAB * PLACES; first += 128) {
-            const unsigned i = first + threadIdx.x % 128;
-            Stretch stretch(*this, slab + i / PLACES);
-            if ((RAGGED_N || SLAB * PLACES % 128 != 0) && int(i / PLACES) >= count) stretch.beyond = stretch.units = 0;
-            work(stretch, rows + (SLAB * PLACES % 128 == 0 ? i / PLACES : min(i / PLACES, SLAB - 1u)) * BOX_ROW, int(i % PLACES));
-        }
-    }
-
-    // The store indexes whole units. At `out + at`, NVRTC 13.0 would split it into single elements.
-    INLINE void drain_units(const T *rows, int slab, int count) const {
-        for_each_place<SPAN / PER_UNIT>(rows, slab, count, [](const Stretch &stretch, const T *row, int unit) {
-            const unsigned at = stretch.first_unit + unit * PER_UNIT;
-            const Words *const from = reinterpret_cast<const Words *>(row) + min(at, SPAN - 1u) / PER_UNIT;
-            Words words = from[0];
-            if (!ALIGNED) words = bits_as<Words>(realigned(bits_as<Vector<T, PER_UNIT>>(words), bits_as<Vector<T, PER_UNIT>>(from[1]), at % PER_UNIT));
-            if (unit < stretch.units) reinterpret_cast<Words *>(stretch.out + stretch.first_unit)[unit] = words;
-        });
-    }
-
-    // What lies before a row's first unit and after its last.
-    INLINE void drain_ends(const T *rows, int slab, int count) const {
-        for_each_place<PER_UNIT>(rows, slab, count, [](const Stretch &stretch, const T *row, int element) {
-            const int head = stretch.least + element, tail = stretch.first_unit + stretch.units * PER_UNIT + element;
-            const T at_head = row[head], at_tail = row[tail];
-            if (head < min(stretch.first_unit, stretch.beyond)) stretch.out[head] = at_head;
-            if (tail < stretch.beyond) stretch.out[tail] = at_tail;
-        });
-    }
-
     INLINE void store(const float *accumulators, T *box) const {
+        const Drain drain(*this, box);
 #pragma unroll
         for (int slab = 0; slab < FILTERS; slab += SLAB) {
             sync_some<128>(1 + threadIdx.x / 128, false);
             fill(accumulators, box, slab);
             sync_some<128>(1 + threadIdx.x / 128, false);
-            const int count = min(SLAB, filters - slab);
-            drain_units(box, slab, count);
-            if (!ALIGNED || problem.outputs % PER_UNIT != 0) drain_ends(box, slab, count);
+            drain.store_units(slab);
+            if (!ALIGNED || problem.outputs % PER_UNIT != 0) drain.store_ends(slab);
         }
     }
     //% end
