@@ -21,7 +21,7 @@ VOCODER_SIZES = "8x400", "8x333", "8x471", "5x400"  # batch by frames; the first
 Step = Callable[[], Any]
 
 
-def captured(step: Step) -> Step:
+def captured(step: Step, hooked: bool) -> Step:
     graph = torch.cuda.CUDAGraph()
     step()
     with torch.cuda.graph(graph):
@@ -30,29 +30,30 @@ def captured(step: Step) -> Step:
     return replay
 
 
-def compiled(step: Step) -> Step:
-    """Compiles afresh, since what is compiled depends on whether the hooks are on."""
-    torch.compiler.reset()
-    made: Step = torch.compile(step)
+def compiled(step: Step, hooked: bool) -> Step:
+    """What is compiled depends on whether the hooks are on, so each way needs code of its own.
+    PyTorch keeps code apart by its options, even by one that only repeats a default."""
+    made: Step = torch.compile(step, options={"max_autotune": False} if hooked else None)
     return made
 
 
-FORMS: dict[str, Callable[[Step], Step]] = {
-    "eager": lambda step: step,
+FORMS: dict[str, Callable[[Step, bool], Step]] = {
+    "eager": lambda step, hooked: step,
     "compiled": compiled,
     "graph": captured,
 }
 
 
-def each_way(measure: Callable[[], Any]) -> tuple[Any, Any]:
+def each_way(measure: Callable[[bool], Any]) -> tuple[Any, Any]:
     libtune.disable()
-    theirs = measure()
+    theirs = measure(False)
     libtune.enable()
-    return theirs, measure()
+    return theirs, measure(True)
 
 
 def times(step: Step, form: str) -> dict[str, float]:
-    turns = [each_way(lambda: PROGRAMS["milliseconds"](FORMS[form](step))) for _ in range(TURNS)]
+    steps = each_way(lambda hooked: FORMS[form](step, hooked))
+    turns = [each_way(lambda hooked: PROGRAMS["milliseconds"](steps[hooked])) for _ in range(TURNS)]
     theirs, ours = map(statistics.median, zip(*turns, strict=True))
     return {"pytorch_ms": theirs, "tune_ms": ours}
 
@@ -75,7 +76,7 @@ def errors(step: Step) -> dict[str, float]:
     for module in everything(torch.nn.Module):
         for name in {"p", "dropout", "attention_dropout"} & vars(module).keys():
             setattr(module, name, 0.0)
-    results = each_way(lambda: step().double().cpu())
+    results = each_way(lambda hooked: step().double().cpu())
     libtune.disable()
     for tensor in everything(torch.Tensor):
         if tensor.is_floating_point() and tensor.is_leaf:
@@ -99,7 +100,7 @@ def main() -> None:
     with torch.device("cuda"):
         step = PROGRAMS[name]()
     if os.environ.get("TUNE_RUN"):
-        PROGRAMS["milliseconds"](step if form == "dynamic" else FORMS[form](step))
+        PROGRAMS["milliseconds"](step if form == "dynamic" else FORMS[form](step, True))
     elif form == "dynamic":
         print(json.dumps({"sizes": {size: vocoder_times(size) for size in VOCODER_SIZES}}))
     else:

@@ -44,8 +44,8 @@ end
 -- also makes the parts of the bias's gradient.
 function weights.derive(own, p)
   return product.copy({
-    interleave = 1, dealt = 1, has_partials = own.splits > 1, summing_threads = THREADS, slices = own.splits >= 16 and 8 or 1,
-    sums_bias = false, bias_splits = own.sums_bias and own.splits or p.bias_splits,
+    interleave = 1, dealt = 1, has_partials = own.splits > 1, summing_threads = THREADS,
+    slices = own.splits >= 16 and 8 or 1, sums_bias = false, bias_splits = own.sums_bias and own.splits or p.bias_splits,
   }, own)
 end
 

@@ -43,7 +43,8 @@ return {
   applies = function(p, gpu)
     return staging.applies(p, gpu) and not p.channels_last and p.strided == 0 and p.align == 16
       and p.wide.group % LINES == 0 and p.narrow.group % tile_k(p) == 0 and pitch(1, p) * p.type.bytes <= MOST_BOX_BYTES
-      and p.elements < 1 << 31 and largest(p.wide.length) + largest(p.narrow.length) * p.stride + p.span + p.pad_left < 1 << 27
+      and largest(p.wide.length) + largest(p.narrow.length) * p.stride + p.span + p.pad_left < 1 << 27
+      and p.elements < 1 << 31
       and 1.0 * largest(p.batch) * max(p.narrow.channels, p.wide.channels, largest(p.narrow.length)) < 1 << 31
   end,
 
@@ -96,7 +97,8 @@ return {
   estimate = function(c, p, gpu)
     local strips, is_settled = c.consumers * c.strips, p.narrow.align < 16 or p.type.bytes == 4
     local slice = c.strips * staging.instruction_clocks(c.tile_n, 16 * ceil_div(p.stride, 2))
-    local multiplying = CLOCKS.per_step + 4 * max(c.consumers * slice, c.gathers_ahead and 0 or slice + CLOCKS.gathering)
+    local alone = c.gathers_ahead and slice or slice + CLOCKS.gathering
+    local multiplying = CLOCKS.per_step + 4 * max(c.consumers * slice, alone)
     local through_shared = c.stage_bytes + (is_settled and 2 or 0) * c.tile_n * STEP_BYTES
       + 4 * strips * 32 * (c.tile_n + LINES * ceil_div(p.stride, 2))
     local step = max(multiplying, through_shared / staging.SHARED_BYTES_PER_CLOCK,
