@@ -1,11 +1,13 @@
 """What whole networks need of conv1d: thin and transposed layers, both gradients, and their
 epilogues. Each winner passes the tuner's checks, and then meets PyTorch in f64."""
 
+import random
+
 import numpy as np
 import pytest
 from ops.conv1d import DEFAULTS, call, check_convolution, convolve, output_shape
 
-from command import flags, real_gpu
+from command import flags, random_problems, real_gpu
 from library import BAD_ARGUMENT, MISS, OK
 from spaces import least_capability
 
@@ -109,6 +111,33 @@ def test_aligned_and_strided_rows(tune, library, needs, config, problem):
     problem = problem | dict(batch=3, length=136)
     tune_family(tune, needs, config, **problem)
     check_convolution(library, **problem)
+
+
+def random_wide_layer(seed):
+    draw = random.Random(seed)
+    most, longest = (4, 3000) if real_gpu() else (2, 300)
+    groups, taps, dilation = draw.choice([1, 1, 2]), draw.randint(1, 5), draw.choice([1, 1, 2, 5])
+    span = (taps - 1) * dilation + 1
+    layer = {name: groups * 64 * draw.randint(1, most) for name in ("cin", "cout")}
+    layer |= {name: draw.choice([0, draw.randrange(span)]) for name in ("pad_left", "pad_right")}
+    layer |= {name: int(draw.random() < 0.3) for name in ("transposed", "flip", "bias")}
+    return layer | dict(
+        batch=draw.randint(1, most),
+        length=span + draw.randrange(draw.choice([9, longest, longest])),
+        groups=groups,
+        taps=taps,
+        dilation=dilation,
+        stride=draw.choice([1, 1, 2, 2, 3, 4]),
+        dtype=draw.choice(["tf32", "f16", "bf16"]),
+    )
+
+
+@pytest.mark.parametrize(("group", "seeds"), random_problems(2)[:3], ids=str)
+@pytest.mark.parametrize(("config", "more"), [("weights_tma", DW), ("halo,gathers=true", {})])
+def test_random_wide_layers_are_read_where_they_lie(tune, needs, config, more, group, seeds):
+    needs(90)
+    rows = [random_wide_layer(seed) | more for seed in seeds]
+    tune.try_table("conv1d", rows, min(TRIALS, 2), group, "plain", f"family={config}")
 
 
 @pytest.mark.parametrize(("cin", "strips", "passes"), [(42, 1, 1), (70, 2, 1), (128, 1, 2)])
