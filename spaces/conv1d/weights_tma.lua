@@ -88,7 +88,8 @@ return {
       stage_bytes(c.consumers, c.strips, c.tile_n, p)
     return weights.derive({
       threads = 128 * (c.consumers + 1), loader_registers = loader, consumer_registers = consumer,
-      pitch = pitch(c.strips, p), interleave = LINES, dealt = common.per_vector(p),
+      batch_of_units = loader >= 80 and 8 or 4, pitch = pitch(c.strips, p),
+      interleave = LINES, dealt = common.per_vector(p),
       stage_bytes = bytes, shared_bytes = c.stages * (bytes + BARRIER_BYTES),
       steps = ceil_div(largest(steps), splits), splits = splits, blocks = tiles * splits, sums_bias = p.has_narrow_bias,
     }, p)

@@ -93,7 +93,7 @@ struct Source {
     }
 
     static INLINE void store(Words *halo, unsigned piece, const Words &unit) {
-        halo[piece % UNITS * PLANE + row_of_input(piece / UNITS)] = {rounded(unit.at[0]), rounded(unit.at[1]), rounded(unit.at[2]), rounded(unit.at[3])};
+        halo[piece % UNITS * PLANE + row_of_input(piece / UNITS)] = rounded(unit);
     }
 
     INLINE void prefetch(unsigned) const {}
@@ -177,8 +177,7 @@ INLINE void arrange_unit(const Problem &problem, unsigned column, unsigned index
         const unsigned k = channel_at(plane * PER_UNIT + i);
         unit.at[i] = exists && k < DEPTH ? problem.w[weight_index(column / GROUP_COLUMNS * GROUP_COUT + filter, FRAMES ? k / TAPS : k, FRAMES ? k % TAPS : tap)] : T{};
     }
-    const Words words = bits_as<Words>(unit);
-    arranged[((plane / UNITS * PRODUCTS + product) * UNITS + plane % UNITS) * WIDTH + row] = {rounded(words.at[0]), rounded(words.at[1]), rounded(words.at[2]), rounded(words.at[3])};
+    arranged[((plane / UNITS * PRODUCTS + product) * UNITS + plane % UNITS) * WIDTH + row] = rounded(bits_as<Words>(unit));
 }
 
 // The consumers do this while the first halo is on its way.

@@ -87,6 +87,7 @@ template <int COUNT, bool ALIGNED> struct Run {
 
 // A word as tensor cores take it. They would drop an f32's low bits.
 INLINE unsigned rounded(unsigned word) { return PER_WORD == 1 ? to_tf32(__uint_as_float(word)) : word; }
+INLINE Words rounded(const Words &unit) { return {rounded(unit.at[0]), rounded(unit.at[1]), rounded(unit.at[2]), rounded(unit.at[3])}; }
 
 // The word that has element i of each of PER_WORD runs.
 template <typename Run> INLINE unsigned zipped(const Run *runs, int i) {

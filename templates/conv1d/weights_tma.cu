@@ -12,7 +12,7 @@ constexpr int STRIPS = @(strips), LINES = 64 * CONSUMERS, TILE_N = @(tile_n), ST
 constexpr int CLASSES = PER_UNIT, UNITS = 8, TILE_K = UNITS * PER_UNIT; // a row of B is 128 bytes
 constexpr int HALO = (TILE_K - 1) * STRIDE + (STRIPS - 1) * DILATION + 1, PITCH = @(pitch); // in elements
 constexpr int B_BYTES = TILE_N * UNITS * 16, HALO_BYTES = LINES * PITCH * sizeof(T);
-constexpr bool ALIGNED = @(p.narrow.align == 16);
+constexpr bool ALIGNED = @(p.narrow.align == 16), CHANGES_B = !ALIGNED || PER_WORD == 1;
 static_assert(HALO + PER_UNIT - 1 <= PITCH && PITCH / PER_UNIT % 2 == 1, "a line has room to lie late, and starts in other banks than the next");
 static_assert(TILE_N % (8 * CLASSES) == 0 && HALO_BYTES % 1024 == 0, "each box of B starts where the swizzle does");
 static_assert(NARROW_GROUP % TILE_N == 0 && WIDE_GROUP % LINES == 0 && INTERLEAVE == 64 && DEALT == CLASSES, "tiles are whole");
@@ -41,24 +41,29 @@ struct Tile {
 // How many elements after a 16-byte boundary a position lies, in the channels of a class. Steps are whole units, so it never changes.
 INLINE int lateness(const Side &side, unsigned class_, int position) { return (class_ * side.length + position) % PER_UNIT; }
 
-// A few lanes of each loader warp fetch one box each. To TMA, a row of a side is CLASSES channels, end to end, in 32-bit words.
+// Each loader warp fetches the boxes of some classes. To TMA, a row of a side is CLASSES channels, end to end, in 32-bit words.
 struct Fetcher {
-    static constexpr int BOXES = 2 * CLASSES;
     Stages stages;
     Share<SPLITS> share;
+    const unsigned warp = warp_index() % LOADER_WARPS;
+
+    INLINE void fetch_box(const TensorMap &map, unsigned offset, int element, int row) const {
+        tma_load<1>(shared_address(stages.buffer()) + offset, map, {(element & -PER_UNIT) / PER_WORD, row}, stages.landed(stages.stage));
+    }
 
     INLINE void fetch(const Problem &problem, const Tile &tile, const TensorMap &narrow, const TensorMap &wide) {
         if (share.remaining == 0) return;
-        if (const unsigned box = threadIdx.x % 32 * 4 + threadIdx.x / 32 % 4, class_ = box % CLASSES; box < BOXES) {
-            const bool is_wide = box >= CLASSES;
-            const int bytes = (is_wide ? HALO_BYTES : B_BYTES) / CLASSES;
-            const int channel = is_wide ? tile.first_column / NARROW_GROUP * WIDE_GROUP + tile.first_line : tile.first_column;
-            const int element = is_wide ? class_ * problem.wide.length + tile.first_input(share.step)
-                                        : class_ * problem.narrow.length + share.step * TILE_K + (ALIGNED ? 0 : PER_UNIT);
-            const Corner<2> corner = {(element & -PER_UNIT) / PER_WORD, share.signal * ((is_wide ? WIDE : NARROW) / CLASSES) + channel / CLASSES};
-            stages.await_empty();
-            stages.landed(stages.stage).arrive_expecting(bytes);
-            tma_load<1>(shared_address(stages.buffer()) + (is_wide ? B_BYTES : 0) + class_ * bytes, is_wide ? wide : narrow, corner, stages.landed(stages.stage));
+        const int narrow_row = share.signal * (NARROW / CLASSES) + tile.first_column / CLASSES, position = share.step * TILE_K + (ALIGNED ? 0 : PER_UNIT);
+        const int wide_row = share.signal * (WIDE / CLASSES) + (tile.first_column / NARROW_GROUP * WIDE_GROUP + tile.first_line) / CLASSES;
+        stages.await_empty();
+        if (threadIdx.x % 32 == 0) {
+            stages.landed(stages.stage).arrive_expecting((B_BYTES + HALO_BYTES) / LOADER_WARPS);
+#pragma unroll
+            for (int i = 0; i < CLASSES; i += LOADER_WARPS) {
+                const int class_ = warp + i;
+                fetch_box(narrow, class_ * (B_BYTES / CLASSES), class_ * problem.narrow.length + position, narrow_row);
+                fetch_box(wide, B_BYTES + class_ * (HALO_BYTES / CLASSES), class_ * problem.wide.length + tile.first_input(share.step), wide_row);
+            }
         }
         __syncwarp();
         stages.advance();
@@ -66,36 +71,45 @@ struct Fetcher {
     }
 };
 
-// A word with zeros after its first `count` elements.
-INLINE unsigned first_of(unsigned word, int count) { return count >= PER_WORD ? word : count > 0 ? word & 0xffff : 0; }
-
 // One thread's row of B. A row that is not ALIGNED arrives one unit ahead, and the thread carries the unit before from step to step.
+// `valid` positions of the signal are left at the step's start.
 struct Row {
     typedef Vector<T, PER_UNIT> Unit;
+    static constexpr int BATCH = @(batch_of_units); // read together, since shared memory is slow to answer beside the products
     Words carried = {};
     float sum = 0;
 
-    INLINE void start(const Problem &problem, const Tile &tile, const Share<SPLITS> &share, unsigned row) {
-        const int late = lateness(problem.narrow, row / (TILE_N / CLASSES), 0);
-        if (!ALIGNED) carried = *reinterpret_cast<const Words *>(problem.narrow.at(share.signal, tile.narrow_channel(row), share.step * TILE_K - late));
+    static INLINE int late(const Problem &problem, unsigned row) { return lateness(problem.narrow, row / (TILE_N / CLASSES), 0); }
+    static INLINE unsigned char *place(unsigned char *b, unsigned row, unsigned byte) { return b + row * 128 + (byte ^ row % 8 * 16); }
+
+    INLINE void start(const Problem &problem, const Tile &tile, const Share<SPLITS> &share, unsigned row, int valid) {
+        const T *const first = problem.narrow.at(share.signal, tile.narrow_channel(row), share.step * TILE_K - late(problem, row));
+        if (!ALIGNED) carried = bits_as<Words>(read_run<PER_UNIT, PER_UNIT>(first, valid + late(problem, row)));
     }
 
-    // Moves the row into place, rounds it, and clears it from `valid` on, where the next channel has come along.
-    INLINE void settle(const Problem &problem, unsigned char *b, unsigned row, int valid) {
-        const int late = lateness(problem.narrow, row / (TILE_N / CLASSES), 0);
-#pragma unroll 2
-        for (int i = 0; i < UNITS; i++) {
-            Words &place = *reinterpret_cast<Words *>(b + swizzled<128>(16 * (row * UNITS + i)));
-            const Words arrived = place;
-            Words words = ALIGNED ? arrived : bits_as<Words>(realigned(bits_as<Unit>(carried), bits_as<Unit>(arrived), late));
-            carried = arrived;
+    // Clears what has come along of the next channel.
+    static INLINE void clear_end(const Problem &problem, unsigned char *b, unsigned row, int valid) {
+#pragma unroll 1
+        for (int i = ALIGNED ? valid : max(valid + late(problem, row) - PER_UNIT, 0); i < TILE_K; i++) *reinterpret_cast<T *>(place(b, row, i * sizeof(T))) = T{};
+    }
+
+    // Moves the row into place, sums it, and rounds it.
+    INLINE void settle(const Problem &problem, unsigned char *b, unsigned row) {
 #pragma unroll
-            for (int j = 0; j < 4 && valid < TILE_K; j++) words.at[j] = first_of(words.at[j], valid - i * PER_UNIT - j * PER_WORD);
-            float part = 0;
+        for (int first = 0; first < UNITS; first += BATCH) {
+            Words arrived[BATCH];
 #pragma unroll
-            for (int j = 0; j < PER_UNIT && SUMS_BIAS; j++) part += to_float(bits_as<Unit>(words).at[j]);
-            sum += part;
-            if (!ALIGNED || PER_WORD == 1 || valid < TILE_K) place = {rounded(words.at[0]), rounded(words.at[1]), rounded(words.at[2]), rounded(words.at[3])};
+            for (int i = 0; i < BATCH; i++) arrived[i] = *reinterpret_cast<Words *>(place(b, row, 16 * (first + i)));
+#pragma unroll
+            for (int i = 0; i < BATCH; i++) {
+                const Unit unit = ALIGNED ? bits_as<Unit>(arrived[i]) : realigned(bits_as<Unit>(carried), bits_as<Unit>(arrived[i]), late(problem, row));
+                carried = arrived[i];
+                float part = 0;
+#pragma unroll
+                for (int j = 0; j < PER_UNIT && SUMS_BIAS; j++) part += to_float(unit.at[j]);
+                sum += part;
+                if (CHANGES_B) *reinterpret_cast<Words *>(place(b, row, 16 * (first + i))) = rounded(bits_as<Words>(unit));
+            }
         }
     }
 };
@@ -131,10 +145,10 @@ INLINE void load(const Problem &problem, const Tile &tile, Stages &stages, const
 #pragma unroll 1
     for (bool is_first = true; share.remaining > 0; share.advance(), is_first = false) {
         const int valid = problem.narrow.length - share.step * TILE_K;
-        if (is_first || share.step == 0) for_each_row(rows, [&](Row &own, unsigned row) { own.start(problem, tile, share, row); });
+        if (is_first || share.step == 0) for_each_row(rows, [&](Row &own, unsigned row) { own.start(problem, tile, share, row, valid); });
         stages.landed(stages.stage).wait(stages.parity);
-        if (!ALIGNED || PER_WORD == 1 || valid < TILE_K || tile.sums_bias())
-            for_each_row(rows, [&](Row &own, unsigned row) { own.settle(problem, stages.buffer(), row, valid); });
+        if (valid < TILE_K + PER_UNIT) for_each_row(rows, [&](Row &, unsigned row) { Row::clear_end(problem, stages.buffer(), row, valid); });
+        if (CHANGES_B || tile.sums_bias()) for_each_row(rows, [&](Row &own, unsigned row) { own.settle(problem, stages.buffer(), row); });
         clear_ends(problem.wide, reinterpret_cast<T *>(stages.buffer() + B_BYTES), tile.first_input(share.step), threadIdx.x % 128);
         stages.publish();
         fetcher.fetch(problem, tile, narrow, wide);
@@ -208,7 +222,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
         prefetch_map(narrow_map);
         prefetch_map(wide_map);
         stages.init(LOADER_WARPS);
-        for (int stage = 0; stage < STAGES; stage++) stages.landed(stage).init(Fetcher::BOXES);
+        for (int stage = 0; stage < STAGES; stage++) stages.landed(stage).init(LOADER_WARPS);
         fence_barriers();
     }
     __syncthreads();
