@@ -18,7 +18,6 @@ return {
     include("conv1d/weights_tma.lua"),
     include("conv1d/weights_wgmma.lua"),
     include("conv1d/weights_product.lua"),
-    include("conv1d/weights_shifted.lua"),
     include("conv1d/weights_rows.lua"),
     include("conv1d/weights_simt.lua"),
   },

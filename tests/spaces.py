@@ -39,7 +39,6 @@ FAMILIES = [
             ("weights_simt", {"direction": "weight_grad"}),
             ("weights_rows", {"direction": "weight_grad", "groups": 64}),
             ("weights_product", {"direction": "weight_grad", "dtype": "f16"}),
-            ("weights_shifted", {"direction": "weight_grad", "dtype": "f16"}),
             ("weights_tma", {"direction": "weight_grad", "dtype": "f16"}),
             ("weights_wgmma", {"direction": "weight_grad", "dtype": "f16"}),
         ]
@@ -70,10 +69,5 @@ def unruly(tune, *behaviours, prune=True):
 def least_capability(config):
     """Of the GPUs on which tests run a built-in family. `config` starts with the family's name."""
     family = config.removeprefix("family=").split(",")[0]
-    needs_hopper = "wgmma" in family or family in (
-        "halo",
-        "weights_product",
-        "weights_shifted",
-        "weights_tma",
-    )
+    needs_hopper = "wgmma" in family or family in ("halo", "weights_product", "weights_tma")
     return 90 if needs_hopper or "producer=true" in config else 80

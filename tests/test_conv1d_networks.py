@@ -65,8 +65,6 @@ FAMILIES = [
     ("weights_product,split_k=3", THIN | DW | dict(stride=2, dilation=3, pad_left=3, bias=1)),
     ("weights_product", THIN | DW | UP | dict(cin=18, groups=2, stride=5, flip=1)),
     ("weights_product", THIN | DW | dict(cin=32, groups=2, stride=3, pad_left=2, layout="nlc")),
-    ("weights_shifted,split_k=3", THIN | DW | dict(stride=2, pad_left=3, bias=1, align=2)),
-    ("weights_shifted", THIN | DW | UP | dict(groups=2, stride=3, dtype="bf16")),
     ("weights_rows", DEPTHWISE | DW | dict(taps=9, pad_left=4, dtype="bf16", bias=1)),
     ("weights_rows,chunk=2", GROUPED | DW | UP | dict(taps=5, stride=3, dilation=2, flip=1)),
     ("weights_rows,chunk=2", GROUPED | DW | dict(taps=5, stride=2, bias=1)),

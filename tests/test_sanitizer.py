@@ -72,7 +72,6 @@ CASES = [
     ("conv1d", "family=simt", DENSE | dict(transposed=1)),
     ("conv1d", "family=weights_wgmma", DENSE | dict(dtype="f16", direction="weight_grad")),
     ("conv1d", "family=weights_product", DENSE | dict(dtype="f16", direction="weight_grad")),
-    ("conv1d", "family=weights_shifted", DENSE | dict(dtype="f16", direction="weight_grad")),
     (
         "conv1d",
         "family=weights_tma",

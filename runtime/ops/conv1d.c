@@ -154,7 +154,6 @@ static void relax(problem *problem, const char *config) {
                                          "weights_tma",
                                          "weights_wgmma",
                                          "weights_product",
-                                         "weights_shifted",
                                          NULL};
     char family[WORD_SIZE];
     if (sscanf(config, "family=%63[^,]", family) == 1 && word_index(direct, family) >= 0)

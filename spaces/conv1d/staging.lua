@@ -8,6 +8,7 @@ local INSTRUCTION_EXTRA = 26 -- one wgmma must fit in an equal share, however th
 -- The cost model, for one multiprocessor.
 local SHARED_BYTES_PER_CLOCK, PRODUCTS_PER_CLOCK = 128, 2048 -- the products are of 16-bit numbers
 staging.SHARED_BYTES_PER_CLOCK = SHARED_BYTES_PER_CLOCK
+local LOADERS_CLOCKS = 6 -- of shared memory, during each instruction
 staging.MEMORY_LATENCY, staging.L2_LATENCY = 700, 350 -- in clocks
 staging.MEMORY_BYTES_PER_CLOCK, staging.L2_BYTES_PER_CLOCK = 13, 30
 
@@ -52,7 +53,7 @@ end
 -- its A takes `gathering` clocks.
 function staging.instruction_clocks(width, gathering)
   local of_a = gathering or 32 * 64 / SHARED_BYTES_PER_CLOCK
-  return max(64 * width * 16 / PRODUCTS_PER_CLOCK, of_a + 32 * width / SHARED_BYTES_PER_CLOCK)
+  return max(64 * width * 16 / PRODUCTS_PER_CLOCK, of_a + 32 * width / SHARED_BYTES_PER_CLOCK + LOADERS_CLOCKS)
 end
 
 return staging

@@ -46,14 +46,6 @@ local function copied(p, layer, side, stride, span)
   }
 end
 
--- The narrow side as GEMM's shifted A, or nil if it is aligned or cannot be one.
-local function shifted(layer)
-  local side = layer.narrow
-  return layer.type.bytes == 2 and not layer.channels_last and not side.strided and side.align < 16
-    and side.channels % common.per_vector(layer) == 0
-    and { buffer = side.buffer, type = layer.type, k_major = true, align = side.align, batch_stride = 0 } or nil
-end
-
 local function view(problem)
   local layer = weights.view(problem)
   if not layer or layer.dtype == "f32" or min(layer.narrow.group, layer.wide.group) < LEAST_CHANNELS
@@ -67,14 +59,10 @@ local function view(problem)
   local p = product.new({
     entry = "weight_grad", own_addressing = true, rank = 4, convolution = layer, dtype = layer.dtype,
     m = layer.narrow.group, n = layer.wide.group, k = layer.batch * positions, batch = layer.groups * layer.taps,
-    positions = positions, shifts_a = layer.shifts_a, own_shifted_a = layer.shifts_a,
+    positions = positions,
   })
   local shifts = layer.pad_left | (layer.taps > 1 and layer.dilation or 0)
-  if p.shifts_a then
-    p.a = shifted(layer)
-  else
-    p.a = in_place(layer, layer.narrow, 1, 0) or copied(p, layer, layer.narrow, 1, 1)
-  end
+  p.a = in_place(layer, layer.narrow, 1, 0) or copied(p, layer, layer.narrow, 1, 1)
   p.b = in_place(layer, layer.wide, layer.stride, shifts) or copied(p, layer, layer.wide, layer.stride, layer.span)
   if not p.a or not p.b or layer.type.bytes ~= 2 and not (p.a.k_major and p.b.k_major) then
     return nil -- tensor cores read only 16-bit operands transposed

@@ -178,6 +178,7 @@ end
 -- The cost model, for one multiprocessor.
 local LOADED_BYTES_PER_CLOCK, MEMORY_BYTES_PER_CLOCK = 32, 13
 local MEMORY_LATENCY_CLOCKS = 800
+local GPC = 16 -- multiprocessors, in most of them
 local ACCUMULATORS_PER_CLOCK = 16 -- stored or combined
 local UNHIDDEN_LOADING = 1 / 8 -- the share that multiplying does not hide
 local STREAM_CLOCKS, CLUSTER_CLOCKS, SPLIT_CLOCKS = 1500, 800, 2000 -- the fixed cost of each way to combine
@@ -193,10 +194,16 @@ local function unshared_row_bytes(c, p, gpu)
   return bytes(p.a, p.m, c.tile_m, largest(p.n) > c.tile_n) + bytes(p.b, p.n, c.tile_n, largest(p.m) > c.tile_m)
 end
 
+-- A cluster lies within one GPC, and what is left of that stays idle.
+local function usable_multiprocessors(c, gpu)
+  local is_large = c.combine == "cluster" and c.split_k > 2 and c.resident == 1
+  return is_large and max(1, gpu.multiprocessors // GPC) * (GPC // c.split_k * c.split_k) or gpu.multiprocessors
+end
+
 -- A rough count of clocks on the busiest multiprocessor, which does `rate` multiply-adds a clock and
 -- loads this `share` of its operands itself. Few bytes in flight make it wait for memory.
 function common.estimate(c, p, gpu, rate, share)
-  local waves = largest(c.tiles) * c.split_k / gpu.multiprocessors
+  local waves = largest(c.tiles) * c.split_k / usable_multiprocessors(c, gpu)
   local pieces = c.stream_k > 0 and waves or math.ceil(waves)
   local depth = ceil_div(ceil_div(largest(p.k), c.tile_k), c.split_k) * c.tile_k
   local row_bytes = (min(c.tile_m, largest(p.m)) * p.a.type.bytes + min(c.tile_n, largest(p.n)) * p.halves
@@ -210,7 +217,9 @@ function common.estimate(c, p, gpu, rate, share)
     or c.combine == "later" and SPLIT_CLOCKS + 2 * pass * pieces
     or c.split_k > 1 and SPLIT_CLOCKS + pass * (pieces + c.split_k) or 0
   local multiplying = depth * c.tile_m * c.tile_n * p.halves / rate
-  return common.LAUNCH_CLOCKS + combining + pieces * (max(multiplying, loading) + loading * UNHIDDEN_LOADING + pass)
+  local repacking = 2.0 * largest(p.scratch) / (MEMORY_BYTES_PER_CLOCK * gpu.multiprocessors)
+  return common.LAUNCH_CLOCKS + repacking + combining
+    + pieces * (max(multiplying, loading) + loading * UNHIDDEN_LOADING + pass)
 end
 
 return common

@@ -3,8 +3,7 @@
 //
 // TMA cannot start inside a 16-byte unit, so a tap can shift a side only where its positions are rows. A side that
 // has them along its rows is read as it lies if it is aligned and never shifted. Otherwise a first launch turns it.
-// In the family weights_shifted, a narrow side that is not aligned is also read as it lies, as GEMM's shifted A.
-// Reads: p.convolution, p.positions, p.shifts_a, p.a, p.b.
+// Reads: p.convolution, p.positions, p.a, p.b.
 #include "../common/narrow.cuh"
 #include "../common/overlap.cuh"
 #include "repack_signal.cuh"
@@ -38,10 +37,9 @@ using layer::sum_parts;
 #include "../gemm/problem.cuh"
 
 struct Addressing {
-    // A shifted A starts at its group, and C at one part of a product, among the partial sums.
-    template <Matrix M> static INLINE long long start(const Problem &problem, int batch) {
+    // C starts at one part of a product, among the partial sums.
+    template <Matrix M> static INLINE long long start(const Problem &, int batch) {
         using namespace layer;
-        if (M == A) return (long long)(batch / TAPS * NARROW_GROUP) * problem.leading[A];
         const long long product = batch / SPLITS;
         return batch % SPLITS * ELEMENTS + product / TAPS * NARROW_GROUP * ROWS + product % TAPS * WIDE_GROUP;
     }
@@ -63,21 +61,4 @@ struct Addressing {
     }
 };
 
-//% if p.shifts_a then
-#include "../gemm/operand.cuh"
-
-// Each signal has its own rows, of `stride` positions. Signals lie whole units apart, so a row's shift never changes.
-struct ShiftedA : Operand<A, false, true, 1, 16 / sizeof(TypeA), 128> {
-    const unsigned per_signal;
-
-    INLINE ShiftedA(const Problem &problem, const Piece &piece) : Operand(problem, piece), per_signal(Addressing::per_signal(problem)) {}
-
-    INLINE void fetch(T *tile, int step, unsigned thread) const {
-        const unsigned k = first_k + step * TILE_K, position = k % per_signal;
-        const T *const corner = origin - first_k + (long long)(k / per_signal) * layer::NARROW * stride + position;
-        copy_shifted_tile<ROWS, COLUMNS, 128, STRIDE>(tile, corner, stride, positions_left, stride - position, thread);
-    }
-};
-
-//% end
 #include "../gemm/wgmma.cu"

@@ -31,9 +31,7 @@ static_assert(TILE_K * sizeof(T) == 128 && (CLUSTER_M == 1 || CLUSTER_N == 1), "
 // If m is below 64, only its rows are loaded. The product reads on into B, for accumulators that go unused.
 typedef TmaOperand<A, @(rows_of_a), A_K_MAJOR, CLUSTER_N> OperandA;
 typedef TmaOperand<B, TILE_N, B_K_MAJOR, CLUSTER_M> OperandB;
-//% if not p.own_shifted_a then
 typedef Operand<A, false, true, 1, 16 / sizeof(T), 128> ShiftedA;
-//% end
 
 // TMA takes longer to fill a row with zeros than to load it. So where m is a range, A's box has
 // at most m rows, and a stage comes this many bytes short.

@@ -122,11 +122,11 @@ static double rough_guess(void *context, const point *point) {
     return (1 + abs(point->at[0] - 7)) * (1 + 0.01 * point->at[2]);
 }
 
-TEST(a_hint_is_also_adapted_where_the_estimate_is_clear) {
+TEST(hints_are_also_adapted_and_the_likeliest_comes_second) {
     domain domain = grid(0, 3);
     domain.estimate = rough_guess;
     search *search = search_create(&domain, 1, STRATEGY_MODEL, 0);
-    const point expected[] = {{0, {1, 1, 4}}, {0, {7, 7, 4}}, {0, {7, 7, 2}}, {0, {3, 3, 2}}};
+    const point expected[] = {{0, {1, 1, 4}}, {0, {7, 7, 2}}, {0, {7, 7, 4}}, {0, {3, 3, 2}}};
     point proposed;
     search_hint(search, &expected[0]);
     search_hint(search, &expected[3]);
@@ -146,6 +146,6 @@ int test_search(void) {
         cmocka_unit_test(the_better_family_gets_most_of_the_trials),
         cmocka_unit_test(an_estimate_guides_the_first_proposals),
         cmocka_unit_test(a_hint_comes_first_and_is_repaired),
-        cmocka_unit_test(a_hint_is_also_adapted_where_the_estimate_is_clear)};
+        cmocka_unit_test(hints_are_also_adapted_and_the_likeliest_comes_second)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -52,11 +52,24 @@ void search_free(search *search) {
     free(search);
 }
 
-/* The first hint may be a winner of this very problem, so it comes unchanged before all others. */
-void search_hint(search *search, const point *point) {
-    const bool is_first = search->hints.count == 0;
-    LIST_ADD(search->hints, (hint){*point, !is_first});
-    LIST_ADD(search->hints, (hint){*point, is_first});
+static double estimate_of(const search *search, const point *point) {
+    const domain *domain = search->arms[point->family].family.domain;
+    return domain->estimate ? domain->estimate(domain->context, point) : NAN;
+}
+
+/* The first hint may be a winner of this very problem, so it comes unchanged before all others.
+ * The second place is for the hint with the lowest estimate. */
+void search_hint(search *search, const point *given) {
+    point point = *given;
+    if (!domain_repair(search->arms[point.family].family.domain, -1, HINT_EFFORT, &point)) return;
+    if (search->hints.count == 0) {
+        LIST_ADD(search->hints, (hint){point, false});
+        LIST_ADD(search->hints, (hint){point, true});
+    } else if (estimate_of(search, &point) < estimate_of(search, &search->hints.items[1].point)) {
+        search->hints.items[1].point = point;
+    }
+    LIST_ADD(search->hints, (hint){point, true});
+    LIST_ADD(search->hints, (hint){point, false});
 }
 
 void search_forget_hints(search *search) { search->hints.count = search->next_hint = 0; }
@@ -104,7 +117,6 @@ static bool pick_hint(search *search, point *point) {
         const hint *hint = &search->hints.items[search->next_hint++];
         const family_search *family = &search->arms[hint->point.family].family;
         *point = hint->point;
-        if (!domain_repair(family->domain, -1, HINT_EFFORT, point)) continue;
         if (hint->is_adapted) family_adapt(family->domain, point);
         if (!family_has_tried(family, point)) return true;
     }
