@@ -313,10 +313,11 @@ typedef enum tune_conv1d_layout { TUNE_NCL = 0, TUNE_NLC } tune_conv1d_layout;
 /* What a call computes. The sizes are those of the forward pass in every direction. */
 typedef enum tune_direction {
     TUNE_FORWARD = 0,
-    TUNE_INPUT_GRAD,  /* the gradient of x, or of an STFT's signal */
-    TUNE_WEIGHT_GRAD, /* only for conv1d: dw, and dbias unless it is NULL */
-    TUNE_INVERSE,     /* these two only for the STFT: the signal, from its spectrum */
-    TUNE_INVERSE_GRAD /* the gradient of that spectrum */
+    TUNE_INPUT_GRAD,   /* the gradient of x, or of an STFT's signal */
+    TUNE_WEIGHT_GRAD,  /* only for conv1d: dw, and dbias unless it is NULL */
+    TUNE_INVERSE,      /* these two only for the STFT: the signal, from its spectrum */
+    TUNE_INVERSE_GRAD, /* the gradient of that spectrum */
+    TUNE_BIAS_GRAD     /* only for conv1d: dbias alone */
 } tune_direction;
 
 /* y = activation(conv1d(x, w) + bias) + residual, where conv1d is as in torch.nn.functional. Start

@@ -20,5 +20,6 @@ return {
     include("conv1d/weights_product.lua"),
     include("conv1d/weights_rows.lua"),
     include("conv1d/weights_simt.lua"),
+    include("conv1d/bias.lua"),
   },
 }

@@ -36,6 +36,7 @@ FAMILIES = [
             ("halo", {"dtype": "f16"}),
             ("toeplitz", {"groups": 64, "dtype": "f16", "taps": 9}),
             ("polyphase", {"groups": 64, "transposed": 1, "stride": 2}),
+            ("bias", {"direction": "bias_grad", "layout": "nlc"}),
             ("weights_simt", {"direction": "weight_grad"}),
             ("weights_rows", {"direction": "weight_grad", "groups": 64}),
             ("weights_product", {"direction": "weight_grad", "dtype": "f16"}),

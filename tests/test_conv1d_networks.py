@@ -223,7 +223,7 @@ def test_the_tensors_of_each_direction(library):
         (UP | dict(pad="causal"), "pad=causal is for plain layers"),
         (UP | dict(length=10**9, stride=4), "may each number 2000000000 at most"),
         (DX | dict(residual=1), "direction=input_grad takes no activation and no residual"),
-        (DX | dict(row_stride=64), "direction=input_grad writes a packed dx"),
+        (DX | dict(row_stride=64), "direction=input_grad does not read x"),
         (dict(direction="backward"), "direction must be one of forward, input_grad, weight_grad"),
     ],
 )

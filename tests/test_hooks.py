@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import random
 import threading
+from collections import Counter
 
 import pytest
 
@@ -150,16 +151,44 @@ def test_a_convolutions_gradients_are_served_one_by_one(
 
     masks = list(itertools.product([False, True], repeat=3))
     expected = list(map(gradients, masks))
-    for mask, tuned in [((False, True, True), 2), ((True, True, False), 8)]:
+    for mask, tuned in [
+        ((False, True, True), 2),
+        ((True, False, True), 8),
+        ((False, True, False), 10),
+    ]:
         learn_hooked(lambda mask=mask: gradients(mask))
         for language in LANGUAGES:
             hooks(language)
             for ours, theirs in zip(map(gradients, masks), expected, strict=True):
                 for pair in zip(ours, theirs, strict=True):
                     assert_same(torch, *pair, atol=2e-2, rtol=0)
-            assert package.hook_counts() == {"tuned": tuned, "unsupported": 2} | (
-                {"miss": 8 - tuned} if tuned < 8 else {}
-            )
+            assert package.hook_counts() == +Counter(tuned=tuned, miss=10 - tuned)
+
+
+def test_only_sums_of_rows_are_served_or_even_counted(hooks, learn_hooked, package, torch):
+    x = torch.randint(-3, 4, (2, 5, 24)).float()
+    served = [
+        lambda: x[0].sum(0),
+        lambda: x[1].sum([-2], keepdim=True),
+        lambda: x.sum((1, 0), keepdim=True),
+        lambda: x.bfloat16().sum((0, -2)),
+    ]
+    passed = [
+        *(lambda dim=dim: x.sum(dim) for dim in [0, 1, 2, (0, 0), (0, 2), (0, 3), (-4, 1), ()]),
+        lambda: x[0].T.sum(0),
+        lambda: x[0, :0].sum(0),
+        lambda: x[0].int().sum(0),
+        lambda: x[0].double().sum(0),
+        lambda: x[0].bfloat16().sum(0, dtype=torch.float32),
+        lambda: x.sum(),
+    ]
+    expected = [outcome_of(call) for call in served + passed]
+    assert len(learn_hooked(lambda: [outcome_of(call) for call in served + passed])) == 3
+    for language in LANGUAGES:
+        hooks(language)
+        for call, theirs in zip(served + passed, expected, strict=True):
+            assert_same(torch, outcome_of(call), theirs, atol=0, rtol=0)
+        assert package.hook_counts() == {"tuned": len(served)}
 
 
 def test_pytorchs_switches_choose_the_precision(hooks, learn_hooked, torch, monkeypatch):
@@ -190,7 +219,7 @@ def training_step(torch, dtype=None):
     with torch.autocast(x.device.type, dtype, enabled=bool(dtype)):
         loss = linear(conv(x)).float().square().sum()
     loss.backward()
-    return torch.cat([each.grad.flatten() for each in (x, conv.weight, linear.weight)])
+    return torch.cat([each.grad.flatten() for each in (x, conv.weight, *linear.parameters())])
 
 
 @pytest.mark.parametrize("dtype", [None, "bfloat16"])
@@ -199,13 +228,13 @@ def test_training_reaches_winners_forwards_and_backwards(
 ):
     dtype = dtype and getattr(torch, dtype)
     expected = training_step(torch, dtype)
-    assert len(learn_hooked(lambda: training_step(torch, dtype))) == 6
+    assert len(learn_hooked(lambda: training_step(torch, dtype))) == 7
     for language in LANGUAGES:
         hooks(language)
         assert (training_step(torch, dtype) - expected).norm() < (
             2e-2 if dtype else 2e-3
         ) * expected.norm()
-        assert package.hook_counts() == {"tuned": 6}
+        assert package.hook_counts() == {"tuned": 7}
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -51,6 +51,7 @@ torch._int_mm(x.char(), x.char().T)
 torch._scaled_mm(*(each.to(torch.float8_e4m3fn) for each in (x, x.T)), one, one, out_dtype=x.dtype)
 torch._grouped_mm(x.bfloat16(), x.bfloat16().view(2, 16, 16), torch.tensor([8, 32]).int())
 x.cfloat().mH @ x.cfloat()
+x.sum(0)
 torch.nn.Conv1d(2, 2, 3)(x.view(1, 2, -1)).sum().backward()
 bins = torch.ones(9, 5, dtype=torch.complex64, requires_grad=True)
 torch.istft(bins, 16, window=window).sum().backward()
@@ -240,7 +241,7 @@ def test_an_unchanged_program_is_tuned_and_then_runs_on_winners(installed):
     tune, model = installed, installed.write("model.py", MODEL)
     name = "</script><b>model"
     (line,), account, said = run(tune, sys.executable, model, words=[*QUICKLY, "--name", name])
-    assert json.loads(line)["counts"] == {"miss": 6, "unsupported": 1}
+    assert json.loads(line)["counts"] == {"miss": 9, "unsupported": 1}
     rows = {row["operator"]: row for row in account["operators"]}
     assert [rows["addmm"][key] for key in ("calls", "before_us", "after_us", "saved_us")] == [
         3,
@@ -259,7 +260,7 @@ def test_an_unchanged_program_is_tuned_and_then_runs_on_winners(installed):
         tune.run("db", "export", "--db", "merged").stdout == (tune.folder / "all.txt").read_text()
     )
     tuned, said = python(tune, model, TUNE_TORCH="1", TUNE_DB="merged")
-    assert tuned == {"sum": json.loads(line)["sum"], "counts": {"tuned": 6, "unsupported": 1}}
+    assert tuned == {"sum": json.loads(line)["sum"], "counts": {"tuned": 9, "unsupported": 1}}
     assert "tune:" not in said
     assert "Overriding" not in said
     page = tune.run("report").stdout
@@ -340,7 +341,7 @@ def test_dynamic_follows_the_tokens_into_the_gradient_of_the_weights(hooks, pack
         layer(torch.ones(tokens, 16)).square().sum().backward()
 
     tune_quickly(package, step, dynamic=True)
-    assert outcomes_of(package, step, [39], [60]) == {"tuned": 2 * 2}
+    assert outcomes_of(package, step, [39], [60]) == {"tuned": 2 * 3}
 
 
 @pytest.mark.parametrize("whole", [48, 49])
@@ -375,11 +376,11 @@ def test_two_ranks_under_torchrun_record_and_then_run_tuned(installed):
         installed.write("model.py", MODEL),
     )
     lines, account, _ = run(installed, sys.executable, *command)
-    assert (len(lines), len(account["tuned"])) == (2, 2)
-    assert sum(row["served"] for row in account["operators"]) == 12
+    assert (len(lines), len(account["tuned"])) == (2, 3)
+    assert sum(row["served"] for row in account["operators"]) == 18
     installed.env["TUNE_TORCH"] = "1"
     lines = installed.run(*command, program=sys.executable).stdout.splitlines()
-    assert [json.loads(line)["counts"]["tuned"] for line in lines] == [6, 6]
+    assert [json.loads(line)["counts"]["tuned"] for line in lines] == [9, 9]
 
 
 @pytest.mark.gpu
@@ -423,4 +424,5 @@ def test_the_timer_makes_each_kind_of_call_again(installed, needs):
         if each["served"] == each["calls"]
     }
     expected = {"_int_mm", "_scaled_mm", "_grouped_mm", "mm", "convolution_backward", "istft"}
+    expected.add("sum")
     assert served >= expected, json.dumps(account["operators"])

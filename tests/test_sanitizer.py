@@ -77,6 +77,7 @@ CASES = [
         "family=weights_tma",
         DENSE | dict(cin=128, cout=64, dtype="f16", direction="weight_grad"),
     ),
+    ("conv1d", "family=bias", DENSE | dict(dtype="bf16", direction="bias_grad", layout="nlc")),
     ("conv1d", "family=weights_rows", DEPTHWISE | dict(direction="weight_grad")),
     ("conv1d", "family=weights_simt", DENSE | dict(direction="weight_grad", layout="nlc")),
 ]

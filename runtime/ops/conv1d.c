@@ -23,6 +23,7 @@ static const word_choice activations[] = {ACTIVATION_CHOICES, {"leaky_relu", TUN
 static const word_choice directions[] = {{"forward", TUNE_FORWARD},
                                          {"input_grad", TUNE_INPUT_GRAD},
                                          {"weight_grad", TUNE_WEIGHT_GRAD},
+                                         {"bias_grad", TUNE_BIAS_GRAD},
                                          {0}};
 
 static bool is_leaky(const problem *problem) {
@@ -116,7 +117,8 @@ static const tensor_spec tensors[] = {
 static bool direction_uses(int64_t direction, const char *tensor) {
     static const char *const used[][6] = {[TUNE_FORWARD] = {"x", "w", "y", "bias", "residual"},
                                           [TUNE_INPUT_GRAD] = {"w", "dy", "dx"},
-                                          [TUNE_WEIGHT_GRAD] = {"x", "dy", "dw", "dbias"}};
+                                          [TUNE_WEIGHT_GRAD] = {"x", "dy", "dw", "dbias"},
+                                          [TUNE_BIAS_GRAD] = {"dy", "dbias"}};
     return word_index(used[direction], tensor) >= 0;
 }
 
@@ -138,23 +140,12 @@ static void refine(const problem *problem, tensor_spec *spec) {
 
 /* A family of another space may use an FFT, for all that is known. */
 static void relax(problem *problem, const char *config) {
-    static const char *const direct[] = {"fir",
-                                         "depthwise",
-                                         "depthwise_nlc",
-                                         "simt",
-                                         "mma",
-                                         "wgmma",
-                                         "halo",
-                                         "polyphase",
-                                         "toeplitz",
-                                         "resample",
-                                         "direct",
-                                         "weights_simt",
-                                         "weights_rows",
-                                         "weights_tma",
-                                         "weights_wgmma",
-                                         "weights_product",
-                                         NULL};
+    static const char *const direct[] = {
+        "fir",          "depthwise",   "depthwise_nlc", "simt",
+        "mma",          "wgmma",       "halo",          "polyphase",
+        "toeplitz",     "resample",    "direct",        "weights_simt",
+        "weights_rows", "weights_tma", "weights_wgmma", "weights_product",
+        "bias",         NULL};
     char family[WORD_SIZE];
     if (sscanf(config, "family=%63[^,]", family) == 1 && word_index(direct, family) >= 0)
         problem_put_integer(problem, "fft", 0);
@@ -272,7 +263,7 @@ static bool complete_filtering(problem *problem, error *error) {
            refuse(error, "dtype=c64 needs one input channel in each group");
 }
 
-/* A bias changes nothing in the input's gradient, so that has one key with or without. */
+/* The input's gradient needs no bias and the bias's needs one, so each has a single key. */
 static bool complete_direction(problem *problem, error *error) {
     const field *direction = problem_field(problem, "direction");
     if (direction->low == TUNE_FORWARD) return true;
@@ -281,10 +272,10 @@ static bool complete_direction(problem *problem, error *error) {
             error,
             "direction=%s takes no activation and no residual: dy is the gradient of the sums",
             direction->word);
-    if (direction->low != TUNE_INPUT_GRAD) return true;
-    problem_put_integer(problem, "bias", 0);
+    if (direction->low == TUNE_WEIGHT_GRAD) return true;
+    problem_put_integer(problem, "bias", direction->low == TUNE_BIAS_GRAD);
     return !problem_integer(problem, "strided") ||
-           refuse(error, "direction=input_grad writes a packed dx, and takes no strides");
+           refuse(error, "direction=%s does not read x, and takes no strides", direction->word);
 }
 
 /* Strides that say what packing would are dropped, so that such a problem has one key. */
@@ -331,11 +322,11 @@ const operation conv1d_operation = {
 /* ---- The typed call ---- */
 
 static void forget_unused_buffers(tune_conv1d_args *args) {
-    if (args->direction < TUNE_FORWARD || args->direction > TUNE_WEIGHT_GRAD) return;
+    if (args->direction < TUNE_FORWARD || args->direction > TUNE_BIAS_GRAD) return;
     for (const tensor_spec *spec = tensors; spec->name; spec++)
         if (!direction_uses(args->direction, spec->name))
             memset((char *)args + spec->member.offset, 0, spec->member.bytes);
-    if (args->direction == TUNE_INPUT_GRAD) args->row_stride = args->batch_stride = 0;
+    if (!direction_uses(args->direction, "x")) args->row_stride = args->batch_stride = 0;
 }
 
 tune_status tune_conv1d(tune_db *db, const tune_conv1d_args *given, tune_stream stream) {

@@ -77,9 +77,16 @@ static bool pass_forward(translation *t, const layer *layer, const int64_t *like
            (layer->activation != TUNE_LEAKY_RELU || pass_scalar(t, "slope", layer->slope));
 }
 
+static bool pass_bias_gradient(translation *t, const layer *layer, const int64_t *like_y) {
+    pass_result(t, "dbias");
+    give_result(t, layer->x->dtype, 1, &like_y[1]);
+    return pass_packed(t, "dy", layer->dy, layer->x->dtype, 3, like_y);
+}
+
 static bool pass_gradient(translation *t, const layer *layer, const int64_t *like_y) {
     const operand *x = layer->x, *w = layer->w;
     const bool of_input = layer->direction == TUNE_INPUT_GRAD;
+    if (layer->direction == TUNE_BIAS_GRAD) return pass_bias_gradient(t, layer, like_y);
     pass_result(t, of_input ? "dx" : "dw");
     give_result(t, x->dtype, 3, of_input ? x->shape : w->shape);
     if (layer->has_dbias) pass_second_result(t, "dbias", like_y[layer->channels_last ? 2 : 1]);
@@ -177,8 +184,10 @@ static bool translate_aten_layer(translation *t, operand *in, layer layer) {
         return decline(t, UNUSUAL_ARGUMENTS);
     if (looks_channels_last(w) || (is_packed(x) && looks_channels_last(x)))
         return decline(t, UNUSUAL_STRIDES);
-    if (layer.direction != TUNE_INPUT_GRAD && !has_whole_rows(x)) use_copy(t, x);
-    if (layer.direction != TUNE_WEIGHT_GRAD && !is_packed(w)) use_copy(t, w);
+    const bool reads_x = layer.direction == TUNE_FORWARD || layer.direction == TUNE_WEIGHT_GRAD,
+               reads_w = layer.direction == TUNE_FORWARD || layer.direction == TUNE_INPUT_GRAD;
+    if (reads_x && !has_whole_rows(x)) use_copy(t, x);
+    if (reads_w && !is_packed(w)) use_copy(t, w);
     layer.x = x;
     layer.w = w;
     layer.stride = in[3].shape[0];
@@ -188,7 +197,8 @@ static bool translate_aten_layer(translation *t, operand *in, layer layer) {
     layer.out_pad = in[7].shape[0];
     layer.groups = in[8].integer;
     layer.fft = t->flags & TUNE_FLAG_ALLOW_FFT;
-    layer.tf32 = t->flags & TUNE_FLAG_TF32_CONVOLUTIONS && x->shape[1] > layer.groups;
+    layer.tf32 = t->flags & TUNE_FLAG_TF32_CONVOLUTIONS && x->shape[1] > layer.groups &&
+                 (reads_x || reads_w);
     return translate_layer(t, &layer);
 }
 
@@ -201,13 +211,45 @@ bool translate_aten_convolution_backward(translation *t) {
     operand *dy = &t->operands[0];
     const operand *mask = &t->operands[10];
     if (!is_tensor(dy, 3)) return decline(t, "it is not 1-D");
-    if (mask->rank != 3 || (mask->shape[0] && (mask->shape[1] || mask->shape[2])))
+    if (mask->rank != 3 || mask->shape[0] == (mask->shape[1] || mask->shape[2]))
         return decline(t, UNUSUAL_ARGUMENTS);
-    if (!mask->shape[0] && !mask->shape[1])
-        return decline(t, "it asks for the bias's gradient without the weights'");
     if (!is_packed(dy)) use_copy(t, dy);
     const layer layer = {.dy = dy,
-                         .direction = mask->shape[0] ? TUNE_INPUT_GRAD : TUNE_WEIGHT_GRAD,
+                         .direction = mask->shape[0]   ? TUNE_INPUT_GRAD
+                                      : mask->shape[1] ? TUNE_WEIGHT_GRAD
+                                                       : TUNE_BIAS_GRAD,
                          .has_dbias = mask->shape[2]};
     return translate_aten_layer(t, t->operands + 1, layer);
+}
+
+/* Whether the list names each of the first `count` dimensions once, of `count` + 1. */
+static bool names_all_but_last(const operand *dimensions, int count) {
+    unsigned named = 0;
+    for (int i = 0; i < dimensions->rank; i++) {
+        const int64_t given = dimensions->shape[i], place = given < 0 ? given + count + 1 : given;
+        named |= 1U << (place >= 0 && place < count ? place : count);
+    }
+    return dimensions->rank == count && named == (1U << count) - 1;
+}
+
+/* The arguments are x, the dimensions, keepdim and a type. Autograd gets the gradient of a Linear's
+ * bias by summing the rows of dy, which is that of a layer with channels last. */
+bool translate_aten_sum(translation *t) {
+    const operand *x = &t->operands[0];
+    if ((!is_tensor(x, 2) && !is_tensor(x, 3)) || is_given(&t->operands[3]) ||
+        !names_all_but_last(&t->operands[1], x->rank - 1))
+        return decline(t, UNUSUAL_ARGUMENTS);
+    if (x->dtype > TUNE_BF16) return decline(t, UNUSUAL_TYPES);
+    const int64_t shape[] = {1, 1, x->shape[x->rank - 1]};
+    const int rank = t->operands[2].integer ? x->rank : 1;
+    pass_integer(t, "direction", TUNE_BIAS_GRAD);
+    pass_integer(t, "layout", TUNE_NLC);
+    pass_integer(t, "dtype", x->dtype);
+    pass_integer(t, "batch", x->rank == 3 ? x->shape[0] : 1);
+    pass_integer(t, "length", x->shape[x->rank - 2]);
+    pass_integer(t, "cout", shape[2]);
+    pass_integer(t, "taps", 1);
+    pass_result(t, "dbias");
+    give_result(t, x->dtype, rank, shape + 3 - rank);
+    return pass_packed(t, "dy", x, x->dtype, x->rank, x->shape) && pose(t, &conv1d_operation);
 }

@@ -205,7 +205,8 @@ class Hook : public c10::OperatorKernel {
         const c10::IValue *arguments = &*(stack->end() - ptrdiff_t(argument_count));
         const Results first = ask({wanted[0], false, false}) ? serve(arguments) : Results(),
                       rest = ask({false, wanted[1], wanted[2]}) ? serve(arguments) : Results();
-        const at::Tensor *made[] = {&first.first, &rest.first, &rest.second};
+        const at::Tensor *made[] = {&first.first, wanted[1] ? &rest.first : &rest.second,
+                                    wanted[1] ? &rest.second : &rest.first};
         std::array<bool, 3> left{};
         for (size_t i = 0; i < 3; i++) left[i] = wanted[i] && !made[i]->defined();
         if (ask(left) || left == wanted) {

@@ -225,7 +225,7 @@ static answer *learn(tune_router *router, const question *question, const char *
     }
     if (!made) return NULL;
     if (outcome_of(made) == TUNE_OUTCOME_UNTIMED) *notice = notice_of_untimed(router);
-    if (hooked) write_line(router, &t, made);
+    if (hooked && !is_none_of_ours(words[0], outcome_of(made))) write_line(router, &t, made);
     return library_remember(router->db, made);
 }
 
@@ -254,7 +254,7 @@ tune_status tune_route_find(tune_router *router, const int64_t *words, size_t co
     if (accepted) library_unlock(router->db);
     route->outcome = outcome;
     route->notice = notice;
-    router->counts[outcome]++;
+    if (!is_none_of_ours(words[0], outcome)) router->counts[outcome]++;
     const bool failed = !found || (!accepted && error->status == TUNE_STRICT_MISS);
     return failed && !is_hooked(words[0]) ? error->status : TUNE_OK;
 }

@@ -3,7 +3,8 @@
  * describe a call's arguments in words, ask for its route, and follow that.
  *
  * An operator may end with an `output_mask`, which asks for some of three gradients. Such a call is
- * routed as two: one asks only for the first gradient, and the other for the rest.
+ * routed as two: one asks only for the first gradient, and the other for the rest. Each call's
+ * results are those that it asks for, in order.
  *
  * This interface is between parts of one release, and may change with the next. */
 #pragma once

@@ -32,6 +32,7 @@ const array_operator array_operators[] = {
     {"aten::_grouped_mm", translate_grouped_mm, OF_PRODUCTS},
     {"aten::convolution", translate_aten_convolution, OF_CONVOLUTIONS},
     {"aten::convolution_backward", translate_aten_convolution_backward, OF_CONVOLUTIONS},
+    {"aten::sum.dim_IntList", translate_aten_sum, 0},
     {"aten::stft", translate_aten_stft, TUNE_FLAG_DETERMINISTIC | TUNE_FLAG_BACKWARD},
     {"aten::istft", translate_aten_istft, TUNE_FLAG_DETERMINISTIC | TUNE_FLAG_BACKWARD},
     {"libtune::product", translate_product, OF_PRODUCTS},
@@ -45,6 +46,11 @@ const array_operator array_operators[] = {
 
 const char *tune_route_operator(size_t number) {
     return number < COUNT_OF(array_operators) ? array_operators[number].name : NULL;
+}
+
+bool is_none_of_ours(int64_t number, tune_outcome outcome) {
+    return outcome == TUNE_OUTCOME_UNSUPPORTED &&
+           array_operators[number].translate == translate_aten_sum;
 }
 
 /* ---- Reading words ---- */

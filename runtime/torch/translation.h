@@ -41,13 +41,16 @@ typedef struct array_operator {
     unsigned flags; /* those that it reads */
 } array_operator;
 
+/* Most sums are no layer's gradient, so those that are declined go uncounted and unrecorded. */
+bool is_none_of_ours(int64_t number, tune_outcome outcome);
+
 /* Ends with a NULL name. */
 extern const array_operator array_operators[];
 
 translator translate_mm, translate_addmm, translate_bmm, translate_baddbmm, translate_product,
     translate_int_mm, translate_scaled_mm, translate_scaled_mm_v2, translate_grouped_mm,
     translate_linear_layer, translate_aten_convolution, translate_aten_convolution_backward,
-    translate_convolution, translate_convolution_gradient, translate_aten_stft,
+    translate_aten_sum, translate_convolution, translate_convolution_gradient, translate_aten_stft,
     translate_aten_istft, translate_spectrogram, translate_transform, translate_resampling;
 
 /* Fails if the words are damaged. Otherwise it leaves a refusal, or a problem and a route. */

@@ -38,9 +38,9 @@ local function as_layer(problem)
   return p
 end
 
--- The problem, with what follows from its fields. Returns nil for the weights' gradient.
+-- The problem, with what follows from its fields. Returns nil for the other gradients.
 function common.any_view(problem)
-  if problem.direction == "weight_grad" then
+  if problem.direction == "weight_grad" or problem.direction == "bias_grad" then
     return nil
   end
   local p, complex = as_layer(problem), problem.dtype == "c64"

@@ -1,34 +1,24 @@
 -- What the families for the weights' gradient share. It mirrors templates/conv1d/weights.cuh.
 local common = include("common.lua")
 local product = include("../gemm/product.lua")
+local sums = include("sums.lua")
 
 local weights = {}
 
-local THREADS, BIAS_TERMS = 256, 16384 -- of a block that sums, and about how many elements of dy it takes
+local BIAS_BLOCKS = 512 -- of a second pass over dy
 local SUMMING_CLOCKS, SUMMED_BYTES_PER_CLOCK = 4000, 16 -- of such a launch, and for one multiprocessor
 
-local function side(p, buffer, channels, length, last)
-  local strided = buffer == "x" and p.strided == 1
-  local align = common.alignment(p, last and channels or largest(p.batch) * channels > 1 and length or 0)
-  return {
-    buffer = buffer, channels = channels, group = channels // p.groups, length = length, strided = strided,
-    align = strided and min(align, p.align_x) or align, -- of a row, in bytes
-  }
-end
-
 -- The problem as a narrow and a wide side. Returns nil for another direction.
-function weights.view(p)
-  if p.direction ~= "weight_grad" then
+function weights.view(problem)
+  if problem.direction ~= "weight_grad" then
     return nil
   end
-  local last = p.layout == "nlc" and (p.cin * p.cout > 1 or p.strided == 1)
-  local x, dy = side(p, "x", p.cin, p.length, last), side(p, "dy", p.cout, p.outputs, last)
+  local p = sums.view(problem, problem.layout == "nlc" and (problem.cin * problem.cout > 1 or problem.strided == 1))
+  local x, dy = sums.side(p, "x", p.cin, p.length), sums.side(p, "dy", p.cout, p.outputs)
   local narrow, wide = p.transposed == 1 and x or dy, p.transposed == 1 and dy or x
-  local dy_terms = 1.0 * largest(p.batch) * largest(p.outputs) * (last and min(p.cout, 32) or 1)
   return product.copy(p, {
-    type = product.type_named(p.dtype), channels_last = last, narrow = narrow, wide = wide,
-    rows = wide.group * p.taps, elements = narrow.channels * wide.group * p.taps,
-    bias_splits = p.bias * math.ceil(min(dy_terms / BIAS_TERMS, 1024)),
+    narrow = narrow, wide = wide, rows = wide.group * p.taps, elements = narrow.channels * wide.group * p.taps,
+    bias_splits = p.bias * sums.bias_splits(p, BIAS_BLOCKS),
     has_narrow_bias = p.bias == 1 and p.transposed == 0, -- the bias's gradient is the narrow side's sum
     x_row_stride = p.row_stride, x_batch_stride = largest(p.batch) > 1 and p.batch_stride or 0,
   })
@@ -44,7 +34,7 @@ end
 -- also makes the parts of the bias's gradient.
 function weights.derive(own, p)
   return product.copy({
-    interleave = 1, dealt = 1, has_partials = own.splits > 1, summing_threads = THREADS,
+    interleave = 1, dealt = 1, has_partials = own.splits > 1, summing_threads = sums.THREADS,
     slices = own.splits >= 16 and 8 or 1, sums_bias = false, bias_splits = own.sums_bias and own.splits or p.bias_splits,
   }, own)
 end
@@ -69,13 +59,11 @@ end
 -- Adds the launches that follow a family's own.
 function weights.add_summing(steps, c, p, offset)
   local function add(entry, blocks)
-    steps[#steps + 1] = blocks > 0 and {
-      entry = entry, grid = blocks, block = THREADS, shared = 4 * THREADS, programmatic = c.overlap ~= "off",
-      args = weights.arguments(c, p, offset),
-    } or nil
+    steps[#steps + 1] = blocks > 0 and sums.step(c, p, entry, blocks, weights.arguments(c, p, offset)) or nil
   end
-  add("sum_dy", c.sums_bias and 0 or c.bias_splits * (p.channels_last and ceil_div(p.cout, 32) or p.cout))
-  add("sum_parts", (c.has_partials and ceil_div(p.elements, THREADS // c.slices) or 0) + p.bias * ceil_div(p.cout, 8))
+  add("sum_dy", c.sums_bias and 0 or c.bias_splits * p.bias_stripes)
+  add("sum_parts", (c.has_partials and ceil_div(p.elements, sums.THREADS // c.slices) or 0)
+    + p.bias * sums.adding_blocks(p))
   return steps
 end
 

@@ -16,7 +16,7 @@ SIZES |= dict(length=0, taps=0, pad_left=0, pad_right=0)
 DEFAULTS = SIZES | dict(dtype="f32", layout="ncl", activation="none", flip=0, align=16, fft=1)
 DEFAULTS |= dict(strided=0, row_stride=0, batch_stride=0, bias=0, residual=0)
 DEFAULTS |= dict(direction="forward", transposed=0, out_pad=0, slope=0.01, up=1, w_dtype="auto")
-DIRECTIONS = ["forward", "input_grad", "weight_grad"]
+DIRECTIONS = {"forward": 0, "input_grad": 1, "weight_grad": 2, "bias_grad": 5}
 KINDS = [*DIRECTIONS, "filters"]  # of random problems
 SIGNALS = ("x", "y", "residual", "dy", "dx")
 
@@ -41,6 +41,8 @@ def weight_shape(p):
 
 
 def oracle(p, x=None, w=None, bias=0, residual=0, dy=None):
+    if p["direction"] == "bias_grad":
+        return {"dbias": dy.sum(axis=(0, 2))}
     torch = importlib.import_module("torch")
     x = torch.tensor(np.zeros((p["batch"], p["cin"], p["length"])) if x is None else x)
     w = torch.tensor(np.zeros(weight_shape(p)) if w is None else w)
@@ -58,7 +60,7 @@ def oracle(p, x=None, w=None, bias=0, residual=0, dy=None):
 
 def assert_close(p, got, expected):
     terms = p["cin" if p["direction"] == "forward" else "cout"] // p["groups"] * p["taps"]
-    if p["direction"] == "weight_grad":
+    if p["direction"] in ("weight_grad", "bias_grad"):
         places = p["length"] + p["pad_left"] + p["pad_right"]
         terms = p["batch"] * places * (p["stride"] if p["transposed"] else 1)
     dtype = "f32" if p["dtype"] == "c64" else p["dtype"]
@@ -93,7 +95,7 @@ def args_of(p):
         activation=[*ACTIVATIONS, "leaky_relu"].index(p["activation"]),
         row_stride=p["row_stride"] or (columns + 8) * p["strided"],
         no_fft=not p["fft"],
-        direction=DIRECTIONS.index(p["direction"]),
+        direction=DIRECTIONS[p["direction"]],
         **{name: p[name] for name in plain},
     )
 
@@ -154,7 +156,7 @@ def check_convolution(library, **problem):
     like_x, like_bias = (p["batch"], p["cin"], p["length"]), (p["cout"],)
     shapes = dict(x=like_x, w=weight_shape(p), dy=like_y)
     results = dict(y=like_y, dx=like_x, dw=weight_shape(p))
-    if p["bias"]:
+    if p["bias"] or p["direction"] == "bias_grad":
         shapes["bias"] = results["dbias"] = like_bias
     if p["residual"]:
         shapes["residual"] = like_y
@@ -219,9 +221,11 @@ def random_problem(seed, direction="forward"):
     if direction == "forward":
         extras |= dict(activation=draw.choice([*ACTIVATIONS, "leaky_relu"]), residual=1)
     problem |= {name: value for name, value in extras.items() if draw.random() < 0.35}
+    if direction == "bias_grad":
+        problem["bias"] = 1
     if problem.get("activation") == "leaky_relu":
         problem["slope"] = draw.choice([0.01, 0.2, -0.5])
-    if seed % 3 == 1 and "align" not in problem and direction != "input_grad":
+    if seed % 3 == 1 and "align" not in problem and direction in ("forward", "weight_grad"):
         sizes = problem["cin"], problem["length"]
         rows, columns = sizes[::-1] if problem["layout"] == "nlc" else sizes
         problem["row_stride"] = columns + draw.choice([1, 8, columns])

@@ -38,9 +38,12 @@ static bool suits_tensor_cores(const problem *problem) {
     return problem_size(problem, is_usual ? "group_cout" : "max(group_cin, group_cout)") > 1;
 }
 
-/* Every direction has the same products. The floor of a filter is that of direct sums, which an FFT
- * can pass. */
+/* Every direction but the bias's gradient has the same products. The floor of a filter is that of
+ * direct sums, which an FFT can pass. */
 static work count_work(const problem *problem) {
+    if (problem_integer(problem, "direction") == TUNE_BIAS_GRAD)
+        return (work){(double)problem_size(problem, "(batch * cout) * outputs"),
+                      op_traffic(problem), UNIT_F32};
     const double weights = (double)problem_size(problem, "(cout * group_cin) * taps");
     const double real_products = has_complex_taps(problem)                       ? 4
                                  : problem_integer(problem, "dtype") == TUNE_C64 ? 2
@@ -74,7 +77,7 @@ static tolerance allowed_error(const problem *problem, const buffer_spec *output
                                  .added = steepness * (double)added};
     tolerance allowed = tolerance_of_sum(&sum, pass);
     const bool may_transform =
-        problem_integer(problem, "fft") && direction != TUNE_WEIGHT_GRAD &&
+        problem_integer(problem, "fft") && direction <= TUNE_INPUT_GRAD &&
         problem_size(problem, direction == TUNE_FORWARD ? "group_cin" : "group_cout") == 1;
     if (pass == PASS_VENDOR || (pass == PASS_SIGNS && may_transform))
         allowed.absolute += 1e-5 * sqrt(sum.terms);

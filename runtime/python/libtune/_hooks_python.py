@@ -84,7 +84,7 @@ class PythonHooks:
                 self.serve(name, [*arguments, mask]) if any(mask) else (None, None)
                 for mask in ([wanted[0], False, False], [False, *wanted[1:]])
             )
-            made = first[0], *rest
+            made = first[0], *(rest if wanted[1] else rest[::-1])
             left = [
                 is_wanted and each is None for is_wanted, each in zip(wanted, made, strict=True)
             ]

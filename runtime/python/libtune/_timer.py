@@ -37,6 +37,7 @@ AXES = {
     "_grouped_mm": ("m k",),
     "convolution": ("batch - length",),
     "convolution_backward": ("batch - outputs", "batch - length"),
+    "sum": ("batch length -",),
     "stft": ("batch length",),
     "istft": ("batch - frames",),
 }
