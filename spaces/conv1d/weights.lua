@@ -35,7 +35,8 @@ end
 function weights.derive(own, p)
   return product.copy({
     interleave = 1, dealt = 1, has_partials = own.splits > 1, summing_threads = sums.THREADS,
-    slices = own.splits >= 16 and 8 or 1, sums_bias = false, bias_splits = own.sums_bias and own.splits or p.bias_splits,
+    slices = own.splits >= 16 and 8 or 1,
+    sums_bias = false, bias_splits = own.sums_bias and own.splits or p.bias_splits,
   }, own)
 end
 
