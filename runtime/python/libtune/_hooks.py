@@ -67,6 +67,17 @@ def watch_for_inductor() -> None:
         sys.meta_path.insert(0, InductorWatch())
 
 
+def keep_traceable() -> None:
+    """Tracers take a composite operator apart by a definition in Python, unless the operator has a
+    kernel for the device. With a hook there, they would meet the C++ one, which reads its data."""
+    import torch
+
+    for operator in (torch.ops.aten.stft.default, torch.ops.aten.istft.default):
+        for key in (getattr(torch._C.DispatchKey, name) for name in (KEY, f"Autograd{KEY}")):
+            if key not in operator.py_kernels:
+                operator.py_impl(key)(operator.decompose)
+
+
 def choose_hooks() -> Hooks | None:
     import torch
 
@@ -129,6 +140,7 @@ def enable(*, allow_fft: bool | None = None) -> bool:
         hooks = state.hooks or choose_hooks()
         open_database(hooks)
         if hooks and not state.hooks:
+            keep_traceable()
             hooks.install(KEY)
             watch_for_inductor()
         state.hooks = hooks
