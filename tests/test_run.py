@@ -213,8 +213,8 @@ def test_layers_stay_apart_unless_they_are_to_be_dynamic(emulated):
     counts = {f"gemm m=8 n={n} k=4": 1 for n in (4, 8)}
     assert sorted(searched(emulated, counts)) == ["m=8 n=4 k=4", "m=8 n=8 k=4"]
     assert searched(emulated, {"gemm m=8 n=2 k=4": 1}, *QUICKLY, "--dynamic") == [
-        "m=8 n=2 k=4",
         "m=4..16 n=2 k=4",
+        "m=8 n=2 k=4",
     ]
 
 

@@ -1,7 +1,6 @@
 /* `tune run`: runs a command on the stored winners, and then tunes what it spent its time in. */
 #include "tuner/base/files.h"
 #include "tuner/cli/commands.h"
-#include "tuner/measure/points.h"
 #include "tuner/program/account.h"
 #include "tuner/program/agenda.h"
 #include "tuner/program/child.h"
@@ -16,7 +15,6 @@
 
 #define USUAL_BUDGET_S 60
 #define SURVEY_SHARE 0.3 /* of the budget: the most that timing PyTorch beforehand may take */
-#define VERDICT_S 0.03   /* kept back for each verdict */
 
 typedef struct campaign {
     const arguments *arguments;
@@ -113,11 +111,10 @@ static bool tune_agenda(campaign *campaign, double deadline, error *error) {
     return ok;
 }
 
-static int verdicts_due(const request_list *requests) {
-    int count = 0;
-    for (int i = 0; i < requests->count; i++)
-        count += problem_is_ranged(&requests->items[i].problem) ? MAX_TIMING_POINTS : 1;
-    return count;
+static double verdicts_s(const request_list *requests) {
+    double seconds = 0;
+    for (int i = 0; i < requests->count; i++) seconds += agenda_verdicts_s(&requests->items[i]);
+    return seconds;
 }
 
 static bool tune_profile(campaign *campaign, error *error) {
@@ -130,13 +127,11 @@ static bool tune_profile(campaign *campaign, error *error) {
         gpu_query(campaign->device, &campaign->gpu, error) &&
         profile_weigh(profile, &campaign->gpu, campaign->device, error) &&
         judge_survey(&judge, campaign->deadline - (1 - SURVEY_SHARE) * campaign->budget_s, error);
-    const double left_s = (campaign->deadline - clock_now()) / (1 + VERDICT_S / LEAST_SHARE_S);
+    const double left_s = campaign->deadline - clock_now();
     ok = ok &&
          agenda_make(profile, &target->db, model, left_s, flag_text(campaign->arguments, "dynamic"),
                      &target->requests, error) &&
-         tune_agenda(campaign,
-                     campaign->deadline - VERDICT_S * judge.count * verdicts_due(&target->requests),
-                     error) &&
+         tune_agenda(campaign, campaign->deadline - verdicts_s(&target->requests), error) &&
          judge_winners(&judge, error);
     judge_close(&judge);
     return ok;

@@ -1,6 +1,7 @@
 #include "tuner/program/agenda.h"
 
 #include "runtime/winners/lookup.h"
+#include "tuner/measure/points.h"
 #include "tuner/run/ranges.h"
 #include "tuner/run/tuning.h"
 
@@ -13,10 +14,14 @@
     0.125 /* a size with this much of its kin's room gets a kernel of its own */
 #define NEGLIGIBLE_SHARE 0.001 /* of the largest room */
 
-/* What a range is worth for the sizes that were not seen, as a share of the room of those that have
- * kernels of their own. */
-#define UNSEEN_WORTH 0.05
-#define DYNAMIC_UNSEEN_WORTH 0.5
+/* Where a size gets both a kernel of its own and a range, one of the two has only this share of its
+ * room. Usually that is the range, since other sizes may never come. With `dynamic` they will, and
+ * the size's own kernel adds little to the range's. */
+#define LESSER_WORTH 0.05
+
+#define RANGE_COST 3 /* in least shares: a range is checked at a dozen sizes */
+#define VERDICT_S 0.03
+#define NEW_SIZE_S 0.07 /* of a verdict for which PyTorch must first choose its own kernel */
 
 enum {
     /* A model's layers often differ in one size alone. So a size that is not usually the one to
@@ -187,15 +192,16 @@ static void fold(const wishes *seen, const json_t *members, bool dynamic, wishes
         const problem problem = problem_of(wish);
         const bool stands_alone = json_array_size(members) < LEAST_KIN_FOR_LONE_BANDS ||
                                   wish->room.whole_us >= OWN_KERNEL_SHARE * kin_us;
-        if (stands_alone) wish_for(chosen, &problem, wish->room, wish->for_pytorch);
+        const room lesser = part_of(wish->room, LESSER_WORTH);
+        if (stands_alone)
+            wish_for(chosen, &problem, dynamic ? lesser : wish->room, wish->for_pytorch);
         int number = 0;
         axis = wish->axis;
         while (axis >= 0 && problem.fields[axis].high > band_top(number)) number++;
         band *band = &bands[number];
         if (band->members++ == 0) *band = (struct band){1, problem, {0, 0}, true};
         range_include(&band->range, &problem);
-        const double worth = !stands_alone ? 1 : dynamic ? DYNAMIC_UNSEEN_WORTH : UNSEEN_WORTH;
-        add_room(&band->room, part_of(wish->room, worth));
+        add_room(&band->room, stands_alone && !dynamic ? lesser : wish->room);
         band->for_pytorch &= wish->for_pytorch;
     }
     const int least = dynamic || json_array_size(members) >= LEAST_KIN_FOR_LONE_BANDS ? 1 : 2;
@@ -227,25 +233,37 @@ static bool discount_earlier_runs(wishes *chosen, database *db, const gpu_model 
     return true;
 }
 
-/* Each problem that fits gets the least share, and the rest of the budget follows the near room. */
+static request least_request(const wish *wish) {
+    request made = {.problem = problem_of(wish), .for_pytorch = wish->for_pytorch};
+    made.share = LEAST_SHARE_S * (problem_is_ranged(&made.problem) ? RANGE_COST : 1);
+    return made;
+}
+
+double agenda_verdicts_s(const request *request) {
+    if (!request->for_pytorch) return 0;
+    return problem_is_ranged(&request->problem) ? MAX_TIMING_POINTS * NEW_SIZE_S : VERDICT_S;
+}
+
+/* Each problem that fits gets its least share, and the rest of the budget follows the near room. */
 static void share_out(const wishes *chosen, double budget_s, request_list *requests) {
     const wish *wishes = chosen->list.items;
-    double taken_us = 0;
+    double taken_us = 0, spare_s = budget_s;
     int count = 0;
     while (count < chosen->list.count &&
-           wishes[count].room.whole_us >= NEGLIGIBLE_SHARE * wishes[0].room.whole_us &&
-           (count == 0 || (count + 1) * LEAST_SHARE_S <= budget_s))
+           wishes[count].room.whole_us >= NEGLIGIBLE_SHARE * wishes[0].room.whole_us) {
+        const request least = least_request(&wishes[count]);
+        const double cost_s = least.share + agenda_verdicts_s(&least);
+        if (count > 0 && cost_s > spare_s) break;
+        spare_s = fmax(spare_s - cost_s, 0);
         taken_us += wishes[count++].room.near_us;
-    const double spare_s = fmax(budget_s - count * LEAST_SHARE_S, 0);
+    }
     auto_free bool *is_listed = allocate((size_t)count + 1, sizeof *is_listed);
     for (int first = 0; first < count; first++) {
         const operation *operation = is_listed[first] ? NULL : problem_of(&wishes[first]).operation;
         for (int i = first; operation && i < count; i++) {
-            const request request = {.problem = problem_of(&wishes[i]),
-                                     .share = LEAST_SHARE_S +
-                                              spare_s * wishes[i].room.near_us / taken_us,
-                                     .for_pytorch = wishes[i].for_pytorch};
+            request request = least_request(&wishes[i]);
             if (request.problem.operation != operation) continue;
+            request.share += spare_s * wishes[i].room.near_us / taken_us;
             is_listed[i] = true;
             LIST_ADD(*requests, request);
         }
