@@ -203,7 +203,7 @@ bench-host: test-programs
 	@scripts/with-deps.sh python3 tests/benchmark.py
 
 bench: all
-	scripts/bench.py $(OP)
+	scripts/bench.py $(OP) $(BENCH_FLAGS)
 
 bench-peers: all
 	@scripts/get-deps.sh peers

@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Tunes the workload tables from nothing, times the winners afresh, and rewrites their tables in
-docs/performance.md and the chart. The arguments are operations; the default is all three."""
+docs/performance.md and the chart."""
 
+import argparse
 import json
 import os
 import re
@@ -88,13 +89,14 @@ def tally(rows: Iterable[Row]) -> str:
     return f"{counts['ok']:,} candidates passed. Failures: {', '.join(failed) or 'none'}."
 
 
-def measure(op: str, shapes: Path, db: Path, budget: str = BUDGET) -> str:
-    tuned = tune(db, op, "--shapes", shapes, "--no-priors", "--budget", budget)
+def measure(op: str, shapes: Path, db: Path, budget: str = BUDGET, priors: bool = False) -> str:
+    tuned = tune(db, op, "--shapes", shapes, *["--no-priors"] * (not priors), "--budget", budget)
+    start = "the shipped priors" if priors else "`--no-priors`"
     rows = tune(db, "compare", op, "--shapes", shapes)
     versions = tune(db, "list", op)[0]["versions"]
     driver = f"{versions['driver'] // 1000}.{versions['driver'] % 1000 // 10}"
     method = (
-        f"`make bench OP={op}`: from an empty database with `--no-priors`, at {budget[:-1]} s a"
+        f"`make bench OP={op}`: from an empty database with {start}, at {budget[:-1]} s a"
         f" problem, then timed afresh by `tune compare`.\n{tuned[0]['gpu']},"
         f" {len(os.sched_getaffinity(0))} cores, driver for CUDA {driver},"
         f" NVRTC {versions['nvrtc'].split()[0]}, {versions['vendor']}.\n{tally(tuned)}"
@@ -106,18 +108,24 @@ def with_table(page: str, op: str, text: str) -> str:
     start, end = f"<!-- {op} -->", f"<!-- /{op} -->"
     changed, count = re.subn(f"(?s){start}.*{end}", lambda _: f"{start}\n{text}\n{end}", page)
     if count != 1:
-        sys.exit(f"docs/performance.md has no place for {op}")
+        sys.exit(f"the page has no place for the table of {op}")
     return changed
 
 
 def main() -> None:
-    page = DOCS / "performance.md"
-    for op in sys.argv[1:] or ["gemm", "conv1d", "stft"]:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("operations", nargs="*", default=["gemm", "conv1d", "stft"])
+    parser.add_argument("--budget", default=BUDGET, help="for each problem, in seconds")
+    parser.add_argument("--priors", action="store_true", help="start from the shipped winners")
+    chosen, page = parser.parse_args(), DOCS / "performance.md"
+    for op in chosen.operations:
         with_table(page.read_text(), op, "")
         db = ROOT / "build" / f"bench-{op}.db"
         db.unlink(missing_ok=True)
         with tempfile.TemporaryDirectory() as os.environ["TUNE_CACHE"]:
-            text = measure(op, ROOT / "spaces" / "workloads" / f"{op}.csv", db)
+            text = measure(
+                op, ROOT / "spaces" / "workloads" / f"{op}.csv", db, chosen.budget, chosen.priors
+            )
         page.write_text(with_table(page.read_text(), op, text))
         (DOCS / "speedups.svg").write_text(chart(page.read_text()))
         print(text)

@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
 """Tunes each whole program from an empty database, times it with and without its winners, and
-rewrites the table in docs/performance.md. With names, it only prints those programs' figures."""
+rewrites the tables of docs/performance.md and the README. With names, it only prints figures."""
 
 import argparse
 import json
@@ -39,19 +39,23 @@ def measure(name: str, form: str, budget: str) -> Row:
 
 def timed(row: Row) -> list[str]:
     theirs, ours = row["pytorch_ms"], row["tune_ms"]
-    return [f"{theirs:.3g}", f"{ours:.3g}", f"{theirs / ours:.2f}"]
+    return [f"{theirs:#.3g}".rstrip("."), f"{ours:#.3g}".rstrip("."), f"{theirs / ours:.2f}"]
 
 
-def table(pairs: list[list[Row]], budget: str) -> str:
+def table(pairs: list[list[Row]]) -> str:
     gain = "with tune, ms", "speed-up"
-    headings = "eager, ms", *gain, "compiled, ms", *gain, "error, over PyTorch's"
-    method = f"`make bench-programs`: {budget} of `tune run` each."
-    method += f" {pairs[0][0]['gpu']}, PyTorch {version('torch')}."
-    lines = [method, "", cells("program", *headings), cells("---", *["--:"] * len(headings))]
-    for eager, compiled in pairs:
-        error = f"{eager['tune_error'] / eager['pytorch_error']:.2f}"
-        lines.append(cells(eager["name"], *timed(eager), *timed(compiled), error))
+    headings = "eager, ms", *gain, "`torch.compile`, ms", *gain
+    lines = [cells("program", *headings), cells("---", *["--:"] * len(headings))]
+    lines += [cells(eager["name"], *timed(eager), *timed(compiled)) for eager, compiled in pairs]
     return "\n".join(lines)
+
+
+def errors(pairs: list[list[Row]]) -> str:
+    ratios = [eager["tune_error"] / eager["pytorch_error"] for eager, _ in pairs]
+    return (
+        "With dropout off, a step's distance from an f64 run is"
+        f" {min(ratios):.2f} to {max(ratios):.2f} times PyTorch's own."
+    )
 
 
 def dynamic_table(sizes: dict[str, Row]) -> str:
@@ -69,16 +73,20 @@ def main() -> None:
     forms = "of eager, compiled and graph, and for hifigan dynamic"
     parser.add_argument("--forms", default="eager,compiled", help=forms)
     chosen = parser.parse_args()
-    page = DOCS / "performance.md"
-    with_table(page.read_text(), "programs", "")
+    page, readme = DOCS / "performance.md", ROOT / "README.md"
+    for each in (page, readme):
+        with_table(each.read_text(), "programs", "")
     rows = [
         [measure(name, form, chosen.budget) for form in chosen.forms.split(",")]
         for name in chosen.names or NAMES
     ]
     if not chosen.names and chosen.forms == parser.get_default("forms"):
         sizes = measure("hifigan", "dynamic", chosen.budget)["sizes"]
-        tables = f"{table(rows, chosen.budget)}\n\n{dynamic_table(sizes)}"
-        page.write_text(with_table(page.read_text(), "programs", tables))
+        method = f"`make bench-programs`: {chosen.budget} of `tune run` each."
+        method += f" {rows[0][0]['gpu']}, PyTorch {version('torch')}."
+        parts = method, table(rows), errors(rows), dynamic_table(sizes)
+        page.write_text(with_table(page.read_text(), "programs", "\n\n".join(parts)))
+        readme.write_text(with_table(readme.read_text(), "programs", table(rows)))
 
 
 if __name__ == "__main__":
