@@ -1,5 +1,5 @@
-"""torch.compile takes an STFT or its inverse apart, so compiled code never calls the hooked operator.
-This pass keeps it whole where a winner serves, and while calls are being recorded."""
+"""torch.compile takes an STFT or its inverse apart, so compiled code never calls the hooked
+operator. This pass keeps it whole where a winner serves, and while calls are being recorded."""
 
 import inspect
 import os
