@@ -276,11 +276,12 @@ def test_arguments_are_compared_with_parameters(offline, parameters, status, mes
     assert "s/space.lua:6: the launch of " in stderr
 
 
+WITHOUT_DYNAMIC_SHARED_MEMORY = "bias", "direct", "toeplitz", "weights_rows"
+
+
 @pytest.mark.parametrize(
     ("op", "family", "problem"),
-    [
-        each for each in FAMILIES if each[1] not in ("direct", "toeplitz", "weights_rows")
-    ],  # have none
+    [each for each in FAMILIES if each[1] not in WITHOUT_DYNAMIC_SHARED_MEMORY],
 )
 def test_a_template_notices_too_little_shared_memory(offline, op, family, problem):
     halved = f"""

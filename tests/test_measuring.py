@@ -37,8 +37,10 @@ def peak_bytes(emulated, *words):
     """On a GPU whose memory is too short for the usual checks."""
     peak = emulated.folder / "peak"
     emulated.env |= {"EMULATED_PEAK": str(peak), "EMULATED_MEGABYTES": "33"}
-    result = emulated.json(*words, "--max-trials", 2, "--timeout", "60s")
-    assert (result["status"], result["trials"]["ok"]) == ("ok", 2)
+    result = emulated.json(*words, "--max-trials", 3, "--timeout", "60s")
+    verified, pruned = result["trials"]["ok"], result["trials"]["pruned"]
+    assert (result["status"], verified + pruned) == ("ok", 3)
+    assert verified >= 2  # two candidates may compile to the same kernel
     return int(peak.read_text()) - (32 << 20) * (words[0] == "gemm"), result
 
 
