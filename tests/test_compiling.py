@@ -276,12 +276,11 @@ def test_arguments_are_compared_with_parameters(offline, parameters, status, mes
     assert "s/space.lua:6: the launch of " in stderr
 
 
-WITHOUT_DYNAMIC_SHARED_MEMORY = "bias", "direct", "toeplitz", "weights_rows"
-
-
 @pytest.mark.parametrize(
     ("op", "family", "problem"),
-    [each for each in FAMILIES if each[1] not in WITHOUT_DYNAMIC_SHARED_MEMORY],
+    [
+        each for each in FAMILIES if each[1] not in ("direct", "toeplitz", "weights_rows")
+    ],  # have none
 )
 def test_a_template_notices_too_little_shared_memory(offline, op, family, problem):
     halved = f"""
@@ -295,7 +294,8 @@ def test_a_template_notices_too_little_shared_memory(offline, op, family, proble
         function chosen.derive(c, p, gpu)
           local derived = derive(c, p, gpu)
           local lay_out = derived.lay_out
-          derived.shared_bytes = (derived.shared_bytes or 0) // 2 - 1
+          local bytes = "{"summing_bytes" if family == "bias" else "shared_bytes"}"
+          derived[bytes] = (derived[bytes] or 0) // 2 - 1
           derived.lay_out = lay_out and function(...) return lay_out(...) // 2, 0 end
           return derived
         end

@@ -15,7 +15,7 @@ return {
   },
 
   derive = function(c, p, gpu)
-    return { bias_splits = sums.bias_splits(p, c.resident * gpu.multiprocessors), summing_threads = sums.THREADS }
+    return sums.derive({ bias_splits = sums.bias_splits(p, c.resident * gpu.multiprocessors) }, p)
   end,
 
   -- Memory is slow to answer, so the fewer steps a block takes, the better.
@@ -29,8 +29,8 @@ return {
 
   launch = function(c, p)
     return {
-      sums.step(c, p, "sum_dy", c.bias_splits * p.bias_stripes, { "dy", workspace(), i32(p.batch), i32(p.outputs) }),
-      sums.step(c, p, "sum_parts", sums.adding_blocks(p), { workspace(), "dbias" }),
+      sums.step(c, "sum_dy", c.bias_splits * p.bias_stripes, { "dy", workspace(), i32(p.batch), i32(p.outputs) }),
+      sums.step(c, "sum_parts", sums.adding_blocks(p), { workspace(), "dbias" }),
     }
   end,
 }

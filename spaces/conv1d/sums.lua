@@ -23,7 +23,7 @@ function sums.view(p, channels_last)
     channels_last and STRIPE or 1
   return product.copy(p, {
     type = type, channels_last = channels_last, dy_vector = vector, bias_stripe = stripe, bias_reads = READS,
-    bias_stripes = ceil_div(p.cout, stripe), summing_bytes = 4 * sums.THREADS * vector,
+    bias_stripes = ceil_div(p.cout, stripe),
     bias_steps = largest(p.batch) * ceil_div(largest(p.outputs), sums.THREADS * vector // stripe * READS),
   })
 end
@@ -33,9 +33,14 @@ function sums.bias_splits(p, blocks)
   return ceil_div(p.bias_steps, ceil_div(p.bias_steps, max(1, blocks // p.bias_stripes)))
 end
 
-function sums.step(c, p, entry, blocks, args)
+-- A family's own values, with those that the header reads about a block that sums.
+function sums.derive(own, p)
+  return product.copy({ summing_threads = sums.THREADS, summing_bytes = 4 * sums.THREADS * p.dy_vector }, own)
+end
+
+function sums.step(c, entry, blocks, args)
   return {
-    entry = entry, grid = blocks, block = sums.THREADS, shared = p.summing_bytes, programmatic = c.overlap ~= "off",
+    entry = entry, grid = blocks, block = sums.THREADS, shared = c.summing_bytes, programmatic = c.overlap ~= "off",
     args = args,
   }
 end

@@ -34,10 +34,9 @@ end
 -- also makes the parts of the bias's gradient.
 function weights.derive(own, p)
   return product.copy({
-    interleave = 1, dealt = 1, has_partials = own.splits > 1, summing_threads = sums.THREADS,
-    slices = own.splits >= 16 and 8 or 1,
+    interleave = 1, dealt = 1, has_partials = own.splits > 1, slices = own.splits >= 16 and 8 or 1,
     sums_bias = false, bias_splits = own.sums_bias and own.splits or p.bias_splits,
-  }, own)
+  }, sums.derive(own, p))
 end
 
 -- An undivided sum can go straight to dw.
@@ -60,7 +59,7 @@ end
 -- Adds the launches that follow a family's own.
 function weights.add_summing(steps, c, p, offset)
   local function add(entry, blocks)
-    steps[#steps + 1] = blocks > 0 and sums.step(c, p, entry, blocks, weights.arguments(c, p, offset)) or nil
+    steps[#steps + 1] = blocks > 0 and sums.step(c, entry, blocks, weights.arguments(c, p, offset)) or nil
   end
   add("sum_dy", c.sums_bias and 0 or c.bias_splits * p.bias_stripes)
   add("sum_parts", (c.has_partials and ceil_div(p.elements, sums.THREADS // c.slices) or 0)

@@ -1,6 +1,6 @@
 // Sums over a layer's batch and positions, and the simplest of them: the bias's gradient. They are made in parts, which a later
 // launch adds in a fixed order.
-// Reads: bias_splits, summing_threads, p.type, p.cout, p.channels_last, p.dy_vector, p.bias_stripe, p.bias_reads.
+// Reads: bias_splits, summing_threads, summing_bytes, p.type, p.cout, p.channels_last, p.dy_vector, p.bias_stripe, p.bias_reads.
 #pragma once
 #include "../common/narrow.cuh"
 #include "../common/overlap.cuh"
@@ -48,6 +48,7 @@ INLINE float sum_in_warp(float value) {
 // Each thread has COUNT neighbouring values of a table with COLUMNS columns. Returns a column's sum to each of the first COLUMNS threads.
 template <int COLUMNS, int COUNT> INLINE float sum_in_block(const float (&values)[COUNT]) {
     extern __shared__ __align__(16) float summands[];
+    static_assert(SUMMING_THREADS * COUNT * sizeof(float) <= @(summing_bytes), "the table fits");
     if constexpr (COLUMNS == SUMMING_THREADS && COUNT == 1) return values[0];
 #pragma unroll
     for (int i = 0; i < COUNT; i++) summands[threadIdx.x * COUNT + i] = values[i];
