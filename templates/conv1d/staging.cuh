@@ -51,6 +51,26 @@ template <int STAGES, int STAGE_BYTES, int LANES = 1> struct Ring : RingPosition
     }
 };
 
+// A consumer's loop over its stages, each of which has PASSES groups of products. `issue` gathers one group's A and starts it.
+// IN_FLIGHT groups go on while the next is gathered, so a stage is released that much later.
+template <int PASSES, int IN_FLIGHT, typename Stages, int COUNT, typename Issue>
+INLINE void multiply_stages(Stages &stages, int steps, float (&accumulators)[COUNT], Issue issue) {
+    pin(accumulators);
+#pragma unroll 1
+    for (int step = 0; step < steps; step++, stages.advance()) {
+        stages.await_full();
+#pragma unroll
+        for (int pass = 0; pass < PASSES; pass++) {
+            issue(pass);
+            wgmma_commit();
+            wgmma_await<IN_FLIGHT>();
+            if (pass == 0 && step > 0) stages.release_previous();
+        }
+    }
+    wgmma_await<0>();
+    pin(accumulators);
+}
+
 // COUNT neighbouring elements of a row, with zeros outside it. An ALIGNED run is one vector, which is wholly inside or
 // outside. Any other is read as the words that hold it, and shifted only when it is used, so that no read waits for another.
 template <int COUNT, bool ALIGNED> struct Run {

@@ -186,30 +186,19 @@ struct Line {
     }
 };
 
-// A slice of k may be gathered while the one before it is multiplied, so a stage is released that much later.
-// Where that takes too many registers, one consumer gathers while another multiplies.
+// Where gathering ahead takes too many registers, one consumer gathers while another multiplies.
 INLINE void multiply(const Problem &problem, const Tile &tile, Stages &stages, float (&accumulators)[STRIPS * STRIP]) {
     const Line lines[2] = {{problem, tile, own_line(0)}, {problem, tile, own_line(1)}};
-    pin(accumulators);
-#pragma unroll 1
-    for (int step = 0, steps = tile.share(problem).remaining; step < steps; step++, stages.advance()) {
+    multiply_stages<UNITS / 2, @(gathers_ahead and 1 or 0)>(stages, tile.share(problem).remaining, accumulators, [&](int pass) {
         const unsigned *const halo = reinterpret_cast<const unsigned *>(stages.buffer() + B_BYTES);
-        stages.await_full();
+        const int unit = 2 * pass;
+        unsigned fragments[STRIPS][4];
 #pragma unroll
-        for (int unit = 0; unit < UNITS; unit += 2) {
-            unsigned fragments[STRIPS][4];
+        for (int i = 0; i < 4 * STRIPS; i++) fragments[i / 4][i % 4] = lines[i % 2].gather(halo, (unit + i / 2 % 2) * PER_UNIT * STRIDE + i / 4 * DILATION);
+        wgmma_begin();
 #pragma unroll
-            for (int i = 0; i < 4 * STRIPS; i++) fragments[i / 4][i % 4] = lines[i % 2].gather(halo, (unit + i / 2 % 2) * PER_UNIT * STRIDE + i / 4 * DILATION);
-            wgmma_begin();
-#pragma unroll
-            for (int tap = 0; tap < STRIPS; tap++) wgmma(accumulators + tap * STRIP, fragments[tap], operand_descriptor(shared_address(stages.buffer()), 0) + unit, true);
-            wgmma_commit();
-            wgmma_await<@(gathers_ahead and 1 or 0)>();
-            if (unit == 0 && step > 0) stages.release_previous();
-        }
-    }
-    wgmma_await<0>();
-    pin(accumulators);
+        for (int tap = 0; tap < STRIPS; tap++) wgmma(accumulators + tap * STRIP, fragments[tap], operand_descriptor(shared_address(stages.buffer()), 0) + unit, true);
+    });
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1)

@@ -98,7 +98,6 @@ INLINE int own_row(const Tile &tile, int i) { return tile.first_row + (threadIdx
 constexpr int ROW_OF_ONES = ROWS / 64 % STRIPS * 2 + ROWS / 8 % 2;
 constexpr unsigned TWO_ONES = @(p.dtype == "bf16" and "0x3f803f80" or "0x3c003c00");
 
-// Some slices are gathered while those before them are multiplied, so a stage is released that much later.
 INLINE void multiply(const Problem &problem, const Tile &tile, Stages &stages, float (&accumulators)[STRIPS * STRIP]) {
     const bool has_ones = SUMS_BIAS && own_row(tile, ROW_OF_ONES) == ROWS;
     unsigned starts[2 * STRIPS];
@@ -107,31 +106,21 @@ INLINE void multiply(const Problem &problem, const Tile &tile, Stages &stages, f
         const int row = min(own_row(tile, i), ROWS - 1);
         starts[i] = (channel_of(row) - tile.first_line()) * PITCH + SKEW + tap_of(row) * DILATION + threadIdx.x % 4 * STRIDE;
     }
-    pin(accumulators);
-#pragma unroll 1
-    for (int step = 0, steps = tile.share(problem).remaining; step < steps; step++, stages.advance()) {
+    multiply_stages<WORDS / 8 / SLICES, 1>(stages, tile.share(problem).remaining, accumulators, [&](int pass) {
         const unsigned *const halo = reinterpret_cast<const unsigned *>(stages.buffer() + B_BYTES);
-        stages.await_full();
+        const int first = 8 * SLICES * pass;
+        unsigned fragments[SLICES * STRIPS][4];
 #pragma unroll
-        for (int first = 0; first < WORDS; first += 8 * SLICES) {
-            unsigned fragments[SLICES * STRIPS][4];
-#pragma unroll
-            for (int i = 0; i < 4 * SLICES * STRIPS; i++) {
-                const int row = i / 4 % STRIPS * 2 + i % 2;
-                const unsigned word = (halo + starts[row])[(first + i / 4 / STRIPS * 8 + i / 2 % 2 * 4) * STRIDE];
-                fragments[i / 4][i % 4] = row == ROW_OF_ONES && has_ones ? TWO_ONES : word;
-            }
-            wgmma_begin();
-#pragma unroll
-            for (int i = 0; i < SLICES * STRIPS; i++)
-                wgmma(accumulators + i % STRIPS * STRIP, fragments[i], planar_descriptor(shared_address(stages.buffer()), PLANE, PLANE * (first / 4 + i / STRIPS * 2)), true);
-            wgmma_commit();
-            wgmma_await<1>();
-            if (first == 0 && step > 0) stages.release_previous();
+        for (int i = 0; i < 4 * SLICES * STRIPS; i++) {
+            const int row = i / 4 % STRIPS * 2 + i % 2;
+            const unsigned word = (halo + starts[row])[(first + i / 4 / STRIPS * 8 + i / 2 % 2 * 4) * STRIDE];
+            fragments[i / 4][i % 4] = row == ROW_OF_ONES && has_ones ? TWO_ONES : word;
         }
-    }
-    wgmma_await<0>();
-    pin(accumulators);
+        wgmma_begin();
+#pragma unroll
+        for (int i = 0; i < SLICES * STRIPS; i++)
+            wgmma(accumulators + i % STRIPS * STRIP, fragments[i], planar_descriptor(shared_address(stages.buffer()), PLANE, PLANE * (first / 4 + i / STRIPS * 2)), true);
+    });
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, @(resident)) weight_grad(PROBLEM_PARAMETERS) {
