@@ -111,9 +111,10 @@ static bool tune_agenda(campaign *campaign, double deadline, error *error) {
     return ok;
 }
 
-static double verdicts_s(const request_list *requests) {
+static double verdicts_s(const profile *profile, const request_list *requests) {
     double seconds = 0;
-    for (int i = 0; i < requests->count; i++) seconds += agenda_verdicts_s(&requests->items[i]);
+    for (int i = 0; i < requests->count; i++)
+        seconds += agenda_verdicts_s(profile, &requests->items[i]);
     return seconds;
 }
 
@@ -128,11 +129,12 @@ static bool tune_profile(campaign *campaign, error *error) {
         profile_weigh(profile, &campaign->gpu, campaign->device, error) &&
         judge_survey(&judge, campaign->deadline - (1 - SURVEY_SHARE) * campaign->budget_s, error);
     const double left_s = campaign->deadline - clock_now();
-    ok = ok &&
-         agenda_make(profile, &target->db, model, left_s, flag_text(campaign->arguments, "dynamic"),
-                     &target->requests, error) &&
-         tune_agenda(campaign, campaign->deadline - verdicts_s(&target->requests), error) &&
-         judge_winners(&judge, error);
+    ok =
+        ok &&
+        agenda_make(profile, &target->db, model, left_s, flag_text(campaign->arguments, "dynamic"),
+                    &target->requests, error) &&
+        tune_agenda(campaign, campaign->deadline - verdicts_s(profile, &target->requests), error) &&
+        judge_winners(&judge, error);
     judge_close(&judge);
     return ok;
 }

@@ -239,20 +239,22 @@ static request least_request(const wish *wish) {
     return made;
 }
 
-double agenda_verdicts_s(const request *request) {
-    if (!request->for_pytorch) return 0;
-    return problem_is_ranged(&request->problem) ? MAX_TIMING_POINTS * NEW_SIZE_S : VERDICT_S;
+double agenda_verdicts_s(const profile *profile, const request *request) {
+    const size_t pytorches = request->for_pytorch ? json_object_size(profile->pythons) : 0;
+    return (double)pytorches *
+           (problem_is_ranged(&request->problem) ? MAX_TIMING_POINTS * NEW_SIZE_S : VERDICT_S);
 }
 
 /* Each problem that fits gets its least share, and the rest of the budget follows the near room. */
-static void share_out(const wishes *chosen, double budget_s, request_list *requests) {
+static void share_out(const profile *profile, const wishes *chosen, double budget_s,
+                      request_list *requests) {
     const wish *wishes = chosen->list.items;
     double taken_us = 0, spare_s = budget_s;
     int count = 0;
     while (count < chosen->list.count &&
            wishes[count].room.whole_us >= NEGLIGIBLE_SHARE * wishes[0].room.whole_us) {
         const request least = least_request(&wishes[count]);
-        const double cost_s = least.share + agenda_verdicts_s(&least);
+        const double cost_s = least.share + agenda_verdicts_s(profile, &least);
         if (count > 0 && cost_s > spare_s) break;
         spare_s = fmax(spare_s - cost_s, 0);
         taken_us += wishes[count++].room.near_us;
@@ -280,6 +282,6 @@ bool agenda_make(const profile *profile, database *db, const gpu_model *gpu, dou
     if (!discount_earlier_runs(&chosen, db, gpu, error)) return false;
     if (chosen.list.count > 1)
         qsort(chosen.list.items, (size_t)chosen.list.count, sizeof(wish), most_room_first);
-    share_out(&chosen, budget_s, requests);
+    share_out(profile, &chosen, budget_s, requests);
     return true;
 }

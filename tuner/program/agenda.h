@@ -14,4 +14,4 @@ bool agenda_make(const profile *profile, database *db, const gpu_model *gpu, dou
                  bool dynamic, request_list *requests, error *error);
 
 /* About how long the verdicts on a request's winner will take. */
-double agenda_verdicts_s(const request *request);
+double agenda_verdicts_s(const profile *profile, const request *request);
