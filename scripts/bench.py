@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
-"""Tunes the workload tables from nothing, times the winners afresh, and rewrites their tables in
-docs/performance.md and the chart."""
+"""Tunes the workload tables into empty databases, times the winners afresh, and rewrites their
+tables in docs/performance.md and the chart."""
 
 import argparse
 import json
@@ -11,14 +11,13 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from chart import DOCS, chart
 
 ROOT = DOCS.parent
-BUDGET = "15s"
 Row = dict[str, Any]
 
 
@@ -30,45 +29,44 @@ def microseconds(value: float) -> str:
     return f"{value:,.2f}" if value < 100 else f"{value:,.1f}"
 
 
-def line(row: Row, with_part: bool) -> str:
-    if not row["speedup"]:
-        return cells(row["name"], "no baseline" if row["time_us"] else "no result")
-    part = [microseconds(row["fft_only_us"]), f"{part_speedup(row):.2f}"] if with_part else []
-    return cells(
-        row["name"],
-        row["config"]["family"] + (", GPU was shared" if row["disturbed"] else ""),
-        microseconds(row["time_us"]),
-        microseconds(row["floor_us"]),
-        microseconds(row["vendor"]["time_us"]),
-        f"{row['speedup']:.2f}",
-        *part,
-    )
+def share(row: Row) -> float:
+    return float(row["floor_us"] / row["time_us"])
 
 
 def part_speedup(row: Row) -> float:
     return float(row["fft_only_us"] / row["time_us"])
 
 
-def mean(ratios: Iterable[float]) -> str:
-    return f"**{statistics.geometric_mean(ratios):.2f}**"
+def line(row: Row, with_part: bool) -> str:
+    if not row["time_us"]:
+        return cells(row["name"], "no result")
+    family = row["config"]["family"] + (", GPU was shared" if row["disturbed"] else "")
+    own = row["name"], family, microseconds(row["time_us"]), f"{share(row):.2f}"
+    if not row["speedup"]:
+        return cells(*own, "no baseline")
+    part = [microseconds(row["fft_only_us"]), f"{part_speedup(row):.2f}"] if with_part else []
+    return cells(*own, microseconds(row["vendor"]["time_us"]), f"{row['speedup']:.2f}", *part)
 
 
 def table(rows: Iterable[Row]) -> Iterator[str]:
+    def mean(ratio: Callable[[Row], float]) -> str:
+        return f"**{statistics.geometric_mean(map(ratio, measured)):.2f}**"
+
     groups: dict[str, list[Row]] = {}
     with_part = False
     for row in rows:
         groups.setdefault(row["group"] or "all", []).append(row)
         with_part = "fft_only_us" in row
-    headings = ["time, µs", "floor, µs", "vendor, µs", "speed-up"]
+    headings = ["time, µs", "share of the floor", "vendor, µs", "speed-up"]
     headings += ["cuFFT alone, µs", "speed-up"] if with_part else []
     yield cells("problem", "family", *headings)
     yield cells("---", "---", *["--:"] * len(headings))
     for group, members in groups.items():
         yield from (line(row, with_part) for row in members)
         if measured := [row for row in members if row["speedup"]]:
-            part = ["", mean(map(part_speedup, measured))] if with_part else []
-            whole = mean(row["speedup"] for row in measured)
-            yield cells(f"**{group}**, geometric mean", "", "", "", "", whole, *part)
+            means = [mean(share), "", mean(lambda row: row["speedup"])]
+            means += ["", mean(part_speedup)] if with_part else []
+            yield cells(f"**{group}**, geometric mean", "", "", *means)
 
 
 def tune(db: Path, *words: str | Path) -> list[Row]:
@@ -89,7 +87,7 @@ def tally(rows: Iterable[Row]) -> str:
     return f"{counts['ok']:,} candidates passed. Failures: {', '.join(failed) or 'none'}."
 
 
-def measure(op: str, shapes: Path, db: Path, budget: str = BUDGET, priors: bool = False) -> str:
+def measure(op: str, shapes: Path, db: Path, budget: str, priors: bool = True) -> str:
     tuned = tune(db, op, "--shapes", shapes, *["--no-priors"] * (not priors), "--budget", budget)
     start = "the shipped priors" if priors else "`--no-priors`"
     rows = tune(db, "compare", op, "--shapes", shapes)
@@ -115,8 +113,8 @@ def with_table(page: str, op: str, text: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("operations", nargs="*", default=["gemm", "conv1d", "stft"])
-    parser.add_argument("--budget", default=BUDGET, help="for each problem, in seconds")
-    parser.add_argument("--priors", action="store_true", help="start from the shipped winners")
+    parser.add_argument("--budget", default="3s", help="for each problem, in seconds")
+    parser.add_argument("--no-priors", dest="priors", action="store_false", help="as for `tune`")
     chosen, page = parser.parse_args(), DOCS / "performance.md"
     for op in chosen.operations:
         with_table(page.read_text(), op, "")

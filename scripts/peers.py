@@ -16,12 +16,13 @@ from pathlib import Path
 
 import kernel_tuner
 import numpy
-from bench import BUDGET, ROOT, Row, cells, microseconds, tune, with_table
+from bench import ROOT, Row, cells, microseconds, tune, with_table
 from chart import DOCS
 from peer_kernels import TYPES, cupy_resampling_us, deep_gemm_us, humming_us, inductor_us
 
 STENCIL = ROOT / "spaces" / "examples" / "stencil.lua"
 PEERS = {"torch": "Inductor", "sgl-deep-gemm": "DeepGEMM", "humming-kernels": "Humming"}
+BUDGET = "15s"  # for a row that has no winner yet
 SECONDS = 12  # of each tuner's search
 
 

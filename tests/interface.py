@@ -15,6 +15,7 @@ from command import EXAMPLES, Tune, flags
 COMMANDS = (
     *("gemm", "conv1d", "stft", "kernel", "best", "list", "compare", "export", "explain", "report"),
     *("space", "replay", "doctor", "db check", "db export", "db import", "db merge", "db prune"),
+    *("run", "import"),
 )
 
 
@@ -45,6 +46,7 @@ def paths_in(value, path):
 def json_lines(tune, offline):
     size = flags(m=8, n=8, k=8)
     saxpy = "kernel", *flags(space=EXAMPLES / "saxpy.lua", set="n=9")
+    record = tune.write("record", "1\tgemm m=9 n=8 k=8\n")
     hopper = (
         "gemm",
         *flags(arch="sm_90a", dtype="f16", config="family=wgmma,cluster_m=2,overlap=exit"),
@@ -57,6 +59,7 @@ def json_lines(tune, offline):
         ("best", tune, ("best", "gemm", *size)),
         ("list", tune, ("list", "gemm")),
         ("compare", tune, ("compare", "gemm")),
+        ("run", tune, ("run", *flags(record=record, max_trials=1))),
         ("db check", tune, ("db", "check")),
         ("space", tune, ("space", *saxpy, "--why")),
         ("export c", tune, ("export", "--format", "c")),
@@ -76,9 +79,9 @@ def python_lines():
                 where = "keyword" if each.kind == each.KEYWORD_ONLY else place
                 default = "" if each.default is each.empty else f"={each.default!r}"
                 yield f"{name} {where} {each.name}{default}"
+        for place, field in enumerate(getattr(member, "_fields", ())):
+            yield f"{name} {place} {field}"
     yield from (f"Status.{each.name} {each.value}" for each in libtune.Status)
-    for kind in (libtune.Info, libtune.MelBank):
-        yield from (f"{kind.__name__} {place} {name}" for place, name in enumerate(kind._fields))
 
 
 def interface(tune, offline):

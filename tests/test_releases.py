@@ -14,8 +14,10 @@ from interface import interface
 from library import EXACT, MISS, OK
 from spaces import FAMILIES, unruly
 
+RELEASES = sorted(FIXTURES.glob("release-*"))
 
-@pytest.fixture(params=sorted(FIXTURES.glob("release-*")), ids=lambda path: path.name)
+
+@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
 def release(request, tmp_path):
     """Its folder. Its header, spaces and templates are unpacked in the test's own."""
     with tarfile.open(request.param / "source.tar.xz") as archive:
@@ -29,8 +31,9 @@ def test_the_version_is_the_headers(offline):
     assert offline.run("--version").stdout.split() == ["tune", version]
 
 
-def test_a_program_built_on_its_header_runs_on_this_library(tune, release):
+def test_a_program_built_on_its_header_runs_on_this_library(tune, needs, release):
     """It first records its misses, and then runs on their winners."""
+    needs(80)
     includes = "-Iruntime", "-isystem", f"{CUDA}/include"
     linking = f"-L{BUILD}", f"-Wl,-rpath,{BUILD}", "-ltune", f"-L{CUDA}/lib64/stubs", "-lcuda"
     tune.run(*includes, release / "program.c", *linking, "-Wl,-z,lazy", program="cc")
@@ -64,10 +67,11 @@ def test_its_header_is_a_part_of_this_one(offline, release):
     assert printed[0] == printed[1]
 
 
-def test_its_flags_json_fields_and_python_names_remain(emulated, offline, release):
+def test_its_flags_json_fields_and_python_names_remain(emulated, offline):
     today = interface(emulated, offline)
-    for part, then in json.loads((release / "interface.json").read_text()).items():
-        assert sorted(set(then) - set(today[part])) == []
+    for release in RELEASES:
+        for part, then in json.loads((release / "interface.json").read_text()).items():
+            assert sorted(set(then) - set(today[part])) == [], release.name
 
 
 @pytest.mark.parametrize(
@@ -86,6 +90,7 @@ def test_its_example_spaces_tune(tune, release, words):
     assert "warning" not in done.stderr
 
 
+@pytest.mark.full
 def test_copies_of_its_families_compile_on_the_shared_pieces_of_today(offline, release):
     for path in (ROOT / "templates/common").iterdir():
         offline.write(f"templates/common/{path.name}", path.read_text())
