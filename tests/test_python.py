@@ -187,6 +187,15 @@ def test_a_compiled_call_has_a_gradient(package, torch):
     torch.testing.assert_close(w.grad, x.sum(0).expand(3, 8))
 
 
+def test_the_compiler_is_not_shown_the_table_of_modules(package, torch):
+    def model(x):
+        return package.stft(package.linear(x, x), 4, return_complex=False)
+
+    traced = torch._dynamo.explain(model)(torch.eye(8))
+    assert traced.graph_count == 1
+    assert [guard.name for guard in traced.out_guards if "sys.modules" in guard.name] == []
+
+
 def test_lazy_flags_count(package, torch):
     package.tune("gemm", m=4, n=1, k=1, align_a=4, max_trials=1)
     v, one = torch.arange(1.0, 5.0).reshape(4, 1), torch.ones(1, 1)

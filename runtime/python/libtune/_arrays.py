@@ -37,3 +37,9 @@ class Arrays(Protocol):
 @functools.cache
 def dtype_name(dtype: object) -> str:
     return getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
+
+
+def is_tensor(value: object) -> bool:
+    """Code that torch.compile traces must not touch sys.modules. The tracer would go through
+    the whole table, and fails if anything is imported meanwhile."""
+    return hasattr(value, "__torch_function__")

@@ -5,12 +5,14 @@ import sys
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from ._arrays import Array, UnsupportedError, View, dtype_name
+from ._arrays import Array, UnsupportedError, View, dtype_name, is_tensor
 from ._native import Error, Status
 from ._route import try_tuned
 
 
 def is_array(value: object) -> bool:
+    if is_tensor(value):
+        return False
     return "cupy" in sys.modules and isinstance(value, sys.modules["cupy"].ndarray)
 
 

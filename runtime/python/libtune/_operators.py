@@ -5,8 +5,10 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple, TypeVar, cast
 
+import libtune
+
 from . import _cupy
-from ._arrays import Array, UnsupportedError
+from ._arrays import Array, UnsupportedError, is_tensor
 from ._call import call_with
 from ._native import INVERSE, check, library
 from ._weights import PackedWeights
@@ -19,11 +21,11 @@ LayerActivation = Activation | Literal["leaky_relu"]
 def backend_of(array: object) -> Any:
     if _cupy.is_array(array):
         return _cupy
-    if "torch" not in sys.modules or not isinstance(array, sys.modules["torch"].Tensor):
+    if not is_tensor(array):
         raise TypeError(f"expected a PyTorch tensor or a CuPy array, not {type(array)}")
     # An import statement takes a microsecond. The package gets the attribute only when the import
     # has ended, whereas sys.modules shows other threads a module that is half made.
-    if backend := getattr(sys.modules["libtune"], "_torch", None):
+    if backend := getattr(libtune, "_torch", None):
         return backend
     from . import _torch
 
@@ -39,7 +41,8 @@ def upload(like: Array, values: Iterable[complex], dtype: str) -> Array:
     if _cupy.is_array(like):
         with like.device:
             return sys.modules["cupy"].asarray(list(values), dtype)
-    torch = sys.modules["torch"]
+    import torch
+
     return torch.tensor(list(values), dtype=getattr(torch, dtype), device=like.device)
 
 
@@ -225,7 +228,9 @@ def stft(
         return cast(A, bins.swapaxes(-1, -2))
     if _cupy.is_array(bins):
         return cast(A, bins[..., None].view(bins.real.dtype).swapaxes(-2, -3))
-    return cast(A, sys.modules["torch"].view_as_real(bins.swapaxes(-1, -2)))
+    import torch
+
+    return cast(A, torch.view_as_real(bins.swapaxes(-1, -2)))
 
 
 def istft(

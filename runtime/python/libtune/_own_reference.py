@@ -14,17 +14,13 @@ from io import BufferedRWPair
 from typing import Any
 
 from . import _cupy
-from ._arrays import Array
+from ._arrays import Array, is_tensor
 from ._command import tune
 from ._native import Error
 from ._own_kernel import Kernel
 from ._own_space import Buffer, Fields, Space, fields_in
 
 POLL_S = 0.05
-
-
-def is_tensor(array: object) -> bool:
-    return "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor)
 
 
 def in_numpy(array: Array) -> Any:
