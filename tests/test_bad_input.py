@@ -2,7 +2,7 @@
 
 import pytest
 
-from command import ROOT
+from command import BUILD, ROOT
 
 DRY = ("--dry-run", "--arch", "sm_80")
 
@@ -191,6 +191,12 @@ def test_an_empty_space_names_the_constraint(offline):
     done = offline.run("gemm", "--space", "mine.lua", *DRY, status=1)
     assert "no candidate is valid for gemm m=2048" in done.stderr
     assert '"it fits" rejected' in done.stderr
+
+
+def test_the_doctor_names_each_of_the_vendors_libraries_once(tune):
+    tune.program = BUILD / "tune"  # a GPU stays open until the process ends
+    found = {row["check"]: row["detail"] for row in tune.rows("doctor")}["vendor"]
+    assert [each.split()[0] for each in found.split(", ")] == ["cuBLAS", "cuDNN", "cuFFT"]
 
 
 def test_without_a_gpu_nothing_is_timed(offline):

@@ -7,6 +7,7 @@
 #include "tuner/vendor/library.h"
 
 #include <stdio.h>
+#include <string.h>
 
 typedef struct examination {
     const arguments *arguments;
@@ -64,7 +65,7 @@ static bool probe_vendors(examination *examination, error *finding) {
         const vendor_library *vendor = op_of(operations[i])->vendor;
         if (!vendor) continue;
         if (!vendor->load(version, finding)) return false;
-        error_append(&all, "%s%s", i ? ", " : "", version);
+        if (!strstr(all.message, version)) error_append(&all, "%s%s", i ? ", " : "", version);
     }
     return found(finding, "%s", all.message);
 }
