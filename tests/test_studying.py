@@ -85,7 +85,8 @@ def test_explain_agrees_with_the_driver_and_with_ncu(tune, needs, op, family, pr
     ).stdout
     rows = csv.DictReader(io.StringIO(out[out.index('"ID"') :]))
     seen = {row["Metric Name"]: (row["Metric Value"] or "").replace(",", "") for row in rows}
-    assert int(seen["Registers Per Thread"]) == launch["registers"]
+    least_allotted = 16
+    assert int(seen["Registers Per Thread"]) == max(launch["registers"], least_allotted)
     assert int(seen["Grid Size"]) == launch["blocks"]
     assert float(seen["Theoretical Occupancy"]) == pytest.approx(100 * launch["occupancy"], abs=0.1)
     assert float(seen["Waves Per SM"]) == pytest.approx(launch["waves"], abs=0.01)
