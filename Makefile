@@ -191,6 +191,8 @@ demo:
 	@$(MAKE) --no-print-directory --silent $(JOBS) all
 	@scripts/demo.sh
 
+# The tests already fill the cores, and BLAS threads that spin beside them slow all down.
+test test-full: export OMP_NUM_THREADS = 1
 test: GROUPS = build test torch
 test: CHOICE = -m "not full"
 test-full: GROUPS = build test torch full
