@@ -50,7 +50,8 @@ MPI_PROGRAM := $(if $(shell echo | $(MPICC) -include mpi.h -E - >/dev/null 2>&1 
 
 objects = $(patsubst %.c,build/$(1)/%.o,$(2))
 
-.PHONY: all demo test test-full test-programs bench bench-host bench-peers bench-programs lint format clean prerequisites
+.PHONY: all demo test test-full test-programs bench bench-host bench-peers bench-programs
+.PHONY: release-fixture lint format clean prerequisites
 .DELETE_ON_ERROR:
 
 all: build/tune $(MPI_PROGRAM) build/libtune.so $(EXAMPLES)
@@ -203,6 +204,9 @@ test test-full:
 
 bench-host: test-programs
 	@scripts/with-deps.sh python3 tests/benchmark.py
+
+release-fixture: test-programs
+	@PYTHONPATH=$(CURDIR)/runtime/python scripts/with-deps.sh python3 tests/freeze.py
 
 bench: all
 	scripts/bench.py $(OP) $(BENCH_FLAGS)

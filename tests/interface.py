@@ -1,16 +1,12 @@
-"""What scripts and Python programs rely on, as data. A release keeps its own as interface.json,
-which `python tests/interface.py` prints."""
+"""What scripts and Python programs rely on, as data. A release keeps its own as interface.json."""
 
 import inspect
 import json
 import re
-import sys
-import tempfile
-from pathlib import Path
 
 import libtune
 
-from command import EXAMPLES, Tune, flags
+from command import EXAMPLES, flags
 
 COMMANDS = (
     *("gemm", "conv1d", "stft", "kernel", "best", "list", "compare", "export", "explain", "report"),
@@ -87,9 +83,3 @@ def python_lines():
 def interface(tune, offline):
     parts = {"flags": flag_lines(tune), "json": json_lines(tune, offline), "python": python_lines()}
     return {name: sorted(set(lines)) for name, lines in parts.items()}
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        commands = (Tune(Path(folder), Path(folder), emulated) for emulated in (True, False))
-        json.dump(interface(*commands), sys.stdout, indent=0)

@@ -10,6 +10,7 @@ import libtune
 import pytest
 
 from command import BUILD, CUDA, FIXTURES, ROOT, flags
+from freeze import THIS_RELEASE, store_one_of_each_kind
 from interface import interface
 from library import EXACT, MISS, OK
 from spaces import FAMILIES, unruly
@@ -111,10 +112,11 @@ def test_its_problems_have_the_same_keys(library, release):
         assert library.message.endswith(f" no winner for {key} on NVIDIA H200")
 
 
-def test_its_database_opens_whole(tune, library, release):
+def check_database(tune, library, release):
     tune.db.write_bytes(lzma.decompress((release / "tune.db.xz").read_bytes()))
     listed = map(json.loads, (release / "list.jsonl").read_text().splitlines())
-    trials = tune.count("trials")
+    tables = tune.query("SELECT name FROM sqlite_schema WHERE type = 'table'")
+    counts = {name: tune.count(name) for (name,) in tables}
     for then, now in zip(listed, tune.rows("list"), strict=True):
         assert then.pop("problem").items() <= now["problem"].items()
         assert then.items() <= now.items()
@@ -122,4 +124,20 @@ def test_its_database_opens_whole(tune, library, release):
         assert (status, info.match, info.problem.decode()) == (OK, EXACT, then["key"])
     assert tune.json("db", "check")["sound"]
     tune.run(*unruly(tune, "right 1"))
-    assert tune.count("trials") == trials + 1
+    assert tune.count("trials") == counts["trials"] + 1
+    assert [name for name, count in counts.items() if tune.count(name) < count] == []
+
+
+def test_its_database_opens_whole(tune, library, release):
+    if release == THIS_RELEASE and not (release / "tune.db.xz").exists():
+        pytest.skip("`make release-fixture` has not yet run on a GPU for this release")
+    check_database(tune, library, release)
+
+
+@pytest.mark.full
+@pytest.mark.alone
+def test_the_database_for_a_release_has_rows_of_each_kind(installed, needs, library):
+    needs(80)
+    store_one_of_each_kind(installed, installed.folder)
+    assert all(map(installed.count, ("winners", "verdicts", "programs", "energies")))
+    check_database(installed, library, installed.folder)
