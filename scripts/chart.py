@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
-WIDTH, LEFT, RIGHT, TOP, STEP = 760, 190, 690, 50, 30
+WIDTH, LEFT, RIGHT, TOP, STEP = 760, 190, 690, 50, 24
 STYLE = """
 text { font: 13px system-ui, sans-serif; fill: #3d444d } line { stroke: #d1d9e0 }
 .even { stroke: #3d444d } circle { fill: #1f6fc5; fill-opacity: 0.6 } .loss { fill: #c2500f }
@@ -70,7 +70,8 @@ def drawing(rows: list[Group], gpu: str) -> Iterator[str]:
 
 
 def chart(page: str) -> str:
-    return "\n".join(drawing(list(groups(page)), re.findall(r"NVIDIA (\w+)", page)[0])) + "\n"
+    gpu = re.findall(r"^NVIDIA (\w+)", page, re.MULTILINE)[0]  # of the first table's method
+    return "\n".join(drawing(list(groups(page)), gpu)) + "\n"
 
 
 if __name__ == "__main__":
