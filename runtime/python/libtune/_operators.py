@@ -19,9 +19,9 @@ LayerActivation = Activation | Literal["leaky_relu"]
 
 
 def backend_of(array: object) -> Any:
-    if _cupy.is_array(array):
-        return _cupy
     if not is_tensor(array):
+        if _cupy.is_array(array):
+            return _cupy
         raise TypeError(f"expected a PyTorch tensor or a CuPy array, not {type(array)}")
     # An import statement takes a microsecond. The package gets the attribute only when the import
     # has ended, whereas sys.modules shows other threads a module that is half made.
