@@ -10,7 +10,7 @@ import libtune
 import pytest
 
 from command import BUILD, CUDA, FIXTURES, ROOT, flags
-from freeze import THIS_RELEASE, store_one_of_each_kind
+from freeze import store_one_of_each_kind
 from interface import interface
 from library import EXACT, MISS, OK
 from spaces import FAMILIES, unruly
@@ -129,8 +129,6 @@ def check_database(tune, library, release):
 
 
 def test_its_database_opens_whole(tune, library, release):
-    if release == THIS_RELEASE and not (release / "tune.db.xz").exists():
-        pytest.skip("`make release-fixture` has not yet run on a GPU for this release")
     check_database(tune, library, release)
 
 
