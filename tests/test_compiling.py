@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from command import BUILD, CUDA, EXAMPLES, ROOT, flags
+from command import BUILD, CUDA, EMULATOR, EXAMPLES, ROOT, flags
 from library import LAYOUTS
 from sass_flow import accesses_before_waiting, touches_of_products_in_flight
 from spaces import FAMILIES, least_capability
@@ -55,6 +55,19 @@ def test_random_candidates_compile(offline, family, dtype, arch):
     assert [result["trials"]["ok"] for result in results] == [1] * len(rows)
     assert {(result["status"], result["time_us"]) for result in results} == {("compiled", None)}
     assert not offline.db.exists()
+
+
+@pytest.mark.parametrize(("op", "files"), [("gemm", 5), ("conv1d", 4), ("stft", 3)])
+def test_the_workers_kernels_compile_as_separate_files(emulated, op, files):
+    """With the real NVRTC. The run ends when the emulated driver is given their cubins."""
+    for library in set(EMULATOR.glob("lib*")) - set(EMULATOR.glob("libnvrtc*")):
+        (emulated.folder / library.name).symlink_to(library)
+    libraries = emulated.env["LD_LIBRARY_PATH"].replace(str(EMULATOR), str(emulated.folder))
+    emulated.env |= {"LD_LIBRARY_PATH": libraries, "TUNE_CACHE": str(emulated.folder / "cache")}
+    emulated.program = BUILD / "tune"
+    done = emulated.run(op, *flags(jobs=1, max_trials=1), status=None)
+    assert "cuModuleLoadData" in done.stderr
+    assert len(list(emulated.folder.glob("cache/cubins/*/*"))) >= files
 
 
 @pytest.fixture

@@ -1,18 +1,5 @@
 // The worker's own kernels: they make data, compare results and measure the GPU's ceilings.
-// Reads: types.
 // Memory that holds no value is "poison", all bits set, which is a NaN in every float type.
-#include "../common/narrow.cuh"
-
-typedef unsigned long long u64;
-
-enum Type {
-//% for _, type in ipairs(types) do
-    @(type.name:upper()) = @(type.code),
-//% end
-};
-
-#define FOR_EACH(i, count) \
-    for (u64 i = blockIdx.x * u64(blockDim.x) + threadIdx.x; i < (count); i += u64(gridDim.x) * blockDim.x)
 
 __device__ __forceinline__ bool is_integer(int type) { return type >= I8 && type <= U64; }
 __device__ __forceinline__ bool is_long(int type) { return type == I64 || type == U64; }
@@ -22,45 +9,6 @@ __device__ __forceinline__ bool is_poison(const void *data, int type, u64 i) {
     if (type == F64) return ((const u64 *)data)[i] == ~0ull;
     if (type == E4M3) return ((const unsigned char *)data)[i] == 0xff;
     return (type == F16 || type == BF16) && ((const unsigned short *)data)[i] == 0xffff;
-}
-
-__device__ __forceinline__ double load(const void *data, int type, u64 i) {
-    switch (type) {
-    case F32: return ((const float *)data)[i];
-    case F16: return to_float(((const f16 *)data)[i]);
-    case BF16: return to_float(((const bf16 *)data)[i]);
-    case E4M3: return to_float(((const e4m3 *)data)[i]);
-    case F64: return ((const double *)data)[i];
-    case I8: return ((const signed char *)data)[i];
-    case U8: return ((const unsigned char *)data)[i];
-    case I16: return ((const short *)data)[i];
-    case U16: return ((const unsigned short *)data)[i];
-    case I32: return ((const int *)data)[i];
-    case U32: return ((const unsigned *)data)[i];
-    case I64: return ((const long long *)data)[i];
-    default: return ((const u64 *)data)[i];
-    }
-}
-
-__device__ __forceinline__ void store(void *data, int type, u64 i, double value) {
-    switch (type) {
-    case F32: ((float *)data)[i] = value; break;
-    case F16: ((f16 *)data)[i] = from_float<f16>(value); break;
-    case BF16: ((bf16 *)data)[i] = from_float<bf16>(value); break;
-    case E4M3: ((e4m3 *)data)[i] = from_float<e4m3>(value); break;
-    case F64: ((double *)data)[i] = value; break;
-    case I8: case U8: ((unsigned char *)data)[i] = (long long)value; break;
-    case I16: case U16: ((unsigned short *)data)[i] = (long long)value; break;
-    case I32: case U32: ((unsigned *)data)[i] = (long long)value; break;
-    default: ((u64 *)data)[i] = value < 0 ? u64((long long)value) : u64(value);
-    }
-}
-
-__device__ __forceinline__ double rounded(double value, int type) {
-    if (type == F16) return to_float(from_float<f16>(value));
-    if (type == BF16) return to_float(from_float<bf16>(value));
-    if (type == E4M3) return to_float(from_float<e4m3>(value));
-    return type == F32 ? double(float(value)) : value;
 }
 
 // f16 overflows within the range of real results, and its infinity stands for anything that large.
@@ -74,11 +22,6 @@ __device__ __forceinline__ u64 mix(u64 bits) {
     bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9ull;
     bits = (bits ^ bits >> 27) * 0x94d049bb133111ebull;
     return bits ^ bits >> 31;
-}
-
-template <typename T> __device__ __forceinline__ T warp_sum(T value) {
-    for (int step = 16; step > 0; step /= 2) value += __shfl_xor_sync(~0u, value, step);
-    return value;
 }
 
 template <typename T> __device__ __forceinline__ void add_to(T *total, T value) {

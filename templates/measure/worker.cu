@@ -1,7 +1,7 @@
-// All the kernels of the worker: its checks and, for a built-in operation, the plain reference and
-// the steps that the vendor's library lacks.
-// Reads: operation, which is false for a user's own kernel.
-#include "check.cu"
+// One file of the worker's kernels, after the definitions that it relies on. The files are the checks and, for a
+// built-in operation, the plain reference and the steps that the vendor's library lacks.
+// Reads: file, and operation, which is false for the checks.
+#include "elements.cuh"
 //% if operation then
 
 // The fields of a problem, and the sizes that follow from them. A field such as `pad_mode` has an
@@ -51,9 +51,6 @@ struct Tensors {
     @(tensor.written and "OutputTensor" or "Tensor") @(tensor.name);
     //% end
 };
+//% end
 
-#include "../@(operation.name)/reference.cu"
-//% if operation.vendor then
-#include "../vendor/@(operation.vendor)"
-//% end
-//% end
+#include "../@(file)"

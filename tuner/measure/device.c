@@ -38,13 +38,6 @@ bool device_open(device *device, int ordinal, error *error) {
     return ok;
 }
 
-bool device_load_checks(const void *cubin, error *error) {
-    if (CU(error, cuModuleLoadData, &kernels.module, cubin)) return true;
-    error->status = TUNE_NO_DRIVER;
-    error_append(error, "; the driver may be older than the toolkit: see `tune doctor`");
-    return false;
-}
-
 bool device_sync(device *device, error *error) {
     return CU(error, cuStreamSynchronize, device->stream);
 }
@@ -65,7 +58,7 @@ static bool launch(const char *name, launch_shape shape, kernel_word *words, int
     void *parameters[12];
     assert(count <= COUNT_OF(parameters));
     for (int i = 0; i < count; i++) parameters[i] = &words[i];
-    return kernels_launch(name, shape, parameters, error);
+    return kernels_launch("check.cu", name, shape, parameters, error);
 }
 
 bool device_set(device *device, CUdeviceptr memory, int byte, size_t bytes, error *error) {

@@ -45,7 +45,6 @@ typedef union kernel_word {
 
 /* Everything here lasts until the worker ends. */
 bool device_open(device *device, int ordinal, error *error);
-bool device_load_checks(const void *cubin, error *error);
 
 bool device_sync(device *device, error *error);
 

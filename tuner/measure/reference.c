@@ -21,8 +21,8 @@ static json_t *describe_field(const field_spec *spec) {
     return described;
 }
 
-json_t *reference_template_names(const operation *operation) {
-    if (!operation) return json_pack("{sb}", "operation", false);
+json_t *reference_template_names(const char *file, const operation *operation) {
+    if (!operation) return json_pack("{ss sb}", "file", file, "operation", false);
     json_t *fields = json_array(), *tensors = json_array();
     for (const field_spec *spec = operation->fields; spec->name; spec++)
         json_array_append_new(fields, describe_field(spec));
@@ -31,10 +31,8 @@ json_t *reference_template_names(const operation *operation) {
     for (const tensor_spec *spec = operation->tensors; spec->name; spec++)
         json_array_append_new(
             tensors, json_pack("{ss sb}", "name", spec->name, "written", spec->role != TUNE_INPUT));
-    const vendor_library *vendor = op_of(operation)->vendor;
-    return json_pack("{s{ss so so ss*}}", "operation", "name", operation_short_name(operation),
-                     "fields", fields, "tensors", tensors, "vendor",
-                     vendor ? vendor->kernels : NULL);
+    return json_pack("{ss s{so so}}", "file", file, "operation", "fields", fields, "tensors",
+                     tensors);
 }
 
 /* The struct Problem of worker.cu is a word for each field, and then for each derived size. */
@@ -67,8 +65,8 @@ static bool run_plain(const operands *operands, const expected *expected, error 
         for (int axis = 0; axis < each.rank; axis++)
             tensors[i].strides[axis] = described.strides[axis] * types[each.type].parts;
     }
-    return kernels_launch("reference", shape_for_loop(INT32_MAX), (void *[]){words, tensors},
-                          error);
+    return kernels_launch("reference.cu", "reference", shape_for_loop(INT32_MAX),
+                          (void *[]){words, tensors}, error);
 }
 
 bool expect_as_they_are(const operands *operands, const expected *expected, error *error) {

@@ -17,5 +17,5 @@ bool expect_as_they_are(const operands *operands, const expected *expected, erro
 /* Why reference.cu has stood in for the vendor since the last call, or "". */
 const char *reference_take_note(void);
 
-/* The names that templates/measure/worker.cu reads. `operation` is NULL for a user's kernel. */
-json_t *reference_template_names(const operation *operation);
+/* The names that templates/measure/worker.cu reads. `operation` is NULL for the checks. */
+json_t *reference_template_names(const char *file, const operation *operation);

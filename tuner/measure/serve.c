@@ -16,10 +16,19 @@ typedef struct server {
     device device;
     error failure; /* of the start, kept for the first reply */
     sharing sharing;
+    bool has_kernels;
     ceilings ceilings;
     rig rig;
     vendor vendor;
 } server;
+
+static bool load_kernels(server *server, const message *request, error *error) {
+    json_t *files = json_object_get(request->body, "worker_files");
+    FOR_MEMBERS(name, place, files)
+        if (!kernels_load(name, message_part(request, files, name, NULL), error)) return false;
+    server->has_kernels = true;
+    return measure_ceilings(&server->device, &server->ceilings, error);
+}
 
 static bool load_vendor(const char *name, char version[WORD_SIZE], error *error) {
     const op *op = op_of(operation_named(name));
@@ -49,10 +58,7 @@ static bool prepare(server *server, message *request, json_t *reply, error *erro
     device->effort = effort_for(get_flag(request->body, "brief"));
     vendor_free(&server->vendor);
     rig_close(&server->rig);
-    if (!kernels.module &&
-        (!device_load_checks(message_part(request, request->body, "checks", NULL), error) ||
-         !measure_ceilings(device, &server->ceilings, error)))
-        return false;
+    if (!server->has_kernels && !load_kernels(server, request, error)) return false;
     if (!load_vendor(get_text(request->body, "op"), version, error) ||
         !rig_open(&server->rig, device, request, error))
         return false;

@@ -92,20 +92,32 @@ static bool exchange(pump *pump, const char *task, const message *request, doubl
     return ok;
 }
 
+static bool await_worker_files(pump *pump) {
+    const session *session = pump->job->session;
+    for (int i = 0; i < session->worker_files.count; i++) {
+        const candidate *build = session->worker_files.items[i].build;
+        if (!pump_await_build(pump, build)) return false;
+        if (build->state != BUILT)
+            return fail(&pump->job->failure, TUNE_NO_DRIVER, "NVRTC does not work: %s", build->log);
+    }
+    return true;
+}
+
 /* The kernels are added to the job's own request once, and a restart sends it again. */
 static bool attach_kernels(pump *pump) {
     job *job = pump->job;
-    const candidate *checks = job->session->checks;
-    if (json_object_get(job->harness.body, "checks")) return true;
-    if (!pump_await_build(pump, checks) ||
-        (job->reference && !pump_await_build(pump, job->reference)))
+    if (json_object_get(job->harness.body, "worker_files")) return true;
+    if (!await_worker_files(pump) || (job->reference && !pump_await_build(pump, job->reference)))
         return false;
-    if (checks->state != BUILT)
-        return fail(&job->failure, TUNE_NO_DRIVER, "NVRTC does not work: %s", checks->log);
     if (job->reference && job->reference->state != BUILT)
         return refuse(&job->failure, "%s", job->reference->log);
-    message_attach(&job->harness, job->harness.body, "checks", checks->cubin.data,
-                   checks->cubin.length);
+    json_t *cubins = json_object();
+    json_object_set_new(job->harness.body, "worker_files", cubins);
+    for (int i = 0; i < job->session->worker_files.count; i++) {
+        const worker_file *file = &job->session->worker_files.items[i];
+        message_attach(&job->harness, cubins, file->name, file->build->cubin.data,
+                       file->build->cubin.length);
+    }
     if (job->reference) {
         json_object_set_new(job->harness.body, "reference", json_object());
         candidate_attach(job->reference, &job->harness,

@@ -2,6 +2,7 @@
 
 #include "tuner/codegen/compiler.h"
 #include "tuner/measure/reference.h"
+#include "tuner/vendor/library.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -43,6 +44,30 @@ static bool open_gpu(session *session, error *error) {
     return false;
 }
 
+static bool submit_worker_file(session *session, const char *folder, const char *name,
+                               const operation *operation, error *error) {
+    auto_free char *path = formatted("%s/%s", folder, name);
+    worker_file file = {.build = candidate_of_template(
+                            session->space->lua, "builtin:templates/measure/worker.cu",
+                            reference_template_names(path, operation), &session->gpu, error)};
+    if (!file.build) return false;
+    copy_text(file.name, sizeof file.name, name);
+    LIST_ADD(session->worker_files, file);
+    pool_submit(session->pool, file.build);
+    return true;
+}
+
+/* No candidate is timed before these are built, so they are in files that compile side by side. */
+static bool submit_worker_files(session *session, error *error) {
+    const op *op = session->space->op;
+    bool ok = submit_worker_file(session, "measure", "check.cu", NULL, error);
+    if (!op) return ok;
+    for (int i = 0; ok && op->vendor && i < MOST_VENDOR_FILES && op->vendor->kernels[i]; i++)
+        ok = submit_worker_file(session, "vendor", op->vendor->kernels[i], op->operation, error);
+    return ok && submit_worker_file(session, operation_short_name(op->operation), "reference.cu",
+                                    op->operation, error);
+}
+
 bool session_open(session *session, error *error) {
     const settings *settings = &session->settings;
     const bool writes = !settings->dry_run && !settings->compare_only;
@@ -55,18 +80,14 @@ bool session_open(session *session, error *error) {
     snprintf(session->limits, sizeof session->limits, "(--timeout %gs --compile-timeout %gs)",
              settings->timeout_s, settings->compile_timeout_s);
     session->pool = pool_create(settings->jobs, settings->compile_timeout_s);
-    if (settings->dry_run) return true;
-    const op *op = session->space->op;
-    session->checks = candidate_of_template(
-        session->space->lua, "builtin:templates/measure/worker.cu",
-        reference_template_names(op ? op->operation : NULL), &session->gpu, error);
-    if (session->checks) pool_submit(session->pool, session->checks);
-    return session->checks;
+    return settings->dry_run || submit_worker_files(session, error);
 }
 
 void session_close(session *session) {
     helper_kill(&session->worker.helper);
     pool_free(session->pool);
     worker_stop(&session->worker);
-    candidate_free(session->checks);
+    for (int i = 0; i < session->worker_files.count; i++)
+        candidate_free(session->worker_files.items[i].build);
+    free(session->worker_files.items);
 }

@@ -33,6 +33,12 @@ typedef LIST(request) request_list;
 /* False, and with no fields, if a later release has stored some that this one does not know. */
 bool request_of_winner(const winner_row *winner, request *request);
 
+/* Some of the worker's own kernels. */
+typedef struct worker_file {
+    char name[WORD_SIZE];
+    candidate *build;
+} worker_file;
+
 typedef struct session {
     settings settings;
     space *space;
@@ -43,7 +49,7 @@ typedef struct session {
     char limits[80]; /* the flags that limit time, with which a timeout's detail ends */
     pool *pool;
     worker worker;
-    candidate *checks; /* the worker's own kernels */
+    LIST(worker_file) worker_files;
 } session;
 
 /* Needs the settings, space and database set, and the GPU too for a dry run. Close it after a
